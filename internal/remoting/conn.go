@@ -1,0 +1,155 @@
+package remoting
+
+import (
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxBacklog is how many unsent bytes a connection may have before we stop doing work for it.
+	maxBacklog = 1 << 20
+	// maxWorkers bounds the requests of one connection that run beside its reader.
+	maxWorkers = 8
+	// writeTimeout ends a connection whose peer takes longer than this over writeStep bytes.
+	writeTimeout = 60 * time.Second
+	writeStep    = 64 << 10
+)
+
+// Conn is the server's side of a connection. Its methods are safe for concurrent use, and
+// writing never blocks: a peer that stops reading holds up nothing but its own requests.
+type Conn struct {
+	socket  net.Conn
+	direct  *directWriter // nil where a write cannot be tried without blocking
+	remote  netip.AddrPort
+	opaque  atomic.Int32
+	slots   chan struct{}
+	workers sync.WaitGroup
+	flusher sync.WaitGroup
+
+	mu struct {
+		sync.Mutex
+		queued  []byte // waits for the flusher
+		backlog int    // queued, and what the flusher is writing; it runs while this is above 0
+		closed  bool
+	}
+	drained sync.Cond // on mu: the backlog shrank
+}
+
+func newConn(socket net.Conn) *Conn {
+	c := &Conn{socket: socket, direct: newDirectWriter(socket), slots: make(chan struct{}, maxWorkers)}
+	c.drained.L = &c.mu
+	if tcp, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
+		addr := tcp.AddrPort()
+		c.remote = netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port())
+	}
+	return c
+}
+
+// RemoteAddr returns the peer's address.
+func (c *Conn) RemoteAddr() netip.AddrPort { return c.remote }
+
+// Write sends whole frames, given in one or more parts that the caller may reuse at once.
+// After the connection has failed they are dropped.
+func (c *Conn) Write(parts ...[]byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.mu.closed {
+		return
+	}
+	idle, written := c.mu.backlog == 0, 0
+	if idle && c.direct != nil {
+		written = c.direct.try(parts)
+	}
+	for _, part := range parts {
+		skip := min(written, len(part))
+		written -= skip
+		c.mu.queued = append(c.mu.queued, part[skip:]...)
+		c.mu.backlog += len(part) - skip
+	}
+	if idle && c.mu.backlog > 0 {
+		c.flusher.Go(c.flush)
+	}
+}
+
+// Reply answers req, unless it is one-way.
+func (c *Conn) Reply(req *Header, code Code, remark string, fields Fields, body []byte) {
+	if !req.IsOneWay() {
+		head := Command{Header: req.Response(code, remark), Fields: fields, Body: body}
+		c.Write(head.AppendTo(make([]byte, 0, 256+len(body))))
+	}
+}
+
+// Notify sends the peer a one-way request. It is dropped if the peer has stopped reading.
+func (c *Conn) Notify(req *Command) {
+	c.mu.Lock()
+	stuck := c.mu.backlog > MaxFrameSize
+	c.mu.Unlock()
+	if !stuck {
+		notice := *req
+		notice.Opaque = c.opaque.Add(1)
+		notice.Flags |= FlagOneWay
+		c.Write(notice.AppendTo(nil))
+	}
+}
+
+// Go runs a request that may be slow beside the reader, once the peer has room for its answer.
+// It blocks while the connection has too many of them running. It must not be called after the
+// session's Close has returned.
+func (c *Conn) Go(work func()) {
+	c.slots <- struct{}{}
+	c.workers.Go(func() {
+		defer func() { <-c.slots }()
+		c.awaitBacklog(maxBacklog)
+		work()
+	})
+}
+
+// Close drops the connection and whatever it has not sent.
+func (c *Conn) Close() {
+	c.mu.Lock()
+	c.mu.closed, c.mu.queued = true, nil
+	c.drained.Broadcast()
+	c.mu.Unlock()
+	_ = c.socket.Close() // The reader sees it, and ends the session.
+}
+
+func (c *Conn) awaitBacklog(limit int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.mu.backlog > limit && !c.mu.closed {
+		c.drained.Wait()
+	}
+}
+
+func (c *Conn) flush() {
+	c.mu.Lock()
+	for c.mu.backlog > 0 && !c.mu.closed {
+		out := c.mu.queued
+		c.mu.queued = nil
+		c.mu.Unlock()
+		if err := c.writeSlowly(out); err != nil {
+			c.Close()
+		}
+		c.mu.Lock()
+		c.mu.backlog -= len(out)
+		c.drained.Broadcast()
+	}
+	c.mu.Unlock()
+}
+
+func (c *Conn) writeSlowly(out []byte) error {
+	for len(out) > 0 {
+		if err := c.socket.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
+			return err
+		}
+		n, err := c.socket.Write(out[:min(len(out), writeStep)])
+		if err != nil {
+			return err
+		}
+		out = out[n:]
+	}
+	return c.socket.SetWriteDeadline(time.Time{})
+}

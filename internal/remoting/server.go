@@ -1,0 +1,171 @@
+package remoting
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// idleTimeout ends a connection that sent nothing for one to two such periods. Clients send
+	// a heartbeat every 30 s.
+	idleTimeout = 120 * time.Second
+	// lingerTimeout is how long a closing connection waits for its peer to close too.
+	lingerTimeout = 200 * time.Millisecond
+	acceptPause   = 100 * time.Millisecond
+)
+
+// Session serves one connection. All three methods are called by the connection's reader.
+type Session interface {
+	// Handle takes one request. req is reused when Handle returns, but the bytes that it points
+	// to stay valid until Flush returns. Nothing more is read while Handle runs.
+	Handle(req *Command)
+	// Flush says that every request that has arrived so far was handled.
+	Flush()
+	// Close says that no more will come. Replies written before it returns are still sent.
+	Close()
+}
+
+// Server accepts connections and gives each a [Session].
+type Server struct {
+	open     func(*Conn) Session
+	log      *slog.Logger
+	stopping atomic.Bool
+	running  sync.WaitGroup
+
+	mu struct {
+		sync.Mutex
+		listeners []net.Listener
+		conns     map[*Conn]struct{}
+	}
+}
+
+// NewServer returns a server that calls open for each new connection.
+func NewServer(open func(*Conn) Session, log *slog.Logger) *Server {
+	s := &Server{open: open, log: log}
+	s.mu.conns = make(map[*Conn]struct{})
+	return s
+}
+
+// Serve accepts from l in the background, until Shutdown closes it.
+func (s *Server) Serve(l net.Listener) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mu.listeners = append(s.mu.listeners, l)
+	s.running.Go(func() { s.accept(l) })
+}
+
+// Shutdown stops reading, lets the sessions answer what they have read, and closes every
+// connection. When ctx ends it stops waiting for peers. It may be called more than once.
+func (s *Server) Shutdown(ctx context.Context) {
+	s.mu.Lock()
+	s.stopping.Store(true)
+	for _, l := range s.mu.listeners {
+		_ = l.Close()
+	}
+	s.mu.Unlock()
+	s.eachConn(func(c *Conn) { _ = c.socket.SetReadDeadline(time.Now()) })
+	defer context.AfterFunc(ctx, func() { s.eachConn((*Conn).Close) })()
+	s.running.Wait()
+}
+
+func (s *Server) eachConn(visit func(*Conn)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for c := range s.mu.conns {
+		visit(c)
+	}
+}
+
+func (s *Server) accept(l net.Listener) {
+	for failing := false; ; {
+		socket, err := l.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			if !failing {
+				s.log.Error("cannot accept connections; if files ran out, raise ulimit -n", "error", err)
+			}
+			failing = true
+			time.Sleep(acceptPause)
+			continue
+		}
+		failing = false
+		c := newConn(socket)
+		s.mu.Lock()
+		s.mu.conns[c] = struct{}{}
+		s.mu.Unlock()
+		s.running.Go(func() { s.serve(c) })
+	}
+}
+
+func (s *Server) serve(c *Conn) {
+	session := s.open(c)
+	if err := s.read(c, session); errors.Is(err, ErrMalformed) {
+		s.log.Warn("closing a connection that does not speak RocketMQ remoting", "peer", c.remote, "error", err)
+	}
+	session.Close()
+	c.workers.Wait()
+	c.awaitBacklog(0)
+	if s.stopping.Load() {
+		linger(c.socket)
+	}
+	c.Close()
+	c.flusher.Wait()
+	s.mu.Lock()
+	delete(s.mu.conns, c)
+	s.mu.Unlock()
+}
+
+func (s *Server) read(c *Conn, session Session) error {
+	reader := NewReader(c.socket)
+	var req Command
+	// The deadline is moved once a period and not once a read, which would cost a lone sender.
+	for active := true; active; {
+		if err := c.socket.SetReadDeadline(time.Now().Add(idleTimeout)); err != nil {
+			return err
+		}
+		for active = false; !s.stopping.Load(); active = true {
+			c.awaitBacklog(maxBacklog)
+			err := reader.Fill()
+			if errors.Is(err, os.ErrDeadlineExceeded) {
+				break
+			}
+			if err == nil {
+				err = handleBatch(reader, &req, session)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func handleBatch(reader *Reader, req *Command, session Session) error {
+	defer session.Flush()
+	for {
+		if ok, err := reader.Next(req); !ok {
+			return err
+		}
+		if !req.IsResponse() {
+			session.Handle(req)
+		}
+	}
+}
+
+// linger lets the peer read our last replies: closing with unread input would reset the
+// connection, and could take them along.
+func linger(socket net.Conn) {
+	if tcp, ok := socket.(*net.TCPConn); ok && tcp.CloseWrite() == nil &&
+		tcp.SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
+		_, _ = io.Copy(io.Discard, tcp)
+	}
+}
