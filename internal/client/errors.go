@@ -1,0 +1,78 @@
+package client
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+
+	"github.com/contrailmq/contrail/internal/remoting"
+)
+
+// ErrNoTopic says that no broker which the name servers know has the topic.
+var ErrNoTopic = errors.New("the topic does not exist")
+
+// ErrNoBroker says that the name servers answered, but know no broker.
+var ErrNoBroker = errors.New("no broker is registered with the name server")
+
+// ResponseError is a server's refusal of a request.
+type ResponseError struct {
+	Code   remoting.Code
+	Remark string
+}
+
+func (e *ResponseError) Error() string {
+	// Apache's remarks go on with a link or a stack trace.
+	remark, _, _ := strings.Cut(strings.TrimSpace(e.Remark), "\n")
+	if remark == "" {
+		remark = "refused"
+	}
+	return fmt.Sprintf("%s (code %d)", remark, e.Code)
+}
+
+// HasCode reports whether err is a refusal with the given code.
+func HasCode(err error, code remoting.Code) bool {
+	refusal, ok := errors.AsType[*ResponseError](err)
+	return ok && refusal.Code == code
+}
+
+// NameServerError says that no name server gave a usable answer.
+type NameServerError struct {
+	// Addrs and Causes are parallel.
+	Addrs  []string
+	Causes []error
+}
+
+func (e *NameServerError) Error() string {
+	parts := make([]string, len(e.Addrs))
+	for i, addr := range e.Addrs {
+		parts[i] = fmt.Sprintf("%s (%v)", addr, e.Causes[i])
+	}
+	return "no name server answers at " + strings.Join(parts, " or ")
+}
+
+func (e *NameServerError) add(addr string, cause error) {
+	e.Addrs, e.Causes = append(e.Addrs, addr), append(e.Causes, cause)
+}
+
+// dialError is a failure to connect, after which a request has certainly not been carried out.
+type dialError struct{ cause error }
+
+func (e *dialError) Error() string { return e.cause.Error() }
+func (e *dialError) Unwrap() error { return e.cause }
+
+// rootCause strips the addresses and system call names from a network error: our messages name
+// the server already.
+func rootCause(err error) error {
+	if call, ok := errors.AsType[*os.SyscallError](err); ok {
+		return call.Err
+	}
+	if dns, ok := errors.AsType[*net.DNSError](err); ok {
+		return fmt.Errorf("its name does not resolve: %s", dns.Err)
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Err
+	}
+	return err
+}

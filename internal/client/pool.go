@@ -1,0 +1,99 @@
+package client
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/remoting"
+)
+
+// pool keeps at most one connection to each address. The zero value is ready.
+type pool struct {
+	mu struct {
+		sync.Mutex
+		conns  map[string]*remoting.Client
+		dials  map[string]*dial
+		closed bool
+	}
+	dialling sync.WaitGroup
+}
+
+// dial is shared by all who need its address, so that a thousand queues make one attempt.
+type dial struct {
+	cancel context.CancelFunc
+	done   chan struct{} // closed once conn or err is set
+	conn   *remoting.Client
+	err    error
+}
+
+func (p *pool) get(ctx context.Context, addr string, timeout time.Duration) (*remoting.Client, error) {
+	p.mu.Lock()
+	if p.mu.closed {
+		p.mu.Unlock()
+		return nil, &dialError{net.ErrClosed}
+	}
+	if conn := p.mu.conns[addr]; conn != nil && isOpen(conn) {
+		p.mu.Unlock()
+		return conn, nil
+	}
+	d := p.mu.dials[addr]
+	if d == nil {
+		d = p.startDialLocked(addr, timeout)
+	}
+	p.mu.Unlock()
+	select {
+	case <-d.done:
+		return d.conn, d.err
+	case <-ctx.Done():
+		return nil, &dialError{ctx.Err()}
+	}
+}
+
+func (p *pool) startDialLocked(addr string, timeout time.Duration) *dial {
+	if p.mu.dials == nil {
+		p.mu.dials, p.mu.conns = make(map[string]*dial), make(map[string]*remoting.Client)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	d := &dial{cancel: cancel, done: make(chan struct{})}
+	p.mu.dials[addr] = d
+	p.dialling.Go(func() {
+		defer close(d.done)
+		defer cancel()
+		conn, err := remoting.Dial(ctx, addr)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.mu.dials, addr)
+		if err != nil {
+			d.err = &dialError{rootCause(err)}
+			return
+		}
+		d.conn, p.mu.conns[addr] = conn, conn
+	})
+	return d
+}
+
+func isOpen(conn *remoting.Client) bool {
+	select {
+	case <-conn.Done():
+		return false
+	default:
+		return true
+	}
+}
+
+func (p *pool) close() {
+	p.mu.Lock()
+	p.mu.closed = true
+	for _, d := range p.mu.dials {
+		d.cancel()
+	}
+	p.mu.Unlock()
+	p.dialling.Wait()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, conn := range p.mu.conns {
+		conn.Close()
+	}
+}

@@ -1,0 +1,148 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
+)
+
+// maxQueues bounds what we believe of one broker's share of a topic.
+const maxQueues = 1 << 16
+
+// Broker is the member of a broker group that we talk to: its master, or without one its first
+// replica.
+type Broker struct {
+	Name   string
+	Addr   string
+	Master bool
+}
+
+func (b Broker) String() string { return b.Name + " (" + b.Addr + ")" }
+
+// Queue is one queue of a topic.
+type Queue struct {
+	Topic  string
+	Broker Broker
+	ID     int32
+}
+
+// Route lists a topic's queues, by broker name and then by id.
+type Route struct {
+	Readable []Queue
+	Writable []Queue
+}
+
+// Route asks for a topic's queues. Name servers do not talk to each other and one that has just
+// started knows nothing, so the error is [ErrNoTopic] only if none that answers has the topic.
+func (c *Client) Route(ctx context.Context, topic string) (Route, error) {
+	req := remoting.NewRequest(protocol.GetRoute, remoting.Fields{}.With("topic", topic), nil)
+	var failure NameServerError
+	first := int(c.preferred.Load())
+	for i := range c.nameServers {
+		at := (first + i) % len(c.nameServers)
+		var route protocol.Route
+		err := c.askNameServer(ctx, c.nameServers[at], req, &route)
+		switch {
+		case err == nil:
+			c.preferred.Store(int32(at))
+			return newRoute(topic, &route), nil
+		case ctx.Err() != nil:
+			return Route{}, ctx.Err()
+		case !HasCode(err, protocol.TopicNotExist):
+			failure.add(c.nameServers[at], err)
+		}
+	}
+	if len(failure.Addrs) < len(c.nameServers) {
+		return Route{}, ErrNoTopic
+	}
+	return Route{}, &failure
+}
+
+// Brokers returns, by name, every broker of every cluster that any name server knows. It fails
+// only if no name server answers.
+func (c *Client) Brokers(ctx context.Context) ([]Broker, error) {
+	infos, errs := make([]protocol.ClusterInfo, len(c.nameServers)), make([]error, len(c.nameServers))
+	var asking sync.WaitGroup
+	for i, addr := range c.nameServers {
+		asking.Go(func() {
+			errs[i] = c.askNameServer(ctx, addr, remoting.NewRequest(protocol.GetClusterInfo, nil, nil), &infos[i])
+		})
+	}
+	asking.Wait()
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	var failure NameServerError
+	byName := make(map[string]Broker)
+	for i, info := range infos {
+		if errs[i] != nil {
+			failure.add(c.nameServers[i], errs[i])
+			continue
+		}
+		for _, group := range info.BrokerAddrTable {
+			if b, ok := pickMember(group); ok && !byName[b.Name].Master {
+				byName[b.Name] = b
+			}
+		}
+	}
+	if len(failure.Addrs) == len(c.nameServers) {
+		return nil, &failure
+	}
+	return slices.SortedFunc(maps.Values(byName), func(a, b Broker) int { return cmp.Compare(a.Name, b.Name) }), nil
+}
+
+func (c *Client) askNameServer(ctx context.Context, addr string, req *remoting.Command, body any) error {
+	resp, err := succeeded(c.exchange(ctx, addr, req, min(c.timeout, connectTimeout)))
+	if HasCode(err, protocol.NotSupported) {
+		return errors.New("it is not a name server; perhaps that is a broker's port")
+	}
+	if err != nil {
+		return err
+	}
+	if err := protocol.Unmarshal(resp.Body, body); err != nil {
+		return fmt.Errorf("its answer cannot be read: %w", err)
+	}
+	return nil
+}
+
+func pickMember(group protocol.BrokerData) (Broker, bool) {
+	if len(group.BrokerAddrs) == 0 {
+		return Broker{}, false
+	}
+	id := slices.Min(slices.Collect(maps.Keys(group.BrokerAddrs)))
+	return Broker{group.BrokerName, group.BrokerAddrs[id], id == protocol.MasterID}, true
+}
+
+func newRoute(topic string, wire *protocol.Route) (route Route) {
+	brokers := make(map[string]Broker)
+	for _, group := range wire.BrokerDatas {
+		if b, ok := pickMember(group); ok {
+			brokers[b.Name] = b
+		}
+	}
+	slices.SortFunc(wire.QueueDatas, func(a, b protocol.QueueData) int { return cmp.Compare(a.BrokerName, b.BrokerName) })
+	for _, share := range wire.QueueDatas {
+		b, ok := brokers[share.BrokerName]
+		if ok && share.Perm&protocol.PermRead != 0 {
+			route.Readable = appendQueues(route.Readable, topic, b, share.ReadQueueNums)
+		}
+		if b.Master && share.Perm&protocol.PermWrite != 0 {
+			route.Writable = appendQueues(route.Writable, topic, b, share.WriteQueueNums)
+		}
+	}
+	return route
+}
+
+func appendQueues(queues []Queue, topic string, b Broker, count int32) []Queue {
+	for id := range min(count, maxQueues) {
+		queues = append(queues, Queue{topic, b, id})
+	}
+	return queues
+}
