@@ -1,0 +1,97 @@
+package config
+
+import (
+	"math"
+	"time"
+)
+
+// key is one row of the table of settings, which docs/configuration.md repeats.
+type key struct {
+	name string
+	// fallback is the default, as a user would write it.
+	fallback string
+	set      setter
+	doc      string
+}
+
+// keys returns the table, bound to s. Rows are applied in order, so one may read those above it.
+func (s *Settings) keys() []key {
+	const (
+		noAccounts = "Contrail has no access control yet, and would let everyone in"
+		noReplicas = "Contrail has no replication yet, and would keep a single copy"
+	)
+	return []key{
+		{"brokerClusterName", "DefaultCluster", name(&s.Cluster),
+			"The cluster that the broker belongs to"},
+		{"brokerName", "broker-a", name(&s.BrokerName),
+			"The broker's name in routes; each broker needs its own"},
+		{"namesrvAddr", "", hostPorts(&s.NameServers),
+			"Other name servers to register with: `host:port`, separated by `;` or `,`"},
+		{"bindAddress", "127.0.0.1", bindAddress(&s.Bind),
+			"The IP address that every listener binds"},
+		{"brokerIP1", "", advertisedAddress(&s.Advertise),
+			"The IP address given to clients in routes and ids; empty for the bound one"},
+		{"listenPort", "10911", number(&s.BrokerPort, 0, math.MaxUint16),
+			"The broker's port"},
+		{"namesrvListenPort", "9876", number(&s.NameServerPort, 0, math.MaxUint16),
+			"The name server's port"},
+
+		{"storePathRootDir", "contrail-data", directory(&s.DataDir),
+			"The data directory"},
+		{"mappedFileSizeCommitLog", "1GiB", size(&s.SegmentBytes, 4*kib, tib),
+			"Size of a log segment, at least 4KiB; also read as `mapedFileSizeCommitLog`"},
+		{"maxMessageSize", "4MiB", size(&s.MaxMessageBytes, 1, 15*mib),
+			"Largest body or batch, at most 15MiB"},
+		{"maxHashSlotNum", "5000000", number(&s.IndexSlots, 1, 100_000_000),
+			"Slots in an index file, 1 to 100000000"},
+		{"maxIndexNum", "20000000", number(&s.IndexEntries, 2, 100_000_000),
+			"Entries in an index file, 2 to 100000000"},
+		{"flushDiskType", "ASYNC_FLUSH", either(&s.SyncFlush, "SYNC_FLUSH", "ASYNC_FLUSH"),
+			"`SYNC_FLUSH` acknowledges a send only once it is on disk"},
+		{"flushIntervalCommitLog", "500", duration(&s.FlushInterval, milliseconds(), time.Millisecond),
+			"Milliseconds between syncs of the log under `ASYNC_FLUSH`"},
+
+		{"fileReservedTime", "72", duration(&s.RetainFor, hours(), 0),
+			"Hours after which messages expire; 0 is allowed"},
+		{"deleteWhen", "04", hoursOfDay(&s.DeleteHours),
+			"Hours of the day in which expired messages are deleted, separated by `;`, or `*` for all"},
+		{"logRetentionBytes", "0", size(&s.RetainBytes, 0, math.MaxInt64),
+			"Size of the log beyond which its oldest segments are deleted; 0 for no limit"},
+		{"cleanResourceInterval", "10000", duration(&s.RetentionInterval, milliseconds(), time.Millisecond),
+			"Milliseconds between checks of retention and disk space"},
+		{"diskMaxUsedSpaceRatio", "75", number(&s.DiskCleanPercent, 1, 100),
+			"Percent of the disk in use at which expired messages are deleted at any hour"},
+		{"diskSpaceWarningLevelRatio", "90", number(&s.DiskRefusePercent, 1, 100),
+			"Percent of the disk in use at which sends are refused"},
+
+		{"autoCreateTopicEnable", "true", boolean(&s.AutoCreateTopics),
+			"Whether a first send creates its topic"},
+		{"autoCreateSubscriptionGroup", "true", boolean(&s.AutoCreateGroups),
+			"Whether a first consumer creates its group"},
+		{"defaultTopicQueueNums", "8", number(&s.DefaultQueues, 1, 16384),
+			"Most queues of a topic created by a send, 1 to 16384; producers usually ask for 4"},
+		{"brokerPermission", "6", number(&s.Permission, 0, 7),
+			"2 allows sends, 4 pulls, 6 both"},
+		{"maxMsgsNumBatch", "0", number(&s.MaxQueryResults, 0, math.MaxInt32),
+			"Most results of a query by key; 0 for no limit"},
+		{"defaultQueryMaxNum", "0", number(&s.UniqueQueryResults, 0, math.MaxInt32),
+			"Most results of a query by unique key; 0 for the caller's limit"},
+		{"strictConsumeFromLastOffset", "false", boolean(&s.StrictLastOffset),
+			"Whether a new group that starts from the last offset skips even a young topic's backlog"},
+
+		{"storePathCommitLog", "", logDirectory(&s.DataDir),
+			"Only `commitlog` inside `storePathRootDir` is accepted"},
+		{"aclEnable", "false", only("false", noAccounts), "No other value is accepted"},
+		{"authenticationEnabled", "false", only("false", noAccounts), "No other value is accepted"},
+		{"authorizationEnabled", "false", only("false", noAccounts), "No other value is accepted"},
+		{"brokerRole", "ASYNC_MASTER", only("ASYNC_MASTER", noReplicas), "No other value is accepted"},
+		{"brokerId", "0", only("0", noReplicas), "No other value is accepted"},
+		{"enableDLegerCommitLog", "false", only("false", noReplicas), "No other value is accepted"},
+		{"enableControllerMode", "false", only("false", noReplicas), "No other value is accepted"},
+	}
+}
+
+// oldSpellings maps keys that Apache has renamed to their present names.
+func oldSpellings() map[string]string {
+	return map[string]string{"mapedFileSizeCommitLog": "mappedFileSizeCommitLog"}
+}

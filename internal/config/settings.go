@@ -1,0 +1,63 @@
+// Package config reads a server's settings from a broker.conf file and from --set arguments.
+//
+// Keys keep Apache RocketMQ's names. Unlike there, nothing is ignored in silence: a value that
+// cannot be read, or that asks for what Contrail does not do, is an error that says where it
+// stands and how to fix it, and an unknown key is a warning.
+package config
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Settings is everything that can be set. Start from [Default] or [Load].
+type Settings struct {
+	DataDir         string
+	SegmentBytes    int64
+	MaxMessageBytes int
+	IndexSlots      int
+	IndexEntries    int
+	SyncFlush       bool
+	FlushInterval   time.Duration
+
+	RetainFor time.Duration
+	// DeleteHours marks the hours of the local day in which expired data is deleted.
+	DeleteHours [24]bool
+	// RetainBytes is 0 for no limit.
+	RetainBytes       int64
+	RetentionInterval time.Duration
+	DiskCleanPercent  int
+	DiskRefusePercent int
+
+	Cluster    string
+	BrokerName string
+	// NameServers holds each "host:port" once.
+	NameServers []string
+	Bind        netip.Addr
+	// Advertise is the zero value where Bind is advertised.
+	Advertise netip.Addr
+	// A port of 0 lets the system choose.
+	BrokerPort     int
+	NameServerPort int
+
+	AutoCreateTopics bool
+	AutoCreateGroups bool
+	DefaultQueues    int32
+	Permission       int32
+	// MaxQueryResults is 0 for no limit.
+	MaxQueryResults int
+	// UniqueQueryResults is 0 where the caller's limit counts.
+	UniqueQueryResults int
+	StrictLastOffset   bool
+}
+
+// Default returns the settings of a server that was given none.
+func Default() Settings {
+	var s Settings
+	for _, k := range s.keys() {
+		if err := k.set(k.fallback); err != nil {
+			panic("config: the default of " + k.name + " is invalid: " + err.Error())
+		}
+	}
+	return s
+}
