@@ -1,0 +1,192 @@
+package namesrv
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
+)
+
+// Open returns the session that serves c from the table, for [remoting.NewServer].
+func (t *Table) Open(c *remoting.Conn) remoting.Session { return &session{table: t, conn: c} }
+
+type session struct {
+	table *Table
+	conn  *remoting.Conn
+	// registered spares the connections of clients a scan of the brokers when they close.
+	registered bool
+}
+
+// response is a success unless it says otherwise.
+type response struct {
+	code   remoting.Code
+	remark string
+	fields remoting.Fields
+	body   any // sent as compact JSON, the one form that Java 4.9, Java 5 and Go all read
+}
+
+// failure uses the code that Apache's name server has for everything, which any broker knows.
+func failure(err error) response { return response{code: protocol.SystemError, remark: err.Error()} }
+
+func (s *session) Handle(req *remoting.Command) {
+	header := req.Header
+	switch req.Code {
+	case protocol.GetRoute:
+		s.reply(&header, s.route(req))
+	case protocol.RegisterBroker:
+		s.reply(&header, s.register(req))
+	case protocol.UnregisterBroker:
+		s.reply(&header, s.unregister(req))
+	case protocol.QueryDataVersion:
+		s.reply(&header, s.compareVersion(req))
+	case protocol.BrokerHeartbeat:
+		s.reply(&header, s.heartbeat(req))
+	// These two answers can be large, so they wait until the peer has read the earlier ones.
+	case protocol.GetClusterInfo:
+		s.conn.Go(func() { s.reply(&header, response{body: s.table.ClusterInfo()}) })
+	case protocol.GetTopicList:
+		s.conn.Go(func() { s.reply(&header, response{body: protocol.TopicList{TopicList: s.table.Topics()}}) })
+	default:
+		s.reply(&header, response{
+			code:   protocol.NotSupported,
+			remark: fmt.Sprintf("request code %d is not supported by Contrail's name server", req.Code),
+		})
+	}
+}
+
+func (s *session) Flush() {}
+
+func (s *session) Close() {
+	if s.registered {
+		s.table.disconnect(s)
+	}
+}
+
+func (s *session) reply(req *remoting.Header, r response) {
+	const headerRoom = 1 << 10
+	var body []byte
+	if r.body != nil {
+		var err error
+		if body, err = json.Marshal(r.body); err != nil {
+			r = failure(err)
+		} else if len(body) > remoting.MaxFrameSize-headerRoom {
+			r, body = failure(fmt.Errorf("the answer has %d bytes, more than a frame holds", len(body))), nil
+		}
+	}
+	s.conn.Reply(req, r.code, r.remark, r.fields, body)
+}
+
+func (s *session) route(req *remoting.Command) response {
+	fields := remoting.FieldReader{Fields: req.Fields}
+	topic := fields.Text("topic")
+	if err := fields.Err(); err != nil {
+		return failure(err)
+	}
+	route, ok := s.table.Route(topic)
+	if !ok {
+		return response{code: protocol.TopicNotExist, remark: fmt.Sprintf("no registered broker has the topic %.255q", topic)}
+	}
+	return response{body: route}
+}
+
+func (s *session) register(req *remoting.Command) response {
+	fields := remoting.FieldReader{Fields: req.Fields}
+	r := registration{
+		Broker:          readBroker(&fields),
+		replicationAddr: fields.OptionalText("haServerAddr"),
+		actingMaster:    fields.BoolOr("enableActingMaster", false),
+		lease:           defaultLease,
+		owner:           s,
+	}
+	if millis := fields.Int64Or("heartbeatTimeoutMillis", 0); millis > 0 {
+		r.lease = time.Duration(min(millis, maxLease.Milliseconds())) * time.Millisecond
+	}
+	checksum := fields.Int64Or("bodyCrc32", 0)
+	if err := fields.Err(); err != nil {
+		return failure(err)
+	}
+	if err := checkBroker(&r); err != nil {
+		return failure(err)
+	}
+	version, topics, err := decodeTopics(req.Body, checksum, fields.BoolOr("compressed", false))
+	if err != nil {
+		return failure(fmt.Errorf("the registration's body cannot be read: %w", err))
+	}
+	r.version, s.registered = version, true
+	master, err := s.table.register(r, topics)
+	if err != nil {
+		return failure(err)
+	}
+	if r.ID == protocol.MasterID || master.replicationAddr == "" {
+		return response{}
+	}
+	return response{fields: remoting.Fields{}.With("masterAddr", master.Addr).With("haServerAddr", master.replicationAddr)}
+}
+
+func readBroker(fields *remoting.FieldReader) Broker {
+	return Broker{
+		Cluster: fields.Text("clusterName"), Name: fields.Text("brokerName"),
+		ID: fields.Int64("brokerId"), Addr: fields.Text("brokerAddr"),
+	}
+}
+
+// checkBroker keeps one broker from spoiling the routes of all: the official Go client cuts
+// addresses out of the JSON at commas, and unescapes nothing.
+func checkBroker(r *registration) error {
+	if max(len(r.Cluster), len(r.Name), len(r.Addr), len(r.replicationAddr)) > maxNameLength {
+		return fmt.Errorf("a name or address of the broker is longer than %d bytes", maxNameLength)
+	}
+	if r.ID < 0 {
+		return fmt.Errorf("brokerId is %d; it must not be negative", r.ID)
+	}
+	// Java writes IPv6 addresses without brackets, so the last colon counts.
+	colon := strings.LastIndexByte(r.Addr, ':')
+	_, err := strconv.ParseUint(r.Addr[colon+1:], 10, 16)
+	unsafe := func(c rune) bool { return c <= ' ' || c > '~' || strings.ContainsRune(`,"\{}<>&`, c) }
+	if colon < 1 || err != nil || strings.ContainsFunc(r.Addr, unsafe) {
+		return fmt.Errorf("brokerAddr %q is not host:port; check brokerIP1", r.Addr)
+	}
+	return nil
+}
+
+func (s *session) unregister(req *remoting.Command) response {
+	fields := remoting.FieldReader{Fields: req.Fields}
+	b := readBroker(&fields)
+	if err := fields.Err(); err != nil {
+		return failure(err)
+	}
+	s.table.unregister(b)
+	return response{}
+}
+
+func (s *session) compareVersion(req *remoting.Command) response {
+	fields := remoting.FieldReader{Fields: req.Fields}
+	addr := fields.Text("brokerAddr")
+	if err := fields.Err(); err != nil {
+		return failure(err)
+	}
+	var theirs protocol.DataVersion
+	if err := protocol.Unmarshal(req.Body, &theirs); err != nil {
+		return failure(fmt.Errorf("the body is not a data version: %.200s", err))
+	}
+	ours, known := s.table.renew(addr)
+	r := response{fields: remoting.Fields{}.With("changed", strconv.FormatBool(!known || ours != theirs))}
+	if known {
+		r.body = ours
+	}
+	return r
+}
+
+func (s *session) heartbeat(req *remoting.Command) response {
+	fields := remoting.FieldReader{Fields: req.Fields}
+	addr := fields.Text("brokerAddr")
+	if err := fields.Err(); err != nil {
+		return failure(err)
+	}
+	s.table.renew(addr)
+	return response{}
+}

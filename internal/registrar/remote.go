@@ -1,0 +1,200 @@
+package registrar
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
+)
+
+// topicsPerRequest keeps a registration within a frame. Name servers add the parts together.
+const topicsPerRequest = 10_000
+
+// remote is one name server across the network.
+type remote struct {
+	registrar *Registrar
+	addr      string
+	woken     chan struct{}
+	version   protocol.DataVersion
+
+	// progress is guarded by the registrar's lock.
+	progress struct {
+		unsent    map[string]protocol.TopicConfig // at most one entry for each topic
+		needsAll  bool
+		confirmed uint64 // how many announcements it has
+		failing   bool   // from a connection that achieved nothing, until the next success
+	}
+}
+
+func newRemote(r *Registrar, addr string) *remote {
+	m := &remote{registrar: r, addr: addr, woken: make(chan struct{}, 1)}
+	m.version.Timestamp = time.Now().UnixMilli()
+	m.progress.unsent = make(map[string]protocol.TopicConfig)
+	return m
+}
+
+func (m *remote) wake() {
+	select {
+	case m.woken <- struct{}{}:
+	default:
+	}
+}
+
+// run keeps a connection until ctx ends. Losing one that worked is no failure yet: the name
+// server may only have restarted.
+func (m *remote) run(ctx context.Context) {
+	timing := m.registrar.timing
+	for pause := timing.minPause; ; pause = min(2*pause, timing.maxPause) {
+		worked, err := m.connect(ctx)
+		if worked {
+			pause = timing.minPause
+		} else if ctx.Err() == nil {
+			m.fail(err)
+		}
+		if !sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+// connect serves one connection to its end. A name server forgets a broker whose connection has
+// closed, so each begins with all topics.
+func (m *remote) connect(ctx context.Context) (worked bool, err error) {
+	dialing, cancel := context.WithTimeout(ctx, m.registrar.timing.dial)
+	client, err := remoting.Dial(dialing, m.addr)
+	cancel()
+	if err != nil {
+		return false, err
+	}
+	defer client.Close()
+	defer func() {
+		if ctx.Err() != nil {
+			m.unregister(client)
+		}
+	}()
+	for {
+		topics, announced, due := m.take(!worked)
+		if due {
+			if err := m.register(ctx, client, topics); err != nil {
+				return worked, err
+			}
+		}
+		worked = true
+		m.confirm(announced)
+		select {
+		case <-m.woken:
+		case <-client.Done():
+			return true, nil
+		case <-ctx.Done():
+			return true, nil
+		}
+	}
+}
+
+// take returns what to send next, the count of announcements that this covers, and whether a
+// request is due at all.
+func (m *remote) take(all bool) (topics []protocol.TopicConfig, announced uint64, due bool) {
+	r := m.registrar
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	source := m.progress.unsent
+	if all = all || m.progress.needsAll; all {
+		source = r.mu.topics
+	}
+	m.progress.unsent, m.progress.needsAll = make(map[string]protocol.TopicConfig), false
+	return slices.Collect(maps.Values(source)), r.mu.announced, all || len(source) > 0
+}
+
+func (m *remote) confirm(announced uint64) {
+	r := m.registrar
+	r.mu.Lock()
+	recovered := m.progress.failing
+	m.progress.confirmed, m.progress.failing = announced, false
+	r.progressed.Broadcast()
+	r.mu.Unlock()
+	if recovered {
+		r.config.Log.Info("registered with a name server that had failed", "nameServer", m.addr)
+	}
+}
+
+func (m *remote) fail(err error) {
+	r := m.registrar
+	r.mu.Lock()
+	first := !m.progress.failing
+	m.progress.failing = true
+	r.progressed.Broadcast()
+	r.mu.Unlock()
+	if first {
+		r.config.Log.Warn("cannot register with a name server; trying on", "nameServer", m.addr, "error", err)
+	}
+}
+
+// register sends topics in as many requests as they need, and in one if there are none.
+func (m *remote) register(ctx context.Context, client *remoting.Client, topics []protocol.TopicConfig) error {
+	for {
+		part := topics[:min(len(topics), topicsPerRequest)]
+		req, err := m.registration(part)
+		if err != nil {
+			return err
+		}
+		if err := call(ctx, m.registrar.timing.call, client, req); err != nil {
+			return err
+		}
+		if topics = topics[len(part):]; len(topics) == 0 {
+			return nil
+		}
+	}
+}
+
+func (m *remote) registration(topics []protocol.TopicConfig) (*remoting.Command, error) {
+	// Apache's name server would ignore changes that came under a version that it has seen.
+	m.version.Counter++
+	table := protocol.TopicTable{DataVersion: m.version, TopicConfigTable: make(map[string]protocol.TopicConfig, len(topics))}
+	for _, topic := range topics {
+		table.TopicConfigTable[topic.TopicName] = topic
+	}
+	body, err := json.Marshal(protocol.RegisterBody{FilterServerList: []string{}, Topics: table})
+	if err != nil {
+		return nil, err
+	}
+	// Apache requires a replication address, though only its own replicas would use one.
+	addr := m.registrar.config.Addr
+	fields := m.identity().
+		With("haServerAddr", netip.AddrPortFrom(addr.Addr(), addr.Port()+1).String()).
+		With("compressed", "false").
+		WithInt("bodyCrc32", int64(crc32.ChecksumIEEE(body)&0x7FFFFFFF))
+	return remoting.NewRequest(protocol.RegisterBroker, fields, body), nil
+}
+
+// unregister lets Close return with the routes gone. If it fails, the closing of the connection
+// has the same effect a moment later.
+func (m *remote) unregister(client *remoting.Client) {
+	req := remoting.NewRequest(protocol.UnregisterBroker, m.identity(), nil)
+	_ = call(context.Background(), m.registrar.timing.leave, client, req)
+}
+
+func (m *remote) identity() remoting.Fields {
+	b := m.registrar.broker
+	return remoting.Fields{}.With("clusterName", b.Cluster).With("brokerName", b.Name).
+		WithInt("brokerId", b.ID).With("brokerAddr", b.Addr)
+}
+
+func call(ctx context.Context, timeout time.Duration, client *remoting.Client, req *remoting.Command) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	resp, err := client.Call(ctx, req)
+	if err != nil {
+		return fmt.Errorf("no answer: %w", err)
+	}
+	if resp.Code != protocol.Success {
+		return fmt.Errorf("refused with code %d: %s", resp.Code, resp.Remark)
+	}
+	return nil
+}
