@@ -59,7 +59,10 @@ func TestMessagesAreDistinctAndIncompressible(t *testing.T) {
 		if len(queue) != 100 {
 			t.Errorf("a queue has %d of 800 messages", len(queue))
 		}
-		for record := range message.Records(slices.Concat(queue...)) {
+		for record, err := range message.Records(slices.Concat(queue...)) {
+			if err != nil {
+				t.Fatal(err)
+			}
 			labels := record.Properties().Labels()
 			if len(labels.UniqueKey) != 32 || string(labels.Tag) != "TagA" {
 				t.Fatalf("properties are %q", record.Properties())
