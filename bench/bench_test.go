@@ -1,0 +1,107 @@
+//go:build linux
+
+package main
+
+import (
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/loadgen"
+)
+
+// TestMain lets the test binary stand in for the command, which starts itself as the ceiling.
+func TestMain(m *testing.M) {
+	if slices.Contains(os.Args, "-serve-ceiling") {
+		main()
+		return
+	}
+	m.Run()
+}
+
+func mustParse(t *testing.T, args string) *options {
+	t.Helper()
+	opts, err := parseOptions(strings.Fields(args), io.Discard)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return opts
+}
+
+func samples(figures ...float64) []sample {
+	all := make([]sample, len(figures))
+	for i, figure := range figures {
+		all[i] = sample{
+			outcome{loadgen.Result{Done: 1000}, figure},
+			usage{server: 20 * time.Millisecond, generator: time.Millisecond, stolen: 1, machine: 200},
+		}
+	}
+	return all
+}
+
+func TestReportPairsTheRounds(t *testing.T) {
+	opts := mustParse(t, "-only pipelined,relay -rounds 3")
+	refusing := samples(10_000, 50_000, 60_000)
+	refusing[1].Refused = loadgen.Refusals{{Code: 2, Count: 7, Remark: "busy"}}
+	text := report(opts, []*row{
+		{opts.workloads[1], map[*peer][]sample{contrailPeer: samples(.0005, .0005, .001), apachePeer: samples(.01, .015, .02)}},
+		// The ratio of these medians would meet the target. The median of the ratios does not.
+		{opts.workloads[0], map[*peer][]sample{contrailPeer: samples(30_000, 250_400, 210_000), apachePeer: refusing}},
+	}, "a test")
+	for _, want := range []string{
+		`| Workload | Contrail | Apache | Against Apache | Target | Contrail CPU | Apache CPU | Generator CPU | Steal |
+|---|---:|---:|---:|---:|---:|---:|---:|---:|
+| Pipelined: 1 KiB, 4 × 64 | 210,000/s | 50,000/s | 3.5× (3–5.01) | 4×, **missed** | 20 µs | 20 µs | 1 µs | 0.5% |
+| Relay: send to delivery at 2,000/s, p99 | 500 µs | 15 ms | 20× (20–30) | 3×, met | 20 µs | 20 µs | 1 µs | 0.5% |
+`,
+		"- Apache, at pipelined: 7 with code 2 (busy)\n",
+	} {
+		if !strings.Contains(text, want) {
+			t.Errorf("the report lacks\n%s\nin\n%s", want, text)
+		}
+	}
+}
+
+func TestBadOptionsNameTheCause(t *testing.T) {
+	for args, want := range map[string]string{
+		"-only drian":                `"drian" is not one of pipelined,`,
+		"-peers kafka":               `"kafka" is not one of contrail,apache,ceiling`,
+		"-rounds 0":                  "above zero",
+		"-peers ceiling -only drain": "none of these peers",
+		"small":                      "-only",
+	} {
+		if _, err := parseOptions(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", args, err, want)
+		}
+	}
+}
+
+func TestProcTimes(t *testing.T) {
+	used, err := parseProcessTime("42 (a) b (c) S 1 42 42 0 -1 4194560 900 0 3 0 150 50 7 7 20 0 9 0 1000")
+	if err != nil || used != 2*time.Second {
+		t.Errorf("process time is %v, %v", used, err)
+	}
+	stolen, total, err := parseMachineTime("cpu  100 0 50 800 10 0 10 30 60 0\ncpu0 1 1 1 1 1 1 1 1 1 1\n")
+	if err != nil || stolen != 300*time.Millisecond || total != 10*time.Second {
+		t.Errorf("machine time is %v of %v, %v", stolen, total, err)
+	}
+	if resident, err := residentAnon([]int{os.Getpid()}); err != nil || resident <= 0 {
+		t.Errorf("resident memory is %d, %v", resident, err)
+	}
+}
+
+func TestCeilingRunsAndLeavesNoData(t *testing.T) {
+	b := &benchmark{options: mustParse(t, "-peers ceiling -only small,drain -rounds 1 -turn 20ms -warmup 0"), scratch: t.TempDir()}
+	if err := b.run(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if len(b.rows) != 1 || b.rows[0].samples[ceilingPeer][0].Done == 0 {
+		t.Errorf("got rows %+v", b.rows)
+	}
+	if left, err := os.ReadDir(b.scratch); err != nil || len(left) > 0 {
+		t.Errorf("left %v, %v", left, err)
+	}
+}

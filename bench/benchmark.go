@@ -1,0 +1,273 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/loadgen"
+)
+
+const (
+	// storedOverhead is about what a record's header, queue entry and index entries add to a body.
+	storedOverhead = 350
+	// maxTurnBytes ends a fast server's turn early, so that a run's disk use has a bound.
+	maxTurnBytes = 1 << 30
+)
+
+// benchmark is one run.
+type benchmark struct {
+	*options
+	scratch string
+	// stored estimates the bytes that the running servers hold.
+	stored int64
+	rows   []*row
+}
+
+// row holds a workload's samples for each peer, a round at each index.
+type row struct {
+	workload *workload
+	samples  map[*peer][]sample
+}
+
+// sample is one turn and what it cost.
+type sample struct {
+	outcome
+	usage
+}
+
+func (b *benchmark) run(ctx context.Context) error {
+	for _, p := range b.peers {
+		if p.prepare != nil {
+			if err := p.prepare(ctx, b); err != nil {
+				return err
+			}
+		}
+	}
+	for _, stage := range []stage{asyncFlush, syncFlush, coldStart} {
+		if err := b.runStage(ctx, stage); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// workloadsIn puts those that read a backlog first. Later, the faster server would have the
+// larger index, and Apache would take the backlog for cold data and serve it in smaller pulls.
+func (b *benchmark) workloadsIn(stage stage) []*workload {
+	var reading, others []*workload
+	for _, w := range b.workloads {
+		switch {
+		case w.stage != stage || len(b.peersFor(w)) == 0:
+		case w.backlog:
+			reading = append(reading, w)
+		default:
+			others = append(others, w)
+		}
+	}
+	return append(reading, others...)
+}
+
+func (b *benchmark) runStage(ctx context.Context, stage stage) (err error) {
+	servers := make(map[*peer]*server)
+	defer func() {
+		for _, s := range servers {
+			err = errors.Join(err, s.discard())
+		}
+		b.stored = 0
+	}()
+	todo := b.workloadsIn(stage)
+	for _, p := range b.peers {
+		if stage == coldStart || !slices.ContainsFunc(todo, func(w *workload) bool { return w.suits(p) }) {
+			continue
+		}
+		s, err := b.start(ctx, p, stage)
+		if err != nil {
+			return err
+		}
+		servers[p] = s
+		if err := b.warmUp(ctx, s); err != nil {
+			return fmt.Errorf("warm up %v: %w", p, err)
+		}
+	}
+	for _, w := range todo {
+		if err := b.runWorkload(ctx, w, servers); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *benchmark) runWorkload(ctx context.Context, w *workload, servers map[*peer]*server) error {
+	order := b.peersFor(w)
+	for _, p := range order {
+		if err := b.makeReady(ctx, w, servers[p]); err != nil {
+			return fmt.Errorf("prepare %v for %v: %w", p, w, err)
+		}
+	}
+	r := &row{workload: w, samples: make(map[*peer][]sample)}
+	for round := range b.roundsOf(w) {
+		for _, p := range order {
+			s, err := b.takeTurn(ctx, w, p, servers[p])
+			if err != nil {
+				return fmt.Errorf("%v at %v: %w", p, w, err)
+			}
+			log.Printf("%v, round %d: %v %s", w, round+1, p, s.describe(w.unit))
+			r.samples[p] = append(r.samples[p], s)
+		}
+		slices.Reverse(order)
+	}
+	b.rows = append(b.rows, r)
+	if s := servers[contrailPeer]; s != nil && b.profileDir != "" {
+		return b.profile(ctx, w, s)
+	}
+	return nil
+}
+
+func (b *benchmark) roundsOf(w *workload) int {
+	if w.maxRounds > 0 {
+		return min(b.rounds, w.maxRounds)
+	}
+	return b.rounds
+}
+
+func (b *benchmark) oneTurn() loadgen.Limit {
+	return loadgen.Limit{Count: loadgen.MaxCount, Time: b.turn}
+}
+
+// takeTurn measures p once. Work that a server puts off is not timed, but is charged to its CPU
+// time, and is over before the next turn: its queues have caught up, and its pages are on disk.
+func (b *benchmark) takeTurn(ctx context.Context, w *workload, p *peer, s *server) (sample, error) {
+	syscall.Sync()
+	if w.stage == coldStart {
+		return b.timeStart(ctx, p)
+	}
+	before, err := readUsage(s.pids)
+	if err != nil {
+		return sample{}, err
+	}
+	result, err := w.turn(ctx, b, s)
+	if err != nil {
+		return sample{}, err
+	}
+	if err := s.settle(ctx); err != nil {
+		return sample{}, err
+	}
+	after, err := readUsage(s.pids)
+	return sample{result, after.since(before)}, err
+}
+
+func (b *benchmark) timeStart(ctx context.Context, p *peer) (sample, error) {
+	before, err := readUsage(nil)
+	if err != nil {
+		return sample{}, err
+	}
+	began := time.Now()
+	s, err := b.start(ctx, p, asyncFlush)
+	if err != nil {
+		return sample{}, err
+	}
+	_, err = s.topic.Send(ctx, loadgen.LoneSender, loadgen.Limit{Count: 1, Time: b.turn})
+	took := time.Since(began)
+	after, usageErr := readUsage(nil)
+	return sample{outcome{figure: took.Seconds()}, after.since(before)}, errors.Join(err, usageErr, s.discard())
+}
+
+// warmupOf returns how long s needs under load: a JVM compiles as it goes.
+func (b *benchmark) warmupOf(s *server) time.Duration {
+	if s.peer.jvm {
+		return b.warmup
+	}
+	return b.warmup / 15
+}
+
+func (b *benchmark) warmUp(ctx context.Context, s *server) error {
+	log.Printf("warming up %v for %v", s.peer, b.warmupOf(s))
+	for end := time.Now().Add(b.warmupOf(s)); ; {
+		left := time.Until(end)
+		if left <= 0 {
+			return s.settle(ctx)
+		}
+		if _, err := b.send(ctx, s, s.topic, loadgen.Pipelined, loadgen.Limit{Count: loadgen.MaxCount, Time: left}); err != nil {
+			return err
+		}
+	}
+}
+
+// makeReady gives s what w needs before it is measured. In the coldStart stage s is nil.
+func (b *benchmark) makeReady(ctx context.Context, w *workload, s *server) error {
+	if w.backlog && s.backlog == nil {
+		if err := b.loadBacklog(ctx, s); err != nil {
+			return err
+		}
+	}
+	if !w.ownWarmup {
+		return nil
+	}
+	return b.repeat(ctx, w, s, b.warmupOf(s)/5)
+}
+
+// repeat runs turns that are not measured, for at least the given time.
+func (b *benchmark) repeat(ctx context.Context, w *workload, s *server, length time.Duration) error {
+	for end := time.Now().Add(length); time.Now().Before(end); {
+		if _, err := w.turn(ctx, b, s); err != nil {
+			return err
+		}
+	}
+	return s.settle(ctx)
+}
+
+func (b *benchmark) loadBacklog(ctx context.Context, s *server) (err error) {
+	log.Printf("loading %v with %d messages", s.peer, b.backlog)
+	if s.backlog, err = loadgen.Open(ctx, s.broker, "bench-backlog"); err != nil {
+		return err
+	}
+	for s.backlog.Stored() < b.backlog {
+		limit := loadgen.Limit{Count: b.backlog - s.backlog.Stored(), Time: time.Minute}
+		if _, err := b.send(ctx, s, s.backlog, loadgen.Pipelined, limit); err != nil {
+			return err
+		}
+	}
+	return s.backlog.Settle(ctx)
+}
+
+// send is [loadgen.Topic.Send] within the run's bounds on disk use.
+func (b *benchmark) send(ctx context.Context, s *server, topic *loadgen.Topic, shape loadgen.Shape, limit loadgen.Limit) (loadgen.Result, error) {
+	if !s.peer.stores {
+		return topic.Send(ctx, shape, limit)
+	}
+	if b.stored+maxTurnBytes > b.diskGB<<30 {
+		return loadgen.Result{}, fmt.Errorf("the servers could pass %d GB; raise -disk, or lower -rounds or -turn", b.diskGB)
+	}
+	size := int64(shape.BodySize + storedOverhead)
+	limit.Count = min(limit.Count, maxTurnBytes/size)
+	result, err := topic.Send(ctx, shape, limit)
+	b.stored += result.Done * size
+	return result, err
+}
+
+// start runs p on empty data, and returns when a client could find its topic and send.
+func (b *benchmark) start(ctx context.Context, p *peer, stage stage) (*server, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	defer cancel()
+	dir, err := os.MkdirTemp(b.scratch, p.name+"-")
+	if err != nil {
+		return nil, err
+	}
+	s, err := p.launch(ctx, b, dir, stage)
+	if err != nil {
+		return nil, fmt.Errorf("start %v: %w", p, err)
+	}
+	s.peer, s.dir = p, dir
+	if err := s.openTopic(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("start %v: %w", p, err), s.discard())
+	}
+	return s, nil
+}

@@ -1,0 +1,63 @@
+//go:build linux
+
+// Command bench measures Contrail beside Apache RocketMQ on this machine, and prints a Markdown
+// table. It needs Linux, and for Apache a JDK and Maven. Run it in its own directory:
+//
+//	go run .                                     everything, in about six minutes
+//	go run . -only pipelined,drain -rounds 3     some workloads
+//	go run . -peers contrail,ceiling             without Apache
+//	go run . -peers contrail -only small -cpuprofile /tmp/profiles
+//
+// A shared machine changes speed from one minute to the next, so rates taken apart cannot be
+// compared. The servers stay up together and take short turns under the same generator, and the
+// figure that counts is the median of the ratios within each round.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+func main() {
+	log.SetFlags(log.Ltime)
+	opts, err := parseOptions(os.Args[1:], os.Stderr)
+	if errors.Is(err, flag.ErrHelp) {
+		return
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(2)
+	}
+	if err := run(opts); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(opts *options) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if opts.ceilingAddr != "" {
+		return serveCeiling(ctx, opts.ceilingAddr)
+	}
+
+	dir, err := os.MkdirTemp(opts.dir, "contrail-bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	b := &benchmark{options: opts, scratch: dir}
+	err = b.run(ctx)
+	// The rows that were finished are worth having, even if a later one failed.
+	if len(b.rows) > 0 {
+		_, printErr := fmt.Print(report(opts, b.rows, describeMachine(dir)))
+		err = errors.Join(err, printErr)
+	}
+	return err
+}

@@ -1,0 +1,98 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/loadgen"
+)
+
+type options struct {
+	workloads []*workload
+	// peers are in the order of the table. The first is compared with each of the others.
+	peers  []*peer
+	rounds int
+	turn   time.Duration
+	warmup time.Duration
+	// backlog is how many messages a drain pulls and a lookup chooses among.
+	backlog     int64
+	diskGB      int64
+	dir         string
+	apacheHeap  string
+	contrail    string
+	profileDir  string
+	ceilingAddr string
+}
+
+func parseOptions(args []string, usage io.Writer) (*options, error) {
+	o := new(options)
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.SetOutput(usage)
+	only := flags.String("only", names(workloads), "the workloads to run")
+	peerList := flags.String("peers", "contrail,apache", "the servers to measure, among "+names(peers))
+	flags.IntVar(&o.rounds, "rounds", 5, "turns of each server at each workload; start and memory get at most 3")
+	flags.DurationVar(&o.turn, "turn", 1500*time.Millisecond, "length of a turn")
+	flags.DurationVar(&o.warmup, "warmup", 30*time.Second, "load on a JVM before it is measured; other servers get a fifteenth")
+	flags.Int64Var(&o.backlog, "backlog", 1_000_000, "messages to drain, and to look up among")
+	flags.Int64Var(&o.diskGB, "disk", 30, "stop before the servers hold more than about this many `GB`")
+	flags.StringVar(&o.dir, "dir", "", "where the servers' data goes until the run ends (default: the temporary directory)")
+	flags.StringVar(&o.apacheHeap, "apache-heap", "4g", "the heap of Apache's broker")
+	flags.StringVar(&o.contrail, "contrail", "", "measure this `binary` instead of building one")
+	flags.StringVar(&o.profileDir, "cpuprofile", "", "write a CPU profile of Contrail at each workload, and its binary, to this `directory`")
+	flags.StringVar(&o.ceilingAddr, "serve-ceiling", "", "be the ceiling at this `address`; the benchmark starts itself so")
+	err := flags.Parse(args)
+	if err != nil {
+		return nil, err
+	}
+	if flags.NArg() > 0 {
+		return nil, fmt.Errorf("unexpected argument %q; choose workloads with -only", flags.Arg(0))
+	}
+	if o.workloads, err = choose(workloads, *only); err != nil {
+		return nil, fmt.Errorf("-only: %w", err)
+	}
+	if o.peers, err = choose(peers, *peerList); err != nil {
+		return nil, fmt.Errorf("-peers: %w", err)
+	}
+	switch {
+	case o.rounds < 1 || o.turn <= 0 || o.diskGB < 1 || o.warmup < 0:
+		return nil, errors.New("-rounds, -turn and -disk must be above zero, and -warmup not below")
+	case o.backlog < 1 || o.backlog > loadgen.MaxCount:
+		return nil, fmt.Errorf("-backlog must be from 1 to %d", loadgen.MaxCount)
+	case o.profileDir != "" && !slices.Contains(o.peers, contrailPeer):
+		return nil, errors.New("-cpuprofile needs contrail among the -peers")
+	case !slices.ContainsFunc(o.workloads, func(w *workload) bool { return len(o.peersFor(w)) > 0 }):
+		return nil, errors.New("none of these peers can run any of these workloads")
+	}
+	return o, nil
+}
+
+// peersFor returns the chosen peers that can run w.
+func (o *options) peersFor(w *workload) []*peer {
+	return slices.DeleteFunc(slices.Clone(o.peers), func(p *peer) bool { return !w.suits(p) })
+}
+
+// choose returns the members of all that a comma-separated list names, in the order of all.
+func choose[T fmt.Stringer](all []T, list string) ([]T, error) {
+	wanted := strings.Split(list, ",")
+	for _, name := range wanted {
+		if !slices.ContainsFunc(all, func(item T) bool { return item.String() == name }) {
+			return nil, fmt.Errorf("%q is not one of %s", name, names(all))
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !slices.Contains(wanted, item.String()) }), nil
+}
+
+func names[T fmt.Stringer](all []T) string {
+	list := make([]string, len(all))
+	for i, item := range all {
+		list[i] = item.String()
+	}
+	return strings.Join(list, ",")
+}

@@ -1,0 +1,63 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/loadgen"
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
+)
+
+const topicName = "bench"
+
+// server is a running peer. Its launcher fills the first group of fields.
+type server struct {
+	broker loadgen.Broker
+	// nameServer and pprof are addresses, and empty if there is none.
+	nameServer, pprof string
+	// pids are all of its processes, the name server's included.
+	pids []int
+	kill func() error
+
+	peer *peer
+	dir  string
+	// topic takes the measured sends. backlog, once loaded, stays the same size.
+	topic, backlog *loadgen.Topic
+}
+
+// openTopic creates the topic, and waits for the route without which no client would send.
+func (s *server) openTopic(ctx context.Context) (err error) {
+	if s.topic, err = loadgen.Open(ctx, s.broker, topicName); err != nil || s.nameServer == "" {
+		return err
+	}
+	client, err := remoting.Dial(ctx, s.nameServer)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for poll := time.Tick(time.Millisecond); ; <-poll {
+		resp, err := client.Call(ctx, remoting.NewRequest(protocol.GetRoute, remoting.Fields{}.With("topic", topicName), nil))
+		if err != nil {
+			return fmt.Errorf("wait for the topic's route: %w", err)
+		}
+		if resp.Code == protocol.Success {
+			return nil
+		}
+	}
+}
+
+func (s *server) settle(ctx context.Context) error {
+	if !s.peer.stores {
+		return nil
+	}
+	return s.topic.Settle(ctx)
+}
+
+// discard kills the server and removes its data.
+func (s *server) discard() error { return errors.Join(s.kill(), os.RemoveAll(s.dir)) }
