@@ -97,6 +97,8 @@ func StartBroker(ctx context.Context, c Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{name: "broker", addr: c.addr(BrokerPort)}
+	// Apache appends ":port" to this, so an IPv6 address needs its brackets.
+	advertised := strings.TrimSuffix(net.JoinHostPort(c.Host, ""), ":")
 	return s.launch(ctx, c, c.Heap, "org.apache.rocketmq.broker.BrokerStartup", append([]string{
 		"brokerClusterName=DefaultCluster",
 		"brokerName=broker-a",
@@ -104,8 +106,8 @@ func StartBroker(ctx context.Context, c Config) (*Server, error) {
 		"namesrvAddr=" + c.addr(NameServerPort),
 		"bindAddress=" + c.Host,
 		// Without these, routes would name the machine's outward address.
-		"brokerIP1=" + c.Host,
-		"brokerIP2=" + c.Host,
+		"brokerIP1=" + advertised,
+		"brokerIP2=" + advertised,
 		"listenPort=" + strconv.Itoa(BrokerPort+c.PortOffset),
 		"storePathRootDir=" + filepath.ToSlash(filepath.Join(c.Dir, "store")),
 	}, c.Settings...))

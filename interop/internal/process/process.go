@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -19,8 +20,9 @@ const stopPatience = time.Minute
 
 // A Process is a running or finished child. It is safe for concurrent use.
 type Process struct {
-	cmd  *exec.Cmd
-	done chan struct{}
+	cmd    *exec.Cmd
+	done   chan struct{}
+	killed atomic.Bool
 }
 
 // Start runs cmd with its output appended to the file logPath, and returns
@@ -100,12 +102,16 @@ func (p *Process) Stop() error {
 
 // Kill sends SIGKILL and waits. It is harmless on a process that has ended.
 func (p *Process) Kill() error {
+	p.killed.Store(true)
 	if err := p.signal(os.Kill); err != nil {
 		return err
 	}
 	<-p.done
 	return nil
 }
+
+// Killed reports whether Kill has been called.
+func (p *Process) Killed() bool { return p.killed.Load() }
 
 func (p *Process) signal(sig os.Signal) error {
 	if err := p.cmd.Process.Signal(sig); err != nil && !errors.Is(err, os.ErrProcessDone) {

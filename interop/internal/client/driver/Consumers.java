@@ -1,0 +1,117 @@
+import com.alibaba.fastjson.JSONObject;
+import java.util.List;
+import java.util.concurrent.atomic.AtomicBoolean;
+import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
+import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
+import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
+import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
+import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
+import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
+import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
+import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
+import org.apache.rocketmq.common.message.MessageExt;
+import org.apache.rocketmq.common.message.MessageQueue;
+
+/** The push, lite pull and pull consumers. */
+final class Consumers {
+    static AutoCloseable start(int id, JSONObject args) throws Exception {
+        return args.getString("style").equals("poll") ? startLitePull(id, args) : startPush(id, args);
+    }
+
+    private static AutoCloseable startPush(int id, JSONObject args) throws Exception {
+        var consumer = new DefaultMQPushConsumer(args.getString("group"));
+        Driver.connect(consumer, args);
+        consumer.setConsumeFromWhere(ConsumeFromWhere.valueOf(args.getString("start")));
+        if (!args.getString("timestamp").isEmpty()) {
+            consumer.setConsumeTimestamp(args.getString("timestamp"));
+        }
+        if (args.getBooleanValue("broadcast")) {
+            consumer.setMessageModel(Enum.valueOf(consumer.getMessageModel().getDeclaringClass(), "BROADCASTING"));
+        }
+        consumer.setConsumeThreadMin(1);
+        consumer.setConsumeThreadMax(1);
+        consumer.setAwaitTerminationMillisWhenShutdown(30_000);
+        consumer.setAllocateMessageQueueStrategy(new ReportingStrategy(id, args.getString("topic")));
+        consumer.subscribe(args.getString("topic"), args.getString("filter"));
+        if (args.getString("style").equals("orderly")) {
+            consumer.registerMessageListener((MessageListenerOrderly) (messages, context) -> {
+                report(id, messages);
+                return ConsumeOrderlyStatus.SUCCESS;
+            });
+        } else {
+            consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
+                report(id, messages);
+                return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
+            });
+        }
+        consumer.start();
+        return consumer::shutdown;
+    }
+
+    @SuppressWarnings("deprecation") // commitSync is the only commit that 4.9 has.
+    private static AutoCloseable startLitePull(int id, JSONObject args) throws Exception {
+        var consumer = new DefaultLitePullConsumer(args.getString("group"));
+        Driver.connect(consumer, args);
+        consumer.setConsumeFromWhere(ConsumeFromWhere.valueOf(args.getString("start")));
+        consumer.setAllocateMessageQueueStrategy(new ReportingStrategy(id, args.getString("topic")));
+        consumer.subscribe(args.getString("topic"), args.getString("filter"));
+        consumer.start();
+        var closing = new AtomicBoolean();
+        var loop = new Thread(() -> {
+            while (!closing.get()) {
+                report(id, consumer.poll(100));
+            }
+        });
+        loop.start();
+        return () -> {
+            closing.set(true);
+            loop.join();
+            consumer.commitSync();
+            consumer.shutdown();
+        };
+    }
+
+    @SuppressWarnings("deprecation") // The pull consumer is deprecated, and much used.
+    static JSONObject pull(JSONObject args) throws Exception {
+        var consumer = new DefaultMQPullConsumer(args.getString("group"));
+        Driver.connect(consumer, args);
+        consumer.start();
+        try {
+            var queue = Convert.queue(args.getString("topic"), args.getJSONObject("queue"));
+            var result = consumer.pull(queue, args.getString("filter"), args.getLongValue("offset"), args.getIntValue("max"));
+            return new JSONObject()
+                .fluentPut("status", result.getPullStatus().name())
+                .fluentPut("next", result.getNextBeginOffset())
+                .fluentPut("min", result.getMinOffset())
+                .fluentPut("max", result.getMaxOffset())
+                .fluentPut("records", Convert.each(result.getMsgFoundList(), Convert::record));
+        } finally {
+            consumer.shutdown();
+        }
+    }
+
+    private static void report(int id, List<MessageExt> messages) {
+        messages.forEach(message -> Driver.emit(id, "received", Convert.record(message)));
+    }
+
+    /** The default allocation, told to the Go side. */
+    private static final class ReportingStrategy extends AllocateMessageQueueAveragely {
+        private final int id;
+        private final String topic;
+
+        ReportingStrategy(int id, String topic) {
+            this.id = id;
+            this.topic = topic;
+        }
+
+        @Override
+        public List<MessageQueue> allocate(String group, String self, List<MessageQueue> queues, List<String> members) {
+            List<MessageQueue> share = super.allocate(group, self, queues, members);
+            if (!queues.isEmpty() && queues.get(0).getTopic().equals(topic)) {
+                Driver.emit(id, "assigned", Convert.each(share, Convert::queue));
+            }
+            return share;
+        }
+    }
+}

@@ -1,0 +1,132 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	rocketmq "github.com/apache/rocketmq-client-go/v2"
+	"github.com/apache/rocketmq-client-go/v2/admin"
+	"github.com/apache/rocketmq-client-go/v2/primitive"
+	"github.com/apache/rocketmq-client-go/v2/producer"
+)
+
+// Go is the official Go client.
+type Go struct{}
+
+func (c Connection) resolver() primitive.NsResolver {
+	return primitive.NewPassthroughResolver(strings.Split(c.NameServer, ";"))
+}
+
+// CreateTopic creates a topic on one broker through the admin API, which does
+// not report a refusal.
+func (Go) CreateTopic(ctx context.Context, c Connection, brokerAddr, topic string, queues int) error {
+	a, err := admin.NewAdmin(admin.WithResolver(c.resolver()))
+	if err != nil {
+		return err
+	}
+	err = a.CreateTopic(ctx, admin.WithTopicCreate(topic), admin.WithBrokerAddrCreate(brokerAddr),
+		admin.WithReadQueueNums(queues), admin.WithWriteQueueNums(queues))
+	return errors.Join(err, a.Close())
+}
+
+// NewProducer implements Client.
+func (Go) NewProducer(c ProducerConfig) (Producer, error) {
+	c.setDefaults()
+	p, err := rocketmq.NewProducer(
+		producer.WithNsResolver(c.resolver()),
+		producer.WithInstanceName(c.Instance),
+		producer.WithGroupName("producers"),
+		producer.WithSendMsgTimeout(sendTimeout),
+		producer.WithQueueSelector(namedQueueOr{producer.NewRoundRobinQueueSelector()}),
+	)
+	if err != nil {
+		return nil, err
+	}
+	return goProducer{p}, p.Start()
+}
+
+// namedQueueOr picks the queue that a message names, or else asks another selector.
+type namedQueueOr struct{ producer.QueueSelector }
+
+func (s namedQueueOr) Select(m *primitive.Message, queues []*primitive.MessageQueue, lastBroker string) *primitive.MessageQueue {
+	if m.Queue != nil {
+		return m.Queue
+	}
+	return s.QueueSelector.Select(m, queues, lastBroker)
+}
+
+type goProducer struct{ producer rocketmq.Producer }
+
+func (p goProducer) Close() error { return p.producer.Shutdown() }
+
+func (p goProducer) Send(mode Mode, to *Queue, messages ...Message) (Receipt, error) {
+	batch := make([]*primitive.Message, len(messages))
+	for i, m := range messages {
+		batch[i] = m.toGo(to)
+	}
+	ctx := context.Background()
+	switch mode {
+	case OneWay:
+		return Receipt{}, p.producer.SendOneWay(ctx, batch...)
+	case Async:
+		var receipt Receipt
+		done := make(chan error, 1)
+		err := p.producer.SendAsync(ctx, func(_ context.Context, result *primitive.SendResult, err error) {
+			receipt, err = receiptFromGo(result, err)
+			done <- err
+		}, batch...)
+		if err == nil {
+			err = <-done
+		}
+		return receipt, err
+	default:
+		return receiptFromGo(p.producer.SendSync(ctx, batch...))
+	}
+}
+
+func (m Message) toGo(to *Queue) *primitive.Message {
+	converted := primitive.NewMessage(m.Topic, m.Body)
+	for name, value := range m.Properties {
+		converted.WithProperty(name, value)
+	}
+	converted.WithTag(m.Tag).WithKeys(m.Keys)
+	if to != nil {
+		converted.Queue = to.toGo(m.Topic)
+	}
+	return converted
+}
+
+func (q Queue) toGo(topic string) *primitive.MessageQueue {
+	return &primitive.MessageQueue{Topic: topic, BrokerName: q.Broker, QueueId: q.ID}
+}
+
+func queueFromGo(q *primitive.MessageQueue) Queue { return Queue{Broker: q.BrokerName, ID: q.QueueId} }
+
+func receiptFromGo(result *primitive.SendResult, err error) (Receipt, error) {
+	if err != nil {
+		return Receipt{}, err
+	}
+	if result.Status != primitive.SendOK {
+		return Receipt{}, errors.New(result.String())
+	}
+	return Receipt{
+		UniqueKey: result.MsgID, OffsetID: result.OffsetMsgID,
+		Queue: queueFromGo(result.MessageQueue), QueueOffset: result.QueueOffset,
+	}, nil
+}
+
+func recordFromGo(m *primitive.MessageExt) Record {
+	// The client joins host and port without brackets.
+	ip := func(addr string) string { return addr[:strings.LastIndexByte(addr, ':')] }
+	return Record{
+		Message: Message{
+			Topic: m.Topic, Tag: m.GetTags(), Keys: strings.Fields(m.GetKeys()), Body: m.Body, Properties: m.GetProperties(),
+		},
+		Receipt: Receipt{
+			UniqueKey: m.GetProperty(primitive.PropertyUniqueClientMessageIdKeyIndex), OffsetID: m.OffsetMsgId,
+			Queue: queueFromGo(m.Queue), QueueOffset: m.QueueOffset,
+		},
+		SysFlag: int(m.SysFlag), StoreMillis: m.StoreTimestamp, BornIP: ip(m.BornHost), StoreIP: ip(m.StoreHost),
+	}
+}

@@ -1,0 +1,167 @@
+package client
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"net"
+
+	"github.com/contrailmq/contrail/interop/apache"
+)
+
+// Java is an official Java client, with the mqadmin of the same release. It is
+// safe for concurrent use.
+type Java struct {
+	installation apache.Installation
+	dir          string
+	jvm          *jvm
+}
+
+// StartJava installs a release if need be and starts its driver, which writes
+// below dir. ctx bounds the start only.
+func StartJava(ctx context.Context, version, dir string, flags ...string) (*Java, error) {
+	installation, err := apache.InstallPackages(ctx, version, "tools")
+	if err != nil {
+		return nil, err
+	}
+	j, err := startJVM(ctx, installation, dir, flags)
+	if err != nil {
+		return nil, fmt.Errorf("start the Java %s driver: %w", version, err)
+	}
+	return &Java{installation: installation, dir: dir, jvm: j}, nil
+}
+
+// Close ends the JVM and every client in it.
+func (j *Java) Close() error { return j.jvm.close() }
+
+// MQAdmin runs an mqadmin command and returns all that it printed. It exits
+// with 0 on most failures, so only the text can tell.
+func (j *Java) MQAdmin(ctx context.Context, nameServer string, args ...string) (string, error) {
+	cmd := j.installation.Java(ctx, j.dir, jvmFlags...)
+	cmd.Args = append(append(cmd.Args, "org.apache.rocketmq.tools.command.MQAdminStartup"), args...)
+	cmd.Env = append(cmd.Env, "NAMESRV_ADDR="+nameServer)
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("mqadmin %v: %w\n%s", args, err, output)
+	}
+	return string(output), nil
+}
+
+// A javaObject is a producer, consumer or admin that the driver holds.
+type javaObject struct {
+	jvm    *jvm
+	handle int
+}
+
+func (j *Java) open(op string, config any, listener Listener) (javaObject, error) {
+	object := javaObject{jvm: j.jvm}
+	err := j.jvm.call(op, config, &object.handle, listener)
+	return object, err
+}
+
+func (o javaObject) call(op string, args map[string]any, result any) error {
+	args["handle"] = o.handle
+	return o.jvm.call(op, args, result, nil)
+}
+
+// Close shuts the client down.
+func (o javaObject) Close() error { return o.call("close", map[string]any{}, nil) }
+
+// NewProducer implements Client.
+func (j *Java) NewProducer(c ProducerConfig) (Producer, error) {
+	c.setDefaults()
+	object, err := j.open("producer", struct {
+		ProducerConfig
+		TimeoutMillis int64 `json:"timeoutMillis"`
+	}{c, sendTimeout.Milliseconds()}, nil)
+	return javaProducer{object}, err
+}
+
+type javaProducer struct{ javaObject }
+
+func (p javaProducer) Send(mode Mode, to *Queue, messages ...Message) (receipt Receipt, err error) {
+	err = p.call("send", map[string]any{"mode": mode, "to": to, "messages": messages}, &receipt)
+	return receipt, err
+}
+
+// NewConsumer implements Client.
+func (j *Java) NewConsumer(c ConsumerConfig, listener Listener) (Consumer, error) {
+	c.setDefaults()
+	object, err := j.open("consumer", c, listener)
+	return javaConsumer{object}, err
+}
+
+type javaConsumer struct{ javaObject }
+
+// Finish is Close, since the driver always lets its consuming thread end first.
+func (c javaConsumer) Finish() error { return c.Close() }
+
+// Pull implements Client.
+func (j *Java) Pull(r PullRequest) (result PullResult, err error) {
+	r.setDefaults()
+	err = j.jvm.call("pull", r, &result, nil)
+	return result, err
+}
+
+// An Admin looks up messages and routes, which the Go client cannot.
+type Admin struct{ javaObject }
+
+// NewAdmin starts an admin client.
+func (j *Java) NewAdmin(c Connection) (Admin, error) {
+	c.setDefaults()
+	object, err := j.open("admin", c, nil)
+	return Admin{object}, err
+}
+
+// View fetches a message from the address inside its offset id.
+func (a Admin) View(topic, offsetID string) (record Record, err error) {
+	// A unique key looks just the same, but holds its producer's outward address.
+	const portAndOffset = 12
+	id, err := hex.DecodeString(offsetID)
+	if err != nil || len(id) < portAndOffset || !net.IP(id[:len(id)-portAndOffset]).IsLoopback() {
+		return Record{}, fmt.Errorf("%q is not the offset id of a broker on loopback", offsetID)
+	}
+	err = a.call("view", map[string]any{"topic": topic, "offsetId": offsetID}, &record)
+	return record, err
+}
+
+// An Index is what a query's key is.
+type Index string
+
+// The indexes. Only Java 5.5 has ByTag.
+const (
+	ByKey       Index = "K"
+	ByUniqueKey Index = "U"
+	ByTag       Index = "T"
+)
+
+// A Query asks for the messages with a key that were stored within two
+// inclusive bounds.
+type Query struct {
+	Topic       string `json:"topic"`
+	Index       Index  `json:"index"`
+	Key         string `json:"key"`
+	Max         int    `json:"max"`
+	BeginMillis int64  `json:"beginMillis"`
+	EndMillis   int64  `json:"endMillis"`
+}
+
+// Query asks every broker of the topic. Finding nothing is no error.
+func (a Admin) Query(q Query) (records []Record, err error) {
+	err = a.call("query", map[string]any{"query": q}, &records)
+	return records, err
+}
+
+// A BrokerInfo is a broker as a name server describes it.
+type BrokerInfo struct {
+	Cluster string `json:"cluster"`
+	// Master is the address of broker id 0.
+	Master string `json:"master"`
+}
+
+// Brokers returns, by name, the brokers in a topic's route, or in the cluster
+// information if topic is empty.
+func (a Admin) Brokers(topic string) (brokers map[string]BrokerInfo, err error) {
+	err = a.call("brokers", map[string]any{"topic": topic}, &brokers)
+	return brokers, err
+}
