@@ -31,7 +31,8 @@ func decodeTopics(body []byte, checksum int64, compressed bool) (protocol.DataVe
 		return protocol.DataVersion{}, nil, nil
 	}
 	decode := decodePlain
-	if compressed {
+	// Apache's broker 5.5 compresses without saying so. Its zlib header starts no JSON text.
+	if compressed || body[0] == 0x78 {
 		decode = decodeCompressed
 	}
 	version, topics, err := decode(body)

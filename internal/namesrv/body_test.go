@@ -46,7 +46,7 @@ func TestJavaRegistrations(t *testing.T) {
 	}{
 		"plain":          {[]byte(javaBody), "false"},
 		"compressed 4.9": {deflate(sized(packed(1, "T 8 4 6 SINGLE_TAG"), "[]")), "true"},
-		"compressed 5.x": {deflate(sized(sized(packed(1, `T 8 4 6 SINGLE_TAG {"a":"b c"}`), "[]"), "")), "true"},
+		"unmarked 5.5":   {deflate(sized(sized(packed(1, `T 8 4 6 SINGLE_TAG {"a":"b c"}`), "[]"), "")), "false"},
 	} {
 		withNameServer(t, func(t *testing.T, ns *nameServer) {
 			p, sum := ns.dial(), crc32.ChecksumIEEE(c.body)&0x7FFFFFFF

@@ -19,6 +19,7 @@ type session struct {
 	conn  *remoting.Conn
 	// registered spares the connections of clients a scan of the brokers when they close.
 	registered bool
+	warned     bool
 }
 
 // response is a success unless it says otherwise.
@@ -38,7 +39,13 @@ func (s *session) Handle(req *remoting.Command) {
 	case protocol.GetRoute:
 		s.reply(&header, s.route(req))
 	case protocol.RegisterBroker:
-		s.reply(&header, s.register(req))
+		r := s.register(req)
+		if r.code != protocol.Success && !s.warned {
+			// Apache's broker reports a refusal only in a log file, and seems to have started well.
+			s.table.log.Warn("refused a broker's registration", "peer", s.conn.RemoteAddr(), "reason", r.remark)
+			s.warned = true
+		}
+		s.reply(&header, r)
 	case protocol.UnregisterBroker:
 		s.reply(&header, s.unregister(req))
 	case protocol.QueryDataVersion:
