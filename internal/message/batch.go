@@ -41,6 +41,7 @@ func CutBatchEntry(batch []byte) (e BatchEntry, rest []byte, err error) {
 	if end > int64(len(batch)) {
 		return e, nil, errBatchEntry
 	}
-	e = BatchEntry{int32(binary.BigEndian.Uint32(batch[12:])), batch[20:bodyEnd], batch[bodyEnd+2 : end]}
+	// Capacities are cut so that adding a property cannot overwrite the next entry.
+	e = BatchEntry{int32(binary.BigEndian.Uint32(batch[12:])), batch[20:bodyEnd:bodyEnd], batch[bodyEnd+2 : end : end]}
 	return e, batch[end:], nil
 }

@@ -99,8 +99,8 @@ func (c *Client) claim(opaque int32) chan *Command {
 func (c *Client) read() {
 	defer close(c.done)
 	reader := NewReader(c.socket)
-	var resp Command
 	for {
+		var resp Command // One that was reused would pin a large frame while the connection idles.
 		if err := reader.Read(&resp); err != nil {
 			c.err = fmt.Errorf("connection to %s ended: %w", c.socket.RemoteAddr(), err)
 			_ = c.socket.Close()

@@ -57,6 +57,10 @@ func NewServer(open func(*Conn) Session, log *slog.Logger) *Server {
 func (s *Server) Serve(l net.Listener) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.stopping.Load() {
+		_ = l.Close()
+		return
+	}
 	s.mu.listeners = append(s.mu.listeners, l)
 	s.running.Go(func() { s.accept(l) })
 }
@@ -143,6 +147,9 @@ func (s *Server) read(c *Conn, session Session) error {
 			}
 			if err != nil {
 				return err
+			}
+			if len(reader.buf) > keptReadBuffer {
+				req = Command{} // It points into the buffer that the reader is about to let go.
 			}
 		}
 	}
