@@ -1,0 +1,199 @@
+package commitlog
+
+import (
+	"encoding/binary"
+	"errors"
+	"sync"
+
+	"github.com/contrailmq/contrail/internal/disk"
+	"github.com/contrailmq/contrail/internal/message"
+)
+
+const (
+	metaName  = "meta"
+	metaMagic = 0x43544C4D // "CTLM"
+	// The two slots lie in different pages, so that one torn write cannot spoil both.
+	metaSlotSpacing = 4096
+)
+
+// Vote is Raft's hard state.
+type Vote struct {
+	Term   Term
+	For    uint64
+	Commit Index
+}
+
+// metaSlot is what only this node knows. It is stored big-endian, followed by its CRC32C.
+type metaSlot struct {
+	Magic    uint32
+	Sequence uint64
+	Group    uint64
+	Node     uint64
+	Vote     Vote
+	// Synced is how far the log is known to be durable. Bad bytes after it are a torn tail, and
+	// before it damage.
+	Synced message.Position
+	// Exposed is set while entries count as committed before they are synced.
+	Exposed bool
+}
+
+// metaFile overwrites only the slot that is not the newest durable one.
+type metaFile struct {
+	file disk.File
+
+	mu struct {
+		sync.Mutex
+		slot    metaSlot
+		commit  Index // Raft's latest; the slot's never passes the synced frames
+		spare   int64 // the slot to write next
+		unsaved bool
+		buffer  []byte
+	}
+}
+
+func createMeta(fs disk.FS, path string, slot metaSlot) error {
+	file, err := disk.Create(fs, path)
+	if err != nil {
+		return err
+	}
+	m := &metaFile{file: file}
+	m.mu.slot = slot
+	m.mu.slot.Magic = metaMagic
+	return errors.Join(m.saveBoth(), file.Close())
+}
+
+func openMeta(fs disk.FS, path string) (*metaFile, error) {
+	if _, err := disk.Size(fs, path); err != nil {
+		return nil, err
+	}
+	data, err := disk.ReadFile(fs, path)
+	if err != nil {
+		return nil, err
+	}
+	m := new(metaFile)
+	for i := range int64(2) {
+		slot, ok := parseMetaSlot(data[min(i*metaSlotSpacing, int64(len(data))):])
+		if ok && slot.Sequence > m.mu.slot.Sequence {
+			m.mu.slot, m.mu.commit, m.mu.spare = slot, slot.Vote.Commit, 1-i
+		}
+	}
+	if m.mu.slot.Sequence == 0 {
+		return nil, &disk.DamageError{Path: path, Problem: "neither of its two copies matches its checksum"}
+	}
+	if m.file, err = disk.OpenForWrite(fs, path); err != nil {
+		return nil, err
+	}
+	// After a kill the newest slot may be unsynced, and the spare the only durable one.
+	if err := m.file.SyncData(); err != nil {
+		return nil, errors.Join(err, m.file.Close())
+	}
+	return m, nil
+}
+
+func parseMetaSlot(data []byte) (slot metaSlot, ok bool) {
+	n, err := binary.Decode(data, binary.BigEndian, &slot)
+	return slot, err == nil && len(data) >= n+4 && slot.Magic == metaMagic &&
+		binary.BigEndian.Uint32(data[n:]) == disk.Checksum(data[:n])
+}
+
+func (m *metaFile) current() metaSlot {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.mu.slot
+}
+
+// setSynced is written at once, so it survives a kill, and synced by the next save.
+func (m *metaFile) setSynced(end Mark) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.mu.slot.Synced, m.mu.slot.Vote.Commit = end.Position, min(m.mu.commit, end.Index)
+	return m.write()
+}
+
+func (m *metaFile) write() error {
+	m.mu.slot.Sequence++
+	b, err := binary.Append(m.mu.buffer[:0], binary.BigEndian, &m.mu.slot)
+	if err != nil {
+		return err
+	}
+	m.mu.buffer, m.mu.unsaved = binary.BigEndian.AppendUint32(b, disk.Checksum(b)), true
+	_, err = m.file.WriteAt(m.mu.buffer, m.mu.spare*metaSlotSpacing)
+	return err
+}
+
+func (m *metaFile) save() error {
+	if !m.mu.unsaved {
+		return nil
+	}
+	m.mu.unsaved, m.mu.spare = false, 1-m.mu.spare
+	return m.file.SyncData()
+}
+
+// saveBoth is for what must not be forgotten even if one slot is damaged later.
+func (m *metaFile) saveBoth() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for range 2 {
+		if err := errors.Join(m.write(), m.save()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Node returns this node's id in its replica group.
+func (l *Log) Node() uint64 { return l.meta.current().Node }
+
+// Vote returns the stored hard state. Its commit index may lag.
+func (l *Log) Vote() Vote { return l.meta.current().Vote }
+
+// SetVote stores Raft's hard state: a new term or vote durably, the commit index lazily.
+func (l *Log) SetVote(v Vote) error {
+	if l.meta.setVote(v) {
+		return l.saveMeta()
+	}
+	return nil
+}
+
+func (m *metaFile) setVote(v Vote) (changed bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	stored := &m.mu.slot.Vote
+	changed = stored.Term != v.Term || stored.For != v.For
+	stored.Term, stored.For, m.mu.commit = v.Term, v.For, v.Commit
+	return changed
+}
+
+// Exposed reports whether unsynced entries count as committed. Straight after opening, it says
+// that the last run ended uncleanly in that mode, so consumers may have seen messages now lost.
+func (l *Log) Exposed() bool { return l.meta.current().Exposed }
+
+// SetExposed durably records whether unsynced entries count as committed from now on.
+func (l *Log) SetExposed(exposed bool) error {
+	l.meta.mu.Lock()
+	l.meta.mu.slot.Exposed = exposed
+	l.meta.mu.Unlock()
+	return l.saveMeta()
+}
+
+func (l *Log) saveMeta() error {
+	if err := l.meta.saveBoth(); err != nil {
+		return l.fail(err)
+	}
+	return nil
+}
+
+// Settle is Sync, after which the record of how far the log is synced is durable too. Until
+// then, damage to those bytes after a power cut would pass for a torn tail.
+func (l *Log) Settle() error {
+	if err := l.Sync(); err != nil {
+		return err
+	}
+	l.meta.mu.Lock()
+	err := l.meta.save()
+	l.meta.mu.Unlock()
+	if err != nil {
+		return l.fail(err)
+	}
+	return nil
+}

@@ -1,0 +1,187 @@
+package keyindex
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/contrailmq/contrail/internal/disk"
+	"github.com/contrailmq/contrail/internal/message"
+)
+
+// Query selects entries. Its bounds are inclusive.
+type Query struct {
+	Hash                     uint32
+	SinceMillis, UntilMillis int64
+	// Start is the start of the log: older entries have expired.
+	Start message.Position
+	// After, unless zero, resumes a search after that candidate.
+	After Candidate
+}
+
+// Candidate is a message that may match.
+type Candidate struct {
+	Position message.Position
+	// Entry lets a search resume inside a chain. It is only a hint, checked before it is used, so
+	// a candidate stays valid as a cursor when the index is rebuilt.
+	Entry uint32
+}
+
+// Search visits the candidates, newest first and each once, until visit returns false. Times
+// are compared by the second, so candidates may lie just outside the window.
+func (x *Index) Search(q Query, visit func(Candidate) bool) error {
+	w := walk{index: x, query: q, visit: visit, before: math.MaxInt64}
+	if q.After != (Candidate{}) {
+		w.before = q.After.Position
+	}
+	x.mu.RLock()
+	sealed, open := x.mu.sealed, x.mu.open
+	var info fileInfo
+	var head uint32
+	if open != nil {
+		info, head = open.fileInfo, open.slots[q.Hash%open.Slots]
+	}
+	x.mu.RUnlock()
+
+	if open != nil {
+		if err := w.searchFile(&chain{info: info, open: open, head: head}); err != nil {
+			return err
+		}
+	}
+	for _, info := range slices.Backward(sealed) {
+		if err := w.searchFile(&chain{info: info}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type walk struct {
+	index  *Index
+	query  Query
+	visit  func(Candidate) bool
+	before message.Position // only older messages are still to be visited
+	done   bool
+}
+
+func (w *walk) searchFile(c *chain) error {
+	q, info := &w.query, &c.info
+	if w.done || info.FirstPosition >= w.before || info.LastPosition < q.Start ||
+		info.FirstMillis > q.UntilMillis || info.LastMillis < q.SinceMillis {
+		return nil
+	}
+	c.index = w.index
+	defer c.close()
+	n, err := c.first(q)
+	for n != 0 && err == nil && !w.done {
+		var e entry
+		if e, err = c.entry(n); err != nil {
+			break
+		}
+		switch second := info.FirstMillis + 1000*int64(e.seconds); {
+		case second+999 < q.SinceMillis || e.position < q.Start:
+			w.done = true
+		case e.hash == q.Hash && e.position < w.before && second <= q.UntilMillis:
+			w.before = e.position
+			w.done = !w.visit(Candidate{e.position, n})
+		}
+		n = e.previous
+	}
+	return err
+}
+
+// chain reads one file's entries, a checked block at a time.
+type chain struct {
+	index  *Index
+	info   fileInfo
+	open   *openFile // set if the file was open when the search began
+	head   uint32    // then, the newest entry of the slot
+	handle *disk.Handle
+	block  []byte
+	number uint32 // of block
+}
+
+// first returns the entry at which the search of this file begins.
+func (c *chain) first(q *Query) (uint32, error) {
+	if n := q.After.Entry; n != 0 && n < c.info.Entries && q.After.Position <= c.info.LastPosition {
+		if e, err := c.entry(n); err != nil || e.hash == q.Hash && e.position == q.After.Position {
+			return e.previous, err
+		}
+	}
+	if c.open != nil {
+		return c.head, nil
+	}
+	slot := q.Hash % c.info.Slots
+	block := slot / blockSlots
+	slots := make([]byte, min(blockSlots, c.info.Slots-block*blockSlots)*slotSize)
+	if err := c.readSealed(slots, headerSize+int64(block)*blockSlots*slotSize, c.info.slotChecksumOffset(block)); err != nil {
+		return 0, err
+	}
+	return binary.BigEndian.Uint32(slots[slot%blockSlots*slotSize:]), nil
+}
+
+func (c *chain) entry(n uint32) (entry, error) {
+	if number := n / blockEntries; c.block == nil || number != c.number {
+		if err := c.loadBlock(number); err != nil {
+			return entry{}, err
+		}
+	}
+	return parseEntry(c.block[n%blockEntries*entrySize:]), nil
+}
+
+func (c *chain) loadBlock(number uint32) error {
+	size := min(blockEntries, c.info.Entries-number*blockEntries) * entrySize
+	offset := c.info.entryOffset(number * blockEntries)
+	if c.block == nil {
+		c.block = make([]byte, blockSize)
+	}
+	c.number = number
+	if c.open == nil {
+		c.block = c.block[:size]
+		return c.readSealed(c.block, offset, c.info.entryChecksumOffset(number))
+	}
+	c.block = c.block[:blockSize]
+	c.index.mu.RLock()
+	written, sum := c.open.blocksWritten(), uint32(0)
+	if number < written {
+		sum = binary.BigEndian.Uint32(c.open.checksums[number*4:])
+	} else {
+		copy(c.block, c.open.recent[(number-written)*blockSize:])
+	}
+	c.index.mu.RUnlock()
+	if number < written {
+		return c.readChecked(c.block, offset, sum)
+	}
+	return nil
+}
+
+func (c *chain) readSealed(p []byte, offset, checksumOffset int64) error {
+	var sum [4]byte
+	if err := c.read(sum[:], checksumOffset); err != nil {
+		return err
+	}
+	return c.readChecked(p, offset, binary.BigEndian.Uint32(sum[:]))
+}
+
+func (c *chain) readChecked(p []byte, offset int64, sum uint32) error {
+	err := c.read(p, offset)
+	if err == nil && disk.Checksum(p) != sum {
+		return &disk.DamageError{Path: c.index.path(c.info.name()), Offset: offset, Problem: "a block does not match its checksum"}
+	}
+	return err
+}
+
+func (c *chain) read(p []byte, offset int64) (err error) {
+	if c.handle == nil {
+		if c.handle, err = c.index.files.Acquire(c.index.path(c.info.name())); err != nil {
+			return err
+		}
+	}
+	return c.handle.Read(p, offset)
+}
+
+func (c *chain) close() {
+	if c.handle != nil {
+		c.handle.Release()
+	}
+}

@@ -1,0 +1,166 @@
+// Package kv opens Pebble the way every view of the log needs it: with no write-ahead log of
+// its own, since the commit log is one, and unable to make anything durable before the log is.
+package kv
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/contrailmq/contrail/internal/disk"
+)
+
+// Config says where a database lives.
+type Config struct {
+	FS  disk.FS
+	Dir string
+	// SyncLog makes all that has been applied durable in the commit log.
+	SyncLog func() error
+	Log     *slog.Logger
+}
+
+// DB is a Pebble database whose writes are lost in a crash until they are flushed. What
+// survives is always a prefix of the batches committed.
+type DB struct {
+	*pebble.DB
+	dir    string
+	failed chan error // the latest background error, if no Flush has reported it
+}
+
+// errorPause keeps Pebble, which retries a failed flush at once, from spinning on a full disk.
+const errorPause = 100 * time.Millisecond
+
+// Open opens a database, or creates it if its directory is missing.
+func Open(cfg Config) (*DB, error) {
+	db := &DB{dir: cfg.Dir, failed: make(chan error, 1)}
+	opts := &pebble.Options{
+		FS:                          logFirstFS{cfg.FS, cfg.SyncLog},
+		DisableWAL:                  true,
+		FormatMajorVersion:          pebble.FormatTableFormatV6,
+		CacheSize:                   16 << 20,
+		MemTableSize:                4 << 20,
+		MemTableStopWritesThreshold: 4,
+		L0StopWritesThreshold:       64,
+		MaxOpenFiles:                128,
+		Logger:                      logger{cfg.Log},
+		EventListener: &pebble.EventListener{
+			// The read that met the corruption returns it; the default would end the process.
+			DataCorruption: func(pebble.DataCorruptionInfo) {},
+			BackgroundError: func(err error) {
+				select {
+				case db.failed <- err:
+					cfg.Log.Error("background work on a database failed", "dir", cfg.Dir, "error", err)
+				default:
+				}
+				time.Sleep(errorPause)
+			},
+		},
+	}
+	if err := disk.MakeDir(cfg.FS, cfg.Dir); err != nil {
+		return nil, err
+	}
+	names, err := cfg.FS.List(cfg.Dir)
+	if err != nil {
+		return nil, err
+	}
+	// Tables without a manifest are damage. Pebble would start afresh, and delete them.
+	opts.ErrorIfNotExists = slices.ContainsFunc(names, isTable)
+	if db.DB, err = pebble.Open(cfg.Dir, opts); err != nil {
+		return nil, db.openError(err)
+	}
+	return db, nil
+}
+
+// Flush makes every committed batch durable. Unlike Pebble's own, it gives up on an error.
+func (db *DB) Flush() error {
+	flushed, err := db.AsyncFlush()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-flushed:
+		return nil
+	case err := <-db.failed:
+		return db.Classify(err)
+	}
+}
+
+// Read appends key's value to dst. An absent key appends nothing.
+func (db *DB) Read(dst, key []byte) ([]byte, error) {
+	value, closer, err := db.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return dst, nil
+	}
+	if err != nil {
+		return dst, db.Classify(err)
+	}
+	return append(dst, value...), closer.Close()
+}
+
+// Scan visits the keys from lower up to but not including upper, until visit returns false.
+// The slices are valid only during the call.
+func (db *DB) Scan(lower, upper []byte, visit func(key, value []byte) bool) error {
+	it, err := db.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper})
+	if err != nil {
+		return db.Classify(err)
+	}
+	for ok := it.First(); ok; ok = it.Next() {
+		if value, err := it.ValueAndErr(); err != nil || !visit(it.Key(), value) {
+			break
+		}
+	}
+	return db.Classify(it.Close())
+}
+
+// Classify turns Pebble's reports of corruption into errors that wrap [disk.ErrDamaged].
+func (db *DB) Classify(err error) error {
+	if err != nil && pebble.IsCorruptionError(err) {
+		return db.damage(err)
+	}
+	return err
+}
+
+// openError blames the files unless the system refused something: Pebble has many words for a
+// manifest that it cannot read, and marks only some of them as corruption.
+func (db *DB) openError(err error) error {
+	if disk.IsRefusal(err) {
+		return fmt.Errorf("opening %s: %w", db.dir, err)
+	}
+	return db.damage(err)
+}
+
+func (db *DB) damage(err error) error {
+	return fmt.Errorf("%s is %w: %s", db.dir, disk.ErrDamaged, strings.Join(strings.Fields(err.Error()), " "))
+}
+
+// logFirstFS syncs the log before a table is written. By then the table's content is fixed, and
+// it counts only once the manifest names it, so no view can get ahead of the log.
+type logFirstFS struct {
+	vfs.FS
+	syncLog func() error
+}
+
+func (fs logFirstFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if isTable(name) {
+		if err := fs.syncLog(); err != nil {
+			return nil, err
+		}
+	}
+	return fs.FS.Create(name, category)
+}
+
+func isTable(name string) bool { return strings.HasSuffix(name, ".sst") }
+
+type logger struct{ log *slog.Logger }
+
+func (l logger) Infof(format string, args ...any)  { l.log.Debug(fmt.Sprintf(format, args...)) }
+func (l logger) Errorf(format string, args ...any) { l.log.Warn(fmt.Sprintf(format, args...)) }
+
+// Fatalf must not return: Pebble calls it when it cannot tell what is on disk.
+func (l logger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

@@ -1,0 +1,261 @@
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/contrailmq/contrail/internal/commitlog"
+)
+
+var errClosed = errors.New("the node is closed")
+
+// settlement is an outcome that waiters have yet to be told.
+type settlement struct {
+	waiters []Waiter
+	err     error
+	batch   *Batch // to recycle afterwards, if set
+}
+
+// run gives Raft some input, carries out all that follows from it, and then tells the waiters.
+func (n *Node) run(input func()) {
+	var room [4]settlement
+	n.tell(n.step(input, room[:0]))
+}
+
+func (n *Node) step(input func(), settled []settlement) []settlement {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.mu.err == nil {
+		if err := n.advance(input); err != nil {
+			n.stop(err)
+		}
+	}
+	settled = append(settled, n.mu.settled...)
+	n.mu.settled = slices.Delete(n.mu.settled, 0, len(n.mu.settled))
+	return settled
+}
+
+func (n *Node) tell(settled []settlement) {
+	for _, s := range settled {
+		for _, w := range s.waiters {
+			w.Done(s.err)
+		}
+		if s.batch != nil {
+			n.seq.recycle(s.batch)
+		}
+	}
+}
+
+// drive proposes what has been sequenced. The next round, if there is one already, goes to
+// another goroutine, so that it overlaps this round's replies and no sender is kept for long.
+func (n *Node) drive() {
+	var room [4]settlement
+	settled := n.step(n.propose, room[:0])
+	if !n.seq.stopDriving() {
+		ask(n.driveSoon)
+	}
+	n.tell(settled)
+}
+
+// sync is the group commit: one fsync answers every append that Raft has been waiting on.
+func (n *Node) sync() {
+	n.mu.Lock()
+	responses := n.mu.unsynced
+	n.mu.unsynced, n.mu.syncing = nil, true
+	n.mu.Unlock()
+	err := n.cfg.Log.Sync()
+	n.run(func() {
+		if n.mu.syncing = false; err != nil {
+			n.stop(err)
+		} else {
+			n.deliver(responses)
+		}
+	})
+}
+
+func (n *Node) flush() {
+	if err := n.cfg.Log.Settle(); err != nil {
+		n.run(func() { n.stop(err) })
+	}
+}
+
+// The methods below need mu.
+
+func (n *Node) propose() {
+	n.mu.taken = n.seq.take(n.mu.taken[:0])
+	for i, b := range n.mu.taken {
+		if b.size > 0 && n.mu.raft.Propose(b.builder.Bytes()) != nil {
+			// Everything sequenced since is stamped for the wrong place.
+			n.settle(n.mu.taken[i:], ErrNotLeader)
+			n.closeSequencer()
+			break
+		}
+		n.mu.inFlight = append(n.mu.inFlight, b)
+	}
+	clear(n.mu.taken)
+}
+
+func (n *Node) advance(input func()) (err error) {
+	defer func() {
+		switch failure := recover().(type) {
+		case nil:
+		case readFailure:
+			err = failure.err
+		default:
+			panic(failure)
+		}
+	}()
+	input()
+	for n.mu.err == nil && n.mu.raft.HasReady() {
+		ready := n.mu.raft.Ready()
+		// Before applying: another leader's entries must not pass for our proposals.
+		if ready.SoftState != nil || ready.HardState != nil && ready.GetTerm() != n.mu.ledIn {
+			n.checkDeposed()
+		}
+		for _, m := range ready.Messages {
+			switch m.GetTo() {
+			case raft.LocalAppendThread:
+				err = n.append(m)
+			case raft.LocalApplyThread:
+				err = n.apply(m)
+			default:
+				n.cfg.Send(m)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	n.settleApplied()
+	if !n.mu.leading && n.mu.err == nil {
+		n.checkElected()
+	}
+	return nil
+}
+
+func (n *Node) append(m *pb.Message) error {
+	// The term first: a log must never hold an entry from a term that its node has forgotten.
+	if m.Term != nil {
+		vote := commitlog.Vote{Term: commitlog.Term(m.GetTerm()), For: m.GetVote(), Commit: commitlog.Index(m.GetCommit())}
+		if err := n.cfg.Log.SetVote(vote); err != nil {
+			return err
+		}
+	}
+	wrote := len(m.GetEntries()) > 0
+	if wrote {
+		if err := n.mu.storage.append(m.GetEntries()); err != nil {
+			return err
+		}
+	}
+	// A response can vouch for earlier appends too, so none may overtake one that waits.
+	if !n.mustSync || !wrote && !n.mu.syncing && len(n.mu.unsynced) == 0 {
+		n.deliver(m.GetResponses())
+	} else if len(m.GetResponses()) > 0 {
+		n.mu.unsynced = append(n.mu.unsynced, m.GetResponses()...)
+		ask(n.syncSoon)
+	}
+	if wrote && n.mustSync {
+		n.settleWritten()
+	}
+	return nil
+}
+
+func (n *Node) apply(m *pb.Message) error {
+	for _, e := range m.GetEntries() {
+		if e.GetType() != pb.EntryNormal {
+			return fmt.Errorf("entry %d changes the group's members, which needs a newer Contrail", e.GetIndex())
+		}
+		n.mu.applying = n.mu.storage.frame(n.mu.applied, e)
+		if err := n.cfg.Machine.Apply(&n.mu.applying); err != nil {
+			return err
+		}
+		n.mu.applied = n.mu.applying.End
+	}
+	n.mu.applying = commitlog.Frame{}
+	n.mu.storage.forget(n.mu.applied.Index)
+	n.visible.Store(int64(n.mu.applied.Position))
+	n.progressed.Broadcast()
+	n.settleApplied()
+	n.deliver(m.GetResponses())
+	return nil
+}
+
+func (n *Node) deliver(responses []*pb.Message) {
+	for _, m := range responses {
+		if m.GetTo() == n.id {
+			_ = n.mu.raft.Step(m) // Raft takes its own responses.
+		} else {
+			n.cfg.Send(m)
+		}
+	}
+}
+
+// settleWritten runs on a lone node, where every batch in flight has been written by now.
+func (n *Node) settleWritten() {
+	for _, b := range n.mu.inFlight {
+		if len(b.early) > 0 {
+			n.promised.Store(int64(b.end))
+			n.mu.settled = append(n.mu.settled, settlement{waiters: b.early})
+			b.early = nil
+		}
+	}
+}
+
+// settleApplied relies on the term: while it lasts, the log holds our batches and nothing else.
+func (n *Node) settleApplied() {
+	count := 0
+	for count < len(n.mu.inFlight) && n.mu.inFlight[count].end <= n.mu.applied.Position {
+		count++
+	}
+	n.settle(n.mu.inFlight[:count], nil)
+	n.mu.inFlight = slices.Delete(n.mu.inFlight, 0, count)
+}
+
+func (n *Node) settle(batches []*Batch, err error) {
+	for _, b := range batches {
+		b.waiters = append(b.waiters, b.early...)
+		n.mu.settled = append(n.mu.settled, settlement{b.waiters, err, b})
+	}
+}
+
+// checkElected opens the sequencer once a leader has applied all of its log, its own empty
+// entry included. Only then is the applied state the end from which offsets go on.
+func (n *Node) checkElected() {
+	status := n.mu.raft.BasicStatus()
+	if status.RaftState == raft.StateLeader && status.LeadTransferee == raft.None &&
+		uint64(n.mu.applied.Term) == status.GetTerm() && n.mu.applied.Index == n.mu.storage.last {
+		n.mu.leading, n.mu.ledIn = true, status.GetTerm()
+		n.seq.begin(n.mu.applied.Position, n.cfg.Machine.Progress().Millis, n.onLead)
+		n.progressed.Broadcast()
+	}
+}
+
+func (n *Node) checkDeposed() {
+	if status := n.mu.raft.BasicStatus(); status.RaftState != raft.StateLeader || status.GetTerm() != n.mu.ledIn {
+		n.resign()
+	}
+}
+
+func (n *Node) resign() {
+	n.closeSequencer()
+	n.settle(n.mu.inFlight, ErrOutcomeUnknown)
+	n.mu.inFlight = nil
+}
+
+func (n *Node) closeSequencer() {
+	n.mu.leading = false
+	n.settle(n.seq.discard(), ErrNotLeader)
+}
+
+func (n *Node) stop(err error) {
+	if n.mu.err == nil {
+		n.mu.err = err
+		n.resign()
+		n.progressed.Broadcast()
+		close(n.stopped)
+	}
+}

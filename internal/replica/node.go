@@ -1,0 +1,255 @@
+// Package replica is the only write path: it sequences proposals, runs them through Raft into
+// the commit log, and applies what commits. A lone node is a Raft group of one.
+//
+// A proposal goes through these steps:
+//
+//  1. Sequenced: it is encoded into the open batch, with the offsets that it will have.
+//  2. Written: Raft hands the batch back as an entry, and it is appended to the log. From here it
+//     survives a killed process.
+//  3. Synced: one fsync covers all that was written. From here it survives a power cut. A lone
+//     node without SyncWrites skips this step and syncs on a timer; a group never may, since
+//     Raft breaks if a member forgets an entry.
+//  4. Applied, once committed: from here every read sees it. Then its waiter is told.
+//
+// No goroutine owns these steps. The proposer that finds nobody driving takes them itself, so a
+// lone sender crosses no goroutine; those who come meanwhile leave their records in the next
+// batch and return, so batches grow with the load and nobody waits for one to fill.
+package replica
+
+import (
+	"errors"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/contrailmq/contrail/internal/commitlog"
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/state"
+)
+
+const (
+	tickInterval = 50 * time.Millisecond
+	electionTick = 10
+)
+
+// Machine is what the log is applied to.
+type Machine interface {
+	Apply(*commitlog.Frame) error
+	Progress() state.Checkpoint
+	QueueEnd(control.Queue) message.QueueOffset
+}
+
+// Config is what a node needs.
+type Config struct {
+	Log     *commitlog.Log
+	Machine Machine
+	// StoreHost is stamped on messages, and so is part of their offset ids.
+	StoreHost netip.AddrPort
+	// SyncWrites makes a lone node sync before it commits.
+	SyncWrites bool
+	// FlushInterval is how often the log is synced otherwise.
+	FlushInterval time.Duration
+	// Send passes a message to a peer, or loses it. It must not block. A lone node needs none.
+	Send   func(*pb.Message)
+	Logger *slog.Logger
+}
+
+// Node is one member of a replica group. It is safe for concurrent use.
+type Node struct {
+	cfg      Config
+	id       uint64
+	lone     bool
+	mustSync bool
+	seq      sequencer
+	onLead   func()
+
+	// promised is the end of what was acknowledged before it was applied, and visible the end of
+	// what was applied.
+	promised, visible atomic.Int64
+
+	// Lock order: mu, then seq.mu or the machine's.
+	mu struct {
+		sync.Mutex
+		raft     *raft.RawNode
+		storage  storage
+		applied  commitlog.Mark
+		applying commitlog.Frame
+		leading  bool          // the sequencer is open
+		ledIn    uint64        // the term in which it last was
+		inFlight []*Batch      // proposed and not yet applied, oldest first
+		unsynced []*pb.Message // Raft's responses that wait for the next fsync
+		syncing  bool          // earlier ones wait for the fsync under way
+		settled  []settlement  // to be told once mu is released
+		taken    []*Batch
+		err      error
+	}
+	progressed sync.Cond // on mu: something was applied, or the node stopped
+
+	// Each holds at most one request for its goroutine.
+	driveSoon, syncSoon, flushSoon chan struct{}
+
+	stopped chan struct{} // closed once mu.err is set
+	running sync.WaitGroup
+}
+
+// New returns a node that does nothing until it is started.
+func New(cfg Config) (*Node, error) {
+	progress := cfg.Machine.Progress()
+	n := &Node{
+		cfg: cfg, id: cfg.Log.Node(), lone: len(progress.Voters) == 1, stopped: make(chan struct{}),
+		driveSoon: make(chan struct{}, 1), syncSoon: make(chan struct{}, 1), flushSoon: make(chan struct{}, 1),
+	}
+	n.mustSync = cfg.SyncWrites || !n.lone
+	n.seq.storeHost, n.seq.queueEnd, n.seq.logsEmpty = cfg.StoreHost, cfg.Machine.QueueEnd, !n.lone
+	n.seq.room.L, n.progressed.L = &n.seq.mu, &n.mu
+	n.mu.applied = progress.Applied
+	n.mu.storage = storage{log: cfg.Log, applied: progress.Applied.Index, voters: progress.Voters, last: cfg.Log.Last().Index}
+	if err := cfg.Log.SetExposed(!n.mustSync); err != nil {
+		return nil, err
+	}
+	var err error
+	n.mu.raft, err = raft.NewRawNode(&raft.Config{
+		ID:                        n.id,
+		ElectionTick:              electionTick,
+		HeartbeatTick:             1,
+		Storage:                   &n.mu.storage,
+		Applied:                   uint64(progress.Applied.Index),
+		AsyncStorageWrites:        true,
+		MaxSizePerMsg:             batchBytes,
+		MaxCommittedSizePerReady:  4 * batchBytes,
+		MaxInflightMsgs:           256,
+		MaxInflightBytes:          pendingBytes,
+		CheckQuorum:               true,
+		PreVote:                   true,
+		StepDownOnRemoval:         true,
+		DisableProposalForwarding: true,
+		Logger:                    raftLogger{cfg.Logger},
+	})
+	return n, err
+}
+
+// Start sets the node going. onLead is called whenever it begins to take proposals, with the
+// whole log applied and before the first is sequenced; it must not block or propose. A lone node
+// leads when Start returns.
+func (n *Node) Start(onLead func()) error {
+	n.onLead = onLead
+	n.running.Go(func() { n.whenAsked(n.driveSoon, nil, n.drive) })
+	n.running.Go(func() { n.whenAsked(n.syncSoon, nil, n.sync) })
+	n.running.Go(func() { n.every(n.cfg.FlushInterval, n.flushSoon, n.flush) })
+	if !n.lone {
+		n.running.Go(func() {
+			n.every(tickInterval, nil, func() { n.run(func() { n.mu.raft.Tick() }) })
+		})
+		return nil
+	}
+	n.run(func() { _ = n.mu.raft.Campaign() }) // It fails only without a vote.
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for !n.mu.leading && n.mu.err == nil {
+		n.progressed.Wait()
+	}
+	return n.mu.err
+}
+
+func ask(requests chan<- struct{}) {
+	select {
+	case requests <- struct{}{}:
+	default:
+	}
+}
+
+func (n *Node) every(interval time.Duration, requests <-chan struct{}, work func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	n.whenAsked(requests, ticker.C, work)
+}
+
+func (n *Node) whenAsked(requests <-chan struct{}, ticks <-chan time.Time, work func()) {
+	for {
+		select {
+		case <-n.stopped:
+			return
+		case <-requests:
+		case <-ticks:
+		}
+		work()
+	}
+}
+
+// Submit sequences a proposal: fill adds its records, if any, to the open batch. w is told the
+// outcome, perhaps before Submit returns. Submit blocks only while too much is pending.
+func (n *Node) Submit(w Waiter, until Until, fill func(*Batch)) {
+	drive, err := n.seq.add(w, until && Until(n.lone && n.mustSync), fill)
+	if err != nil {
+		w.Done(err)
+	} else if drive {
+		n.drive()
+	}
+}
+
+type outcome chan error
+
+func (o outcome) Done(err error) { o <- err }
+
+// Propose is Submit that waits until the proposal is applied, with all sequenced before it. It is
+// for rare changes, and has the log synced soon after.
+func (n *Node) Propose(fill func(*Batch)) error {
+	done := make(outcome, 1)
+	n.Submit(done, Applied, fill)
+	defer ask(n.flushSoon)
+	return <-done
+}
+
+// Record proposes control records.
+func (n *Node) Record(records ...control.Record) error {
+	return n.Propose(func(b *Batch) {
+		for _, r := range records {
+			b.AddControl(r)
+		}
+	})
+}
+
+// AwaitAcknowledged returns once every message acknowledged so far is visible.
+func (n *Node) AwaitAcknowledged() {
+	promised := n.promised.Load()
+	if n.visible.Load() >= promised {
+		return
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for n.visible.Load() < promised && n.mu.err == nil {
+		n.progressed.Wait()
+	}
+}
+
+// Receive takes a message from a peer.
+func (n *Node) Receive(m *pb.Message) {
+	n.run(func() { _ = n.mu.raft.Step(m) }) // Raft refuses only what it can do without.
+}
+
+// Leading reports whether the node takes proposals.
+func (n *Node) Leading() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.mu.leading
+}
+
+// Done is closed when the node has stopped, by Close or because it cannot write or apply.
+func (n *Node) Done() <-chan struct{} { return n.stopped }
+
+// Close stops the node, and returns the error that had stopped it already, if any. Proposals
+// that are still in flight end in [ErrOutcomeUnknown].
+func (n *Node) Close() error {
+	n.run(func() { n.stop(errClosed) })
+	n.running.Wait()
+	if errors.Is(n.mu.err, errClosed) {
+		return nil
+	}
+	return n.mu.err
+}

@@ -1,0 +1,210 @@
+package replica
+
+import (
+	"errors"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/batch"
+	"github.com/contrailmq/contrail/internal/commitlog"
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/message"
+)
+
+const (
+	// batchBytes is where a batch is closed. One proposal is never split, so it may be larger.
+	batchBytes = 1 << 20
+	// pendingBytes bounds what is sequenced and not yet applied. Beyond it, proposers wait.
+	pendingBytes = 16 << 20
+	spareBatches = 8
+)
+
+var (
+	// ErrNotLeader says that a proposal was not made, and will never take effect.
+	ErrNotLeader = errors.New("this broker is not taking writes now")
+	// ErrOutcomeUnknown says that a proposal was made, and may or may not take effect.
+	ErrOutcomeUnknown = errors.New("the broker stopped leading before the write was confirmed, so it may or may not be stored")
+)
+
+// Waiter learns what became of a proposal. Done is called once, under no lock of the node's, on
+// whichever goroutine settled the proposal; it must not block.
+type Waiter interface{ Done(err error) }
+
+// Until says how far a proposal must get before its waiter is told.
+type Until bool
+
+const (
+	// Applied is committed and visible.
+	Applied Until = false
+	// Written is handed to the operating system. In a replica group it means Applied, since an
+	// entry that only its leader has can still be lost.
+	Written Until = true
+)
+
+// Batch is the entry that is being filled. Proposals see it one at a time, in log order, so it
+// is where conflicts between them are settled.
+type Batch struct {
+	builder batch.Builder
+	seq     *sequencer
+	waiters []Waiter
+	early   []Waiter // those who wait until Written
+	// Set when the batch is closed.
+	size int
+	end  message.Position
+}
+
+// Millis returns the batch's time, which is the store time of its messages.
+func (b *Batch) Millis() int64 { return b.builder.Millis() }
+
+// AddMessage gives a message the next offset of a queue, and its place in the log.
+func (b *Batch) AddMessage(q control.Queue, m *message.Message) message.Placement {
+	s := b.seq
+	next := s.mu.next[q]
+	if next == nil {
+		next = new(s.queueEnd(q))
+		s.mu.next[q] = next
+	}
+	at := message.Placement{QueueOffset: *next, StoreHost: s.storeHost}
+	*next++
+	b.builder.AddMessage(m, &at)
+	return at
+}
+
+// AddControl adds a control record.
+func (b *Batch) AddControl(r control.Record) { b.builder.AddControl(r) }
+
+// sequencer puts proposals in order and stamps them with the positions and offsets that they
+// will have if they commit. It is open only on a leader that has applied its whole log, and is
+// discarded when that leader's term ends.
+type sequencer struct {
+	storeHost netip.AddrPort
+	queueEnd  func(control.Queue) message.QueueOffset
+	// logsEmpty is set in a replica group, where committing a batch, even one with no records, is
+	// what shows that its proposer still leads.
+	logsEmpty bool
+
+	mu struct {
+		sync.Mutex
+		open    bool
+		end     message.Position // of the closed batches
+		millis  int64
+		next    map[control.Queue]*message.QueueOffset
+		filling *Batch
+		closed  []*Batch // not yet proposed
+		spare   []*Batch
+		pending int  // bytes of closed batches that are not yet applied
+		driving bool // some goroutine has promised to propose what is here
+	}
+	room sync.Cond // on mu: pending fell, or the sequencer closed
+}
+
+// begin opens the sequencer at the end of the applied log, and runs seed before any proposal.
+func (s *sequencer) begin(end message.Position, millis int64, seed func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mu.open, s.mu.end, s.mu.millis = true, end, millis
+	s.mu.next = make(map[control.Queue]*message.QueueOffset)
+	seed()
+}
+
+// discard closes the sequencer, and returns the batches that were never proposed.
+func (s *sequencer) discard() []*Batch {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mu.open = false
+	s.room.Broadcast()
+	return s.takeLocked(nil)
+}
+
+// add runs fill on the open batch. If drive is set, the caller must see to its being proposed.
+func (s *sequencer) add(w Waiter, until Until, fill func(*Batch)) (drive bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.mu.open && s.mu.pending > pendingBytes {
+		s.room.Wait()
+	}
+	if !s.mu.open {
+		return false, ErrNotLeader
+	}
+	if s.mu.filling == nil {
+		s.mu.filling = s.newBatch()
+	}
+	b := s.mu.filling
+	fill(b)
+	if until == Written {
+		b.early = append(b.early, w)
+	} else {
+		b.waiters = append(b.waiters, w)
+	}
+	if b.builder.Size() >= batchBytes {
+		s.closeBatch()
+	}
+	drive, s.mu.driving = !s.mu.driving, true
+	return drive, nil
+}
+
+func (s *sequencer) newBatch() *Batch {
+	var b *Batch
+	if last := len(s.mu.spare) - 1; last >= 0 {
+		b, s.mu.spare = s.mu.spare[last], s.mu.spare[:last]
+	} else {
+		b = &Batch{seq: s}
+	}
+	s.mu.millis = max(s.mu.millis, time.Now().UnixMilli())
+	b.builder.Reset(s.mu.end, s.mu.millis)
+	return b
+}
+
+// closeBatch gives a batch with no records no place in the log.
+func (s *sequencer) closeBatch() {
+	b := s.mu.filling
+	b.size = 0
+	if b.builder.Count() > 0 || s.logsEmpty {
+		b.size = b.builder.Size()
+		s.mu.end += message.Position(commitlog.HeaderSize + b.size)
+	}
+	b.end = s.mu.end
+	s.mu.pending += b.size
+	s.mu.closed, s.mu.filling = append(s.mu.closed, b), nil
+}
+
+// take appends every batch that is not yet proposed to dst.
+func (s *sequencer) take(dst []*Batch) []*Batch {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.takeLocked(dst)
+}
+
+func (s *sequencer) takeLocked(dst []*Batch) []*Batch {
+	if s.mu.filling != nil {
+		s.closeBatch()
+	}
+	dst = append(dst, s.mu.closed...)
+	clear(s.mu.closed)
+	s.mu.closed = s.mu.closed[:0]
+	return dst
+}
+
+// stopDriving releases the driver from its promise, unless there is more to propose.
+func (s *sequencer) stopDriving() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mu.driving = s.mu.filling != nil || len(s.mu.closed) > 0
+	return !s.mu.driving
+}
+
+// recycle takes back a batch whose waiters have been told.
+func (s *sequencer) recycle(b *Batch) {
+	clear(b.waiters)
+	b.waiters, b.early = b.waiters[:0], nil
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.mu.pending > pendingBytes {
+		s.room.Broadcast()
+	}
+	s.mu.pending -= b.size
+	if len(s.mu.spare) < spareBatches && b.size < 2*batchBytes {
+		s.mu.spare = append(s.mu.spare, b)
+	}
+}

@@ -1,0 +1,238 @@
+// Package state is what the log's control records add up to: topics, groups, members, offsets
+// and locks, with the end of each queue. It is the same on every replica at the same entry.
+//
+// It is also the checkpoint. Each save is one Pebble batch that includes how far the log was
+// applied, so a crash leaves the state of some earlier entry, whole. Once the log is trimmed it
+// cannot be rebuilt, and is primary data.
+//
+// One goroutine at a time calls Apply, SetQueueEnd and Save; reads are safe for concurrent use.
+// Values that reads return are shared, and never changed.
+package state
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/contrailmq/contrail/internal/commitlog"
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/kv"
+	"github.com/contrailmq/contrail/internal/message"
+)
+
+const checkpointKey = "c"
+
+// Checkpoint says how far the state reaches. Its Applied mark is zero in an empty store.
+type Checkpoint struct {
+	Applied commitlog.Mark `json:"applied"`
+	// Voters is the replica group's membership at that entry.
+	Voters []uint64 `json:"voters"`
+	// Start is where the unexpired log begins.
+	Start message.Position `json:"start"`
+	// Millis is the time of the last batch.
+	Millis int64 `json:"millis"`
+}
+
+// Topic is a topic with its identity.
+type Topic struct {
+	ID control.TopicID `json:"id"`
+	control.TopicConfig
+}
+
+// Queue names one of the topic's queues.
+func (t *Topic) Queue(id int32) control.Queue { return control.Queue{Topic: t.ID, ID: id} }
+
+// State is the open state store.
+type State struct {
+	db     *kv.DB
+	tables []storedTable
+	ends   *table[control.Queue, message.QueueOffset] // as of the last save; owned by the applier
+
+	mu struct {
+		sync.RWMutex
+		topics        *table[string, *Topic]
+		groups        *table[string, *control.GroupConfig]
+		members       *table[within, *control.Member]
+		subscriptions *table[within, control.Filter]
+		offsets       *table[control.GroupQueue, message.QueueOffset]
+		locks         *table[control.GroupQueue, string]
+	}
+}
+
+// Open opens the state store, or creates an empty one.
+func Open(cfg kv.Config) (*State, Checkpoint, error) {
+	db, err := kv.Open(cfg)
+	if err != nil {
+		return nil, Checkpoint{}, err
+	}
+	s := &State{db: db, ends: newTable('q', queueCodec, offsetCodec)}
+	m := &s.mu
+	m.topics = newTable('t', textCodec, jsonCodec[*Topic]())
+	m.groups = newTable('g', textCodec, jsonCodec[*control.GroupConfig]())
+	m.members = newTable('m', withinCodec, jsonCodec[*control.Member]())
+	m.subscriptions = newTable('s', withinCodec, jsonCodec[control.Filter]())
+	m.offsets = newTable('o', groupQueueCodec, offsetCodec)
+	m.locks = newTable('l', groupQueueCodec, textCodec)
+	s.tables = []storedTable{s.ends, m.topics, m.groups, m.members, m.subscriptions, m.offsets, m.locks}
+
+	checkpoint, err := s.load()
+	if err != nil {
+		return nil, Checkpoint{}, errors.Join(err, db.Close())
+	}
+	return s, checkpoint, nil
+}
+
+func (s *State) load() (c Checkpoint, err error) {
+	for _, t := range s.tables {
+		if err := t.load(s.db); err != nil {
+			return c, err
+		}
+	}
+	stored, err := s.db.Read(nil, []byte(checkpointKey))
+	if err == nil && stored != nil {
+		err = json.Unmarshal(stored, &c)
+	}
+	return c, err
+}
+
+// Apply carries out the control record at a position. It uses no clock, randomness or network.
+func (s *State) Apply(position message.Position, record control.Record) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	m := &s.mu
+	switch r := record.(type) {
+	case *control.PutTopic:
+		if old := m.topics.rows[r.Name]; old == nil {
+			m.topics.put(r.Name, &Topic{control.TopicID(position), r.TopicConfig})
+		} else if !r.IfAbsent {
+			m.topics.put(r.Name, &Topic{old.ID, r.TopicConfig})
+		}
+	case *control.PutGroup:
+		if m.groups.rows[r.Name] == nil || !r.IfAbsent {
+			m.groups.put(r.Name, &r.GroupConfig)
+		}
+	case *control.Member:
+		m.members.put(within{r.Group, r.Client}, r)
+		for _, sub := range r.Subscriptions {
+			m.subscriptions.put(within{r.Group, sub.Topic}, sub.Filter)
+		}
+	case *control.Leave:
+		m.members.remove(within{r.Group, r.Client})
+	case *control.Offsets:
+		for _, o := range *r {
+			m.offsets.put(o.GroupQueue, o.Next)
+		}
+	case *control.Locks:
+		for _, q := range r.Queues {
+			if key := (control.GroupQueue{Group: r.Group, Queue: q}); r.Owner == "" {
+				m.locks.remove(key)
+			} else {
+				m.locks.put(key, r.Owner)
+			}
+		}
+	default:
+		return fmt.Errorf("the state has no rule for a %T", record)
+	}
+	return nil
+}
+
+// QueueEnds returns each queue's next offset, as of the checkpoint.
+func (s *State) QueueEnds() map[control.Queue]message.QueueOffset { return maps.Clone(s.ends.rows) }
+
+// SetQueueEnd is called just before a save, so that a plain message costs the state nothing.
+func (s *State) SetQueueEnd(q control.Queue, end message.QueueOffset) { s.ends.put(q, end) }
+
+// Save stores all changes together with their checkpoint. They are durable after [State.Flush],
+// or whenever Pebble likes.
+func (s *State) Save(c Checkpoint) error {
+	b := s.db.NewBatch()
+	defer b.Close()
+	for _, t := range s.tables {
+		t.save(b)
+	}
+	_ = b.Set([]byte(checkpointKey), jsonCodec[Checkpoint]().append(nil, c), nil)
+	return b.Commit(pebble.NoSync)
+}
+
+// Flush makes the last save durable, after the log. It may run while applying goes on.
+func (s *State) Flush() error { return s.db.Flush() }
+
+// Close drops whatever was not flushed.
+func (s *State) Close() error { return s.db.Close() }
+
+// Topic returns a topic, or nil.
+func (s *State) Topic(name string) *Topic {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.mu.topics.rows[name]
+}
+
+// TopicOf returns the topic that a record belongs to, or nil if that topic is gone.
+func (s *State) TopicOf(r *message.Record) *Topic {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if t := s.mu.topics.rows[string(r.Topic())]; t != nil && message.Position(t.ID) < r.Position() {
+		return t
+	}
+	return nil
+}
+
+// Topics returns every topic, in no order.
+func (s *State) Topics() []*Topic {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Values(s.mu.topics.rows))
+}
+
+// Group returns a group, or nil.
+func (s *State) Group(name string) *control.GroupConfig {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.mu.groups.rows[name]
+}
+
+// Members returns every member of every group, in no order.
+func (s *State) Members() []*control.Member {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Values(s.mu.members.rows))
+}
+
+// Subscription returns the filter that a member of a group last asked of a topic.
+func (s *State) Subscription(group, topic string) (control.Filter, bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	filter, ok := s.mu.subscriptions.rows[within{group, topic}]
+	return filter, ok
+}
+
+// Subscriptions returns the topics that each group has ever subscribed to.
+func (s *State) Subscriptions() map[string][]string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	topics := make(map[string][]string)
+	for key := range s.mu.subscriptions.rows {
+		topics[key.group] = append(topics[key.group], key.name)
+	}
+	return topics
+}
+
+// Offset returns a group's committed offset in a queue.
+func (s *State) Offset(key control.GroupQueue) (message.QueueOffset, bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	offset, ok := s.mu.offsets.rows[key]
+	return offset, ok
+}
+
+// Locks returns the owner of every locked queue.
+func (s *State) Locks() map[control.GroupQueue]string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return maps.Clone(s.mu.locks.rows)
+}

@@ -1,0 +1,117 @@
+package store
+
+import (
+	"fmt"
+
+	"github.com/contrailmq/contrail/internal/batch"
+	"github.com/contrailmq/contrail/internal/commitlog"
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/keyindex"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/queues"
+)
+
+// stored is a message as the views see it.
+type stored struct {
+	record message.Record
+	labels message.Labels
+	queue  control.Queue
+}
+
+// describe reports false for a message whose topic is gone.
+func (s *Store) describe(m *stored, r message.Record) bool {
+	m.record = r
+	topic := s.state.TopicOf(&m.record)
+	if topic != nil {
+		m.labels, m.queue = r.Properties().Labels(), topic.Queue(r.QueueID())
+	}
+	return topic != nil
+}
+
+func addToQueue(v *queues.View, m *stored) error {
+	r := &m.record
+	return v.Add(m.queue, r.QueueOffset(), queues.Entry{
+		Position: r.Position(), Size: int32(len(r.Bytes())), Tag: message.TagHash(m.labels.Tag),
+	})
+}
+
+func addToIndex(x *keyindex.Index, m *stored) error { return x.Add(&m.record, &m.labels) }
+
+// Apply carries out the next committed frame. Its messages are visible to every read that
+// starts after it returns. An error means that this replica cannot follow the log, and must stop.
+func (s *Store) Apply(frame *commitlog.Frame) error {
+	s.applyMu.Lock()
+	defer s.applyMu.Unlock()
+	if s.halted == nil && len(frame.Data) > 0 {
+		if err := s.applyBatch(frame); err != nil {
+			s.halted = fmt.Errorf("applying entry %d, which ends at position %d: %w", frame.Index, frame.End.Position, err)
+		}
+	}
+	if s.halted != nil {
+		return s.halted
+	}
+	trimmed := s.Start() != s.progress.Start
+	s.progress.Applied = frame.End
+	s.publishProgress()
+	for _, h := range s.touched {
+		h.publish()
+	}
+	s.touched = s.touched[:0]
+	if trimmed || frame.End.Position >= s.due {
+		s.due = frame.End.Position + checkpointBytes
+		s.requestUpkeep()
+	}
+	return nil
+}
+
+func (s *Store) applyBatch(frame *commitlog.Frame) error {
+	b, err := batch.Parse(frame)
+	if err != nil {
+		return err
+	}
+	s.progress.Millis = b.Millis
+	for item, err := range b.Items() {
+		switch {
+		case err != nil:
+		case item.IsControl():
+			err = s.applyControl(&item)
+		default:
+			err = s.applyMessage(&item)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) applyControl(item *batch.Item) error {
+	record, err := item.Control()
+	if err != nil {
+		return err
+	}
+	if trim, ok := record.(*control.Trim); ok {
+		s.progress.Start = max(s.progress.Start, trim.Before)
+		return nil
+	}
+	return s.state.Apply(item.Position, record)
+}
+
+func (s *Store) applyMessage(item *batch.Item) error {
+	m := &s.applying
+	if !s.describe(m, item.Message) {
+		return fmt.Errorf("the message at %d is for the unknown topic %q", item.Position, item.Message.Topic())
+	}
+	h := s.heads.get(m.queue)
+	if r := &m.record; r.Position() != item.Position || r.QueueOffset() != h.next {
+		return fmt.Errorf("the message at %d is stamped with position %d and queue offset %d, where %d is next",
+			item.Position, r.Position(), r.QueueOffset(), h.next)
+	}
+	if h.next == h.End() {
+		s.touched = append(s.touched, h)
+	}
+	h.next++
+	s.queues.apply(m)
+	s.index.apply(m)
+	return nil
+}

@@ -1,0 +1,108 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/contrailmq/contrail/internal/commitlog"
+	"github.com/contrailmq/contrail/internal/disk"
+)
+
+// formatVersion rises whenever an older release could misread what this one writes.
+const formatVersion = 1
+
+// What a data directory holds.
+const (
+	formatName  = "FORMAT"
+	lockName    = "LOCK"
+	reserveName = "reserve"
+	logDir      = "commitlog"
+	queuesDir   = "consumequeue"
+	indexDir    = "index"
+	stateDir    = "state"
+)
+
+// Founding gives a new store its place in a replica group.
+type Founding struct {
+	Genesis commitlog.Genesis
+	Node    uint64
+}
+
+func loneFounding() *Founding {
+	node := rand.Uint64N(1<<48) + 1
+	return &Founding{commitlog.Genesis{Group: rand.Uint64N(1<<48) + 1, Voters: []uint64{node}}, node}
+}
+
+func (c *Config) path(name string) string { return c.FS.PathJoin(c.Dir, name) }
+
+// lockDirectory creates the data directory if need be, and keeps other brokers out of it.
+func lockDirectory(cfg *Config) (io.Closer, error) {
+	var lock io.Closer
+	err := disk.MakeDir(cfg.FS, cfg.Dir)
+	if err == nil {
+		if lock, err = cfg.FS.Lock(cfg.path(lockName)); err == nil {
+			return lock, nil
+		}
+		// A refused lock is a bare error; a file that cannot be made comes with its path.
+		if _, cannotCreate := errors.AsType[*os.PathError](err); !cannotCreate {
+			return nil, fmt.Errorf("the data directory %s is in use by another broker; stop that one, or choose another directory with --data", cfg.Dir)
+		}
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		err = errno
+	}
+	return nil, fmt.Errorf("cannot write to the data directory %s (%w); mend its permissions, or choose another with --data", cfg.Dir, err)
+}
+
+// checkFormat refuses a store that is not ours to open, and founds one in a new directory.
+func checkFormat(cfg *Config) error {
+	text, err := disk.ReadFile(cfg.FS, cfg.path(formatName))
+	if errors.Is(err, os.ErrNotExist) {
+		return found(cfg)
+	}
+	if err != nil {
+		return err
+	}
+	number, ours := strings.CutPrefix(strings.Trim(string(text), "\uFEFF \t\r\n"), "contrail ")
+	version, err := strconv.Atoi(number)
+	switch {
+	case !ours || err != nil || version < 1:
+		return fmt.Errorf("%s is %w: it should hold a line such as \"contrail %d\"; restore it from a backup",
+			cfg.path(formatName), disk.ErrDamaged, formatVersion)
+	case version > formatVersion:
+		return fmt.Errorf("the data directory %s has format %d, and this Contrail reads up to format %d; run the newer release that wrote it",
+			cfg.Dir, version, formatVersion)
+	}
+	return nil
+}
+
+// found writes the format file last, so that a crash before it leaves a directory still new.
+func found(cfg *Config) error {
+	used, err := commitlog.HasFrames(cfg.FS, cfg.path(logDir))
+	if err != nil {
+		return err
+	}
+	// A damaged view is deleted and rebuilt, which must never happen to someone else's files.
+	for _, name := range []string{queuesDir, indexDir, stateDir, reserveName} {
+		_, err := cfg.FS.Stat(cfg.path(name))
+		used = used || err == nil
+	}
+	if used {
+		return fmt.Errorf("%s holds data but no %s file, so it may be Apache RocketMQ's store or something else; "+
+			"choose an empty directory with --data, or restore that file", cfg.Dir, formatName)
+	}
+	founding := cfg.Founding
+	if founding == nil {
+		founding = loneFounding()
+	}
+	if err := commitlog.Create(cfg.FS, cfg.path(logDir), founding.Genesis, founding.Node); err != nil {
+		return err
+	}
+	return disk.Replace(cfg.FS, cfg.path(formatName), fmt.Appendf(nil, "contrail %d\n", formatVersion))
+}

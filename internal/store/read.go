@@ -1,0 +1,149 @@
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/contrailmq/contrail/internal/batch"
+	"github.com/contrailmq/contrail/internal/commitlog"
+	"github.com/contrailmq/contrail/internal/keyindex"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/queues"
+)
+
+const (
+	// firstRead takes most records of unknown size in one system call.
+	firstRead = 2 << 10
+	// maxRecordSize is above any record that a frame of the protocol can bring.
+	maxRecordSize = 17 << 20
+)
+
+// ErrNoMessage says that no message begins at a position that a client named.
+var ErrNoMessage = errors.New("no message begins at that position")
+
+// Reader reads records and checks each against its checksum, so that damage is never served.
+// It must be closed, and is not safe for concurrent use.
+//
+// Its methods append a record's bytes to dst, and return the record as a view of them. On an
+// error dst comes back at its old length.
+type Reader struct {
+	store *Store
+	log   commitlog.Reader
+}
+
+// NewReader returns a reader.
+func (s *Store) NewReader() Reader { return Reader{s, s.log.NewReader()} }
+
+// Close releases the reader's open file.
+func (r *Reader) Close() { r.log.Close() }
+
+// Append reads the record of a queue entry.
+func (r *Reader) Append(dst []byte, e queues.Entry) ([]byte, message.Record, error) {
+	return r.finish(dst, 0, e.Position, int(e.Size))
+}
+
+// AppendAt reads the record at a position that one of our own views gave.
+func (r *Reader) AppendAt(dst []byte, position message.Position) ([]byte, message.Record, error) {
+	have := r.log.Room(position, min(firstRead, int(r.store.End()-position)))
+	dst = slices.Grow(dst, max(have, 4))
+	head := dst[len(dst) : len(dst)+max(have, 4)]
+	if err := r.log.Read(head, position); err != nil {
+		return dst, message.Record{}, err
+	}
+	size := int64(binary.BigEndian.Uint32(head))
+	if size > maxRecordSize || position+message.Position(size) > r.store.End() {
+		return dst, message.Record{}, r.store.log.Damage(position, "a message has an impossible size")
+	}
+	return r.finish(dst, len(head), position, int(size))
+}
+
+// finish reads the rest of a record, of which have bytes already lie beyond dst's length.
+func (r *Reader) finish(dst []byte, have int, position message.Position, size int) ([]byte, message.Record, error) {
+	start, whole := len(dst), size+batch.ChecksumSize
+	if have < whole {
+		dst = slices.Grow(dst[:start+have], whole-have)[:start]
+		if err := r.log.Read(dst[start+have:start+whole], position+message.Position(have)); err != nil {
+			return dst, message.Record{}, err
+		}
+	}
+	stored := dst[start : start+whole]
+	record, err := message.ParseRecord(stored[:size])
+	if err != nil || !batch.Intact(stored) || record.Position() != position {
+		return dst, message.Record{}, r.store.log.Damage(position, "a message does not match its checksum")
+	}
+	return dst[:start+size], record, nil
+}
+
+// AppendClaimed reads the record at a position that a client gave. Since a body can imitate a
+// record, checksum and all, the position counts only if a queue entry points to it.
+func (r *Reader) AppendClaimed(dst []byte, position message.Position) ([]byte, message.Record, error) {
+	s := r.store
+	if position < 0 || position >= s.End() {
+		return dst, message.Record{}, ErrNoMessage
+	}
+	if position < s.Start() {
+		return dst, message.Record{}, ErrExpired
+	}
+	claim, err := r.peek(position)
+	if err != nil {
+		return dst, message.Record{}, err
+	}
+	if topic := s.state.TopicOf(&claim); topic != nil {
+		entry, ok, err := s.entryIfKnown(topic.Queue(claim.QueueID()), claim.QueueOffset())
+		if err != nil {
+			return dst, message.Record{}, err
+		}
+		if ok && entry.Position == position {
+			return r.Append(dst, entry)
+		}
+	}
+	return dst, message.Record{}, ErrNoMessage
+}
+
+// peek returns the record-shaped bytes at a position, unchecked, so that a real message with a
+// damaged body is reported as that, and not as absent.
+func (r *Reader) peek(position message.Position) (message.Record, error) {
+	room := r.log.Room(position, int(min(maxRecordSize, r.store.End()-position)))
+	data := make([]byte, min(room, firstRead))
+	err := r.log.Read(data, position)
+	if err == nil && len(data) >= 8 && binary.BigEndian.Uint32(data[4:]) == message.Magic {
+		if size := int64(binary.BigEndian.Uint32(data)); size > int64(len(data)) && size <= int64(room) {
+			data = make([]byte, size)
+			err = r.log.Read(data, position)
+		}
+	}
+	if err != nil {
+		return message.Record{}, err
+	}
+	claim, err := message.ParseRecord(data)
+	if err != nil {
+		return claim, ErrNoMessage
+	}
+	return claim, nil
+}
+
+// SearchIndex visits the key index's unexpired candidates, newest first, until visit returns
+// false. None is visited twice, even if the index has to be rebuilt on the way.
+func (s *Store) SearchIndex(q keyindex.Query, visit func(keyindex.Candidate) bool) error {
+	return s.index.read(func(x *keyindex.Index) error {
+		q.Start = s.Start()
+		end := s.End()
+		return x.Search(q, func(c keyindex.Candidate) bool {
+			if c.Position >= end { // Its entry is still being applied.
+				return true
+			}
+			q.After = c
+			return visit(c)
+		})
+	})
+}
+
+// NewestIndexed returns the store time and position of the last message in the key index.
+func (s *Store) NewestIndexed() (millis int64, position message.Position, err error) {
+	err = s.index.read(func(x *keyindex.Index) error {
+		millis, position = x.Newest()
+		return nil
+	})
+	return millis, position, err
+}

@@ -1,0 +1,217 @@
+// Package store is a data directory: the commit log, and the views that applying it builds.
+//
+// Views see only committed entries, so they never roll back, and none is durable ahead of the
+// log. The state store is the checkpoint from which Raft replays. The consume queues and the key
+// index each record how far they reach, catch up by themselves, and are rebuilt when damaged.
+//
+// One goroutine at a time calls [Store.Apply]; all else is safe for concurrent use.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/contrailmq/contrail/internal/commitlog"
+	"github.com/contrailmq/contrail/internal/disk"
+	"github.com/contrailmq/contrail/internal/keyindex"
+	"github.com/contrailmq/contrail/internal/kv"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/queues"
+	"github.com/contrailmq/contrail/internal/state"
+)
+
+// Config says where a store lives, and how large its new files are.
+type Config struct {
+	FS           disk.FS
+	Dir          string
+	SegmentBytes int64
+	IndexSlots   int
+	IndexEntries int
+	// Founding is used if the directory is new. Nil founds a group of one.
+	Founding *Founding
+	Log      *slog.Logger
+}
+
+// Store is an open data directory.
+type Store struct {
+	cfg     Config
+	lock    io.Closer
+	reserve *reserve
+	log     *commitlog.Log
+	state   *state.State
+	heads   heads
+	queues  *managed[*queues.View]
+	index   *managed[*keyindex.Index]
+
+	// Copies of progress for readers.
+	start, end atomic.Int64
+	oldest     atomic.Pointer[oldest]
+
+	// Lock order: upkeepMu, applyMu, then any view's or head's own.
+	upkeepMu sync.Mutex     // one checkpoint, trim or rebuild at a time
+	saved    commitlog.Mark // by the last checkpoint
+	// viewsUnsaved is set when a view was replayed since then.
+	viewsUnsaved bool
+	applyMu      sync.Mutex
+	progress     state.Checkpoint
+	due          message.Position // where the next checkpoint is asked for
+	touched      []*head          // by the entry being applied
+	applying     stored
+	halted       error // an entry was half applied, so no checkpoint may be taken
+
+	wake       chan struct{}
+	stopUpkeep context.CancelFunc
+	upkeep     sync.WaitGroup
+}
+
+// Open opens a data directory, or founds one, and recovers it. Its errors name the fix.
+func Open(cfg Config) (*Store, error) {
+	lock, err := lockDirectory(&cfg)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{cfg: cfg, lock: lock, reserve: &reserve{fs: cfg.FS, path: cfg.path(reserveName)}, wake: make(chan struct{}, 1)}
+	if err := s.recover(); err != nil {
+		if s.log != nil {
+			defer func() { _ = s.log.Abandon() }() // After the databases, which may still sync it.
+		}
+		_ = s.closeViews()
+		_ = lock.Close()
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	s.stopUpkeep = cancel
+	s.upkeep.Go(func() { s.keepUp(ctx) })
+	return s, nil
+}
+
+func (s *Store) recover() (err error) {
+	cfg := &s.cfg
+	if err := checkFormat(cfg); err != nil {
+		return err
+	}
+	s.log, err = commitlog.Open(commitlog.Config{
+		FS: cfg.FS, Dir: cfg.path(logDir), SegmentBytes: cfg.SegmentBytes, MakeRoom: s.reserve.spend,
+	})
+	if err != nil {
+		return beyondRepair(err)
+	}
+	if err := s.openState(); err != nil {
+		return beyondRepair(err)
+	}
+	cut, err := s.log.Recover(s.progress.Applied)
+	if err != nil {
+		return beyondRepair(err)
+	}
+	if cut > 0 {
+		cfg.Log.Warn("cut a torn tail off the commit log; it had not been synced", "position", s.log.Last().Position, "bytes", cut)
+	}
+	s.saved, s.due = s.progress.Applied, s.progress.Applied.Position+checkpointBytes
+	s.publishProgress()
+	s.heads.load(s.state.QueueEnds())
+
+	s.queues = manage(s, queuesDir, addToQueue, func() (*queues.View, error) { return queues.Open(s.kvConfig(queuesDir)) })
+	s.index = manage(s, indexDir, addToIndex, func() (*keyindex.Index, error) {
+		return keyindex.Open(keyindex.Config{FS: cfg.FS, Dir: cfg.path(indexDir), Slots: cfg.IndexSlots, Entries: cfg.IndexEntries})
+	})
+	for _, v := range s.views() {
+		if err := v.restore(context.Background()); err != nil {
+			return beyondRepair(err)
+		}
+	}
+	s.reserve.refill()
+	return nil
+}
+
+func beyondRepair(err error) error {
+	if errors.Is(err, disk.ErrDamaged) {
+		return fmt.Errorf("%w; no message was cut away: restore the data directory from a backup", err)
+	}
+	return err
+}
+
+func (s *Store) kvConfig(dir string) kv.Config {
+	return kv.Config{FS: s.cfg.FS, Dir: s.cfg.path(dir), SyncLog: s.log.Sync, Log: s.cfg.Log}
+}
+
+// openState falls back on replaying from genesis, for as long as the log reaches back there.
+func (s *Store) openState() (err error) {
+	genesis, cfg := s.log.Genesis(), s.kvConfig(stateDir)
+	s.state, s.progress, err = state.Open(cfg)
+	if errors.Is(err, disk.ErrDamaged) && s.log.First() == genesis.Mark() {
+		s.cfg.Log.Warn("rebuilding the state store from the commit log", "cause", err)
+		if err = wipe(cfg.FS, cfg.Dir); err == nil {
+			s.state, s.progress, err = state.Open(cfg)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if s.progress.Applied == (commitlog.Mark{}) {
+		s.progress = state.Checkpoint{Applied: genesis.Mark(), Voters: genesis.Voters, Start: genesis.Position}
+	}
+	if s.progress.Applied.Position < s.log.First().Position {
+		return fmt.Errorf("%s is %w or missing, and the log that could rebuild it has expired", cfg.Dir, disk.ErrDamaged)
+	}
+	return nil
+}
+
+// wipe deletes a directory in one step, as far as a crash can tell.
+func wipe(fs disk.FS, dir string) error {
+	aside := dir + ".damaged"
+	if err := errors.Join(fs.RemoveAll(aside), fs.Rename(dir, aside), disk.SyncDir(fs, fs.PathDir(dir))); err != nil {
+		return err
+	}
+	return fs.RemoveAll(aside)
+}
+
+func (s *Store) views() []managedView { return []managedView{s.queues, s.index} }
+
+// Log returns the commit log, for Raft to store its entries in.
+func (s *Store) Log() *commitlog.Log { return s.log }
+
+// State returns the state, to be read.
+func (s *Store) State() *state.State { return s.state }
+
+// Progress returns how far the log has been applied.
+func (s *Store) Progress() state.Checkpoint {
+	s.applyMu.Lock()
+	defer s.applyMu.Unlock()
+	return s.progress
+}
+
+// Start returns where the unexpired log begins.
+func (s *Store) Start() message.Position { return message.Position(s.start.Load()) }
+
+// End returns where the applied log ends.
+func (s *Store) End() message.Position { return message.Position(s.end.Load()) }
+
+func (s *Store) publishProgress() {
+	s.start.Store(int64(s.progress.Start))
+	s.end.Store(int64(s.progress.Applied.Position))
+}
+
+// Close takes a last checkpoint, so that the next start replays nothing. Applying and reading
+// must have stopped.
+func (s *Store) Close() error {
+	s.stopUpkeep()
+	s.upkeep.Wait()
+	return errors.Join(s.Checkpoint(), s.closeViews(), s.log.Close(), s.lock.Close())
+}
+
+func (s *Store) closeViews() (err error) {
+	if s.index != nil {
+		for _, v := range s.views() {
+			err = errors.Join(err, v.close())
+		}
+	}
+	if s.state != nil {
+		err = errors.Join(err, s.state.Close())
+	}
+	return err
+}
