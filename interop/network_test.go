@@ -42,11 +42,11 @@ func TestIPv6(t *testing.T) {
 
 func TestTwoNameServersAndTwoBrokers(t *testing.T) {
 	const brokerB = "broker-b"
-	nameServers := []*node{ownNode(t, target.Config{Role: target.NameServer}), anotherNode(t, target.Config{Role: target.NameServer})}
+	nameServers := []*node{ownNode(t, target.Config{Role: target.NameServer}), startNode(t, target.Config{Role: target.NameServer})}
 	both := nameServers[0].nameServer + ";" + nameServers[1].nameServer
 	brokers := map[string]*node{}
 	for _, name := range []string{brokerA, brokerB} {
-		brokers[name] = anotherNode(t, target.Config{Role: target.Broker, Settings: []string{"namesrvAddr=" + both, "brokerName=" + name}})
+		brokers[name] = startNode(t, target.Config{Role: target.Broker, Settings: []string{"namesrvAddr=" + both, "brokerName=" + name}})
 	}
 	s := nameServers[1].newScene(t, 0)
 	s.connection.NameServer = both

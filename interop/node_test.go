@@ -69,11 +69,11 @@ func ownNode(t *testing.T, c target.Config) *node {
 	if !onApache() {
 		t.Parallel()
 	}
-	return anotherNode(t, c)
+	return startNode(t, c)
 }
 
-// anotherNode starts a further node for a test that has called ownNode.
-func anotherNode(t *testing.T, c target.Config) *node {
+// startNode starts a node that ends with the test.
+func startNode(t *testing.T, c target.Config) *node {
 	t.Helper()
 	n, err := launch(t.Name(), c)
 	check(t, err)

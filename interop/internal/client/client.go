@@ -3,16 +3,11 @@
 // Java client in a JVM of its own that takes commands on its standard input.
 //
 // The clients keep their defaults, except that a consumer has one thread, so
-// that a queue's messages arrive in order, and sends wait longer for a busy
+// that a queue's messages arrive in order, and requests wait longer for a busy
 // machine. The JSON names of the types here are those of the Java driver.
 package client
 
-import (
-	"crypto/rand"
-	"time"
-)
-
-const sendTimeout = 10 * time.Second
+import "crypto/rand"
 
 // A Client is one official client library.
 type Client interface {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	rocketmq "github.com/apache/rocketmq-client-go/v2"
 	"github.com/apache/rocketmq-client-go/v2/admin"
@@ -37,7 +38,7 @@ func (Go) NewProducer(c ProducerConfig) (Producer, error) {
 		producer.WithNsResolver(c.resolver()),
 		producer.WithInstanceName(c.Instance),
 		producer.WithGroupName("producers"),
-		producer.WithSendMsgTimeout(sendTimeout),
+		producer.WithSendMsgTimeout(10*time.Second),
 		producer.WithQueueSelector(namedQueueOr{producer.NewRoundRobinQueueSelector()}),
 	)
 	if err != nil {

@@ -70,10 +70,7 @@ func (o javaObject) Close() error { return o.call("close", map[string]any{}, nil
 // NewProducer implements Client.
 func (j *Java) NewProducer(c ProducerConfig) (Producer, error) {
 	c.setDefaults()
-	object, err := j.open("producer", struct {
-		ProducerConfig
-		TimeoutMillis int64 `json:"timeoutMillis"`
-	}{c, sendTimeout.Milliseconds()}, nil)
+	object, err := j.open("producer", c, nil)
 	return javaProducer{object}, err
 }
 

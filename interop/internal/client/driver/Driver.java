@@ -16,6 +16,9 @@ import org.apache.rocketmq.client.ClientConfig;
  * source compiles against 4.9 and 5.5, so it never names a class that moved between them.
  */
 public final class Driver {
+    /** Longer than the client's 3 s, which a cold JVM on a busy machine can spend loading classes. */
+    static final int TIMEOUT_MILLIS = 10_000;
+
     private static final PrintStream OUTPUT = new PrintStream(System.out, true, StandardCharsets.UTF_8);
 
     /** The open clients, by the id of the command that started each. */
@@ -84,6 +87,7 @@ public final class Driver {
     static void connect(ClientConfig client, JSONObject args) {
         client.setNamesrvAddr(args.getString("nameServer"));
         client.setInstanceName(args.getString("instance"));
+        client.setMqClientApiTimeout(TIMEOUT_MILLIS);
         client.setVipChannelEnabled(args.getBooleanValue("vip"));
     }
 }

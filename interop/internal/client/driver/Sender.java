@@ -15,7 +15,7 @@ final class Sender implements AutoCloseable {
 
     Sender(JSONObject args) throws Exception {
         Driver.connect(producer, args);
-        producer.setSendMsgTimeout(args.getIntValue("timeoutMillis"));
+        producer.setSendMsgTimeout(Driver.TIMEOUT_MILLIS);
         String codec = args.getString("codec");
         if (!codec.isEmpty()) {
             // 4.9 has no such method.
