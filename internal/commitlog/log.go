@@ -6,8 +6,8 @@
 //
 // An appended frame survives a killed process at once, and a power cut after [Log.Sync].
 //
-// One goroutine at a time may call the methods that Raft needs: Append, TruncateAfter, Seek and
-// Term. All others are safe for concurrent use.
+// One goroutine at a time may call the methods that Raft needs: Append, TruncateAfter, SetVote,
+// Seek and Term. All others are safe for concurrent use.
 package commitlog
 
 import (
@@ -27,7 +27,7 @@ type Config struct {
 	Dir string
 	// SegmentBytes is where a segment is closed. A larger frame gets a segment of its own.
 	SegmentBytes int64
-	// MakeRoom is called when the disk is full, and reports whether writing again may help.
+	// MakeRoom, if set, is called when the disk is full, and reports whether writing again may help.
 	MakeRoom func() bool
 }
 
@@ -36,6 +36,8 @@ const (
 	// copyLimit is the largest entry that is cheaper to copy behind its header than to write apart.
 	copyLimit = 32 << 10
 )
+
+var errClosed = errors.New("the commit log is closed")
 
 // Log is an open commit log. After a failed write or sync it refuses all further ones: what the
 // disk holds is then unknown until recovery has looked.
@@ -47,6 +49,7 @@ type Log struct {
 	segments atomic.Pointer[[]*segment] // replaced, never changed; written under mu
 
 	// Owned by the appender.
+	vote   Vote   // its term and candidate are durable
 	terms  []Mark // the end of the first frame of each term, from recovery's starting point on
 	buffer []byte
 	frames []Frame
@@ -158,7 +161,7 @@ func (l *Log) write(data []byte, end message.Position) error {
 // log data: a failed one may have dropped it.
 func (l *Log) withRoom(step func() error) error {
 	err := step()
-	if err != nil && disk.IsFull(err) && l.cfg.MakeRoom() {
+	if err != nil && disk.IsFull(err) && l.cfg.MakeRoom != nil && l.cfg.MakeRoom() {
 		return step()
 	}
 	return err
@@ -238,7 +241,13 @@ func (l *Log) TruncateAfter(index Index) error {
 	}
 	// The promise about synced bytes is withdrawn first, or a crash would look like damage.
 	l.synced = end
-	if err := errors.Join(l.meta.setSynced(end), l.meta.saveBoth(), l.cutAt(end)); err != nil {
+	if err := l.meta.setSynced(end); err != nil {
+		return l.fail(err)
+	}
+	if err := l.saveMeta(); err != nil {
+		return err
+	}
+	if err := l.withRoom(func() error { return l.cutAt(end) }); err != nil {
 		return l.fail(err)
 	}
 	l.terms = slices.DeleteFunc(l.terms, func(first Mark) bool { return first.Index > index })
@@ -313,15 +322,24 @@ func (l *Log) Abandon() error {
 	defer l.syncMu.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if errors.Is(l.mu.err, errClosed) {
+		return nil
+	}
 	err := l.meta.file.Close()
 	for _, file := range append(l.mu.rolled, l.mu.active) {
 		if file != nil {
 			err = errors.Join(err, file.Close())
 		}
 	}
-	l.mu.active, l.mu.rolled, l.mu.err = nil, nil, errors.New("the commit log is closed")
+	l.mu.active, l.mu.rolled, l.mu.err = nil, nil, errClosed
 	l.files.Close()
 	return err
+}
+
+func (l *Log) failure() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.mu.err
 }
 
 func (l *Log) fail(err error) error {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/message"
@@ -40,11 +41,13 @@ type metaSlot struct {
 // metaFile overwrites only the slot that is not the newest durable one.
 type metaFile struct {
 	file disk.File
+	// commit is Raft's latest; the slot's never passes the synced frames. It changes with every
+	// entry, so it must not wait for mu, which is held across an fsync.
+	commit atomic.Uint64
 
 	mu struct {
 		sync.Mutex
 		slot    metaSlot
-		commit  Index // Raft's latest; the slot's never passes the synced frames
 		spare   int64 // the slot to write next
 		unsaved bool
 		buffer  []byte
@@ -74,7 +77,8 @@ func openMeta(fs disk.FS, path string) (*metaFile, error) {
 	for i := range int64(2) {
 		slot, ok := parseMetaSlot(data[min(i*metaSlotSpacing, int64(len(data))):])
 		if ok && slot.Sequence > m.mu.slot.Sequence {
-			m.mu.slot, m.mu.commit, m.mu.spare = slot, slot.Vote.Commit, 1-i
+			m.mu.slot, m.mu.spare = slot, 1-i
+			m.commit.Store(uint64(slot.Vote.Commit))
 		}
 	}
 	if m.mu.slot.Sequence == 0 {
@@ -106,7 +110,7 @@ func (m *metaFile) current() metaSlot {
 func (m *metaFile) setSynced(end Mark) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.mu.slot.Synced, m.mu.slot.Vote.Commit = end.Position, min(m.mu.commit, end.Index)
+	m.mu.slot.Synced, m.mu.slot.Vote.Commit = end.Position, min(Index(m.commit.Load()), end.Index)
 	return m.write()
 }
 
@@ -134,7 +138,10 @@ func (m *metaFile) saveBoth() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for range 2 {
-		if err := errors.Join(m.write(), m.save()); err != nil {
+		if err := m.write(); err != nil {
+			return err
+		}
+		if err := m.save(); err != nil {
 			return err
 		}
 	}
@@ -147,21 +154,21 @@ func (l *Log) Node() uint64 { return l.meta.current().Node }
 // Vote returns the stored hard state. Its commit index may lag.
 func (l *Log) Vote() Vote { return l.meta.current().Vote }
 
-// SetVote stores Raft's hard state: a new term or vote durably, the commit index lazily.
+// SetVote stores Raft's hard state: a new term or vote durably, the commit index lazily. The
+// commit index must not cover an entry that is about to be replaced.
 func (l *Log) SetVote(v Vote) error {
-	if l.meta.setVote(v) {
-		return l.saveMeta()
+	l.meta.commit.Store(uint64(v.Commit))
+	if v.Term == l.vote.Term && v.For == l.vote.For {
+		return nil
 	}
+	l.meta.mu.Lock()
+	l.meta.mu.slot.Vote.Term, l.meta.mu.slot.Vote.For = v.Term, v.For
+	l.meta.mu.Unlock()
+	if err := l.saveMeta(); err != nil {
+		return err
+	}
+	l.vote = v
 	return nil
-}
-
-func (m *metaFile) setVote(v Vote) (changed bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	stored := &m.mu.slot.Vote
-	changed = stored.Term != v.Term || stored.For != v.For
-	stored.Term, stored.For, m.mu.commit = v.Term, v.For, v.Commit
-	return changed
 }
 
 // Exposed reports whether unsynced entries count as committed. Straight after opening, it says
@@ -177,6 +184,9 @@ func (l *Log) SetExposed(exposed bool) error {
 }
 
 func (l *Log) saveMeta() error {
+	if err := l.failure(); err != nil {
+		return err
+	}
 	if err := l.meta.saveBoth(); err != nil {
 		return l.fail(err)
 	}

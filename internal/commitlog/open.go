@@ -57,6 +57,7 @@ func Open(cfg Config) (*Log, error) {
 	if l.meta.current().Group != l.genesis.Group {
 		return nil, errors.Join(&disk.DamageError{Path: path, Problem: "it belongs to another log"}, l.meta.file.Close())
 	}
+	l.vote = l.Vote()
 	return l, nil
 }
 
@@ -66,6 +67,9 @@ func Open(cfg Config) (*Log, error) {
 func (l *Log) Recover(from Mark) (cut int64, err error) {
 	l.syncMu.Lock()
 	defer l.syncMu.Unlock()
+	if from.Position < l.First().Position {
+		return 0, ErrTrimmed
+	}
 	durable := max(l.meta.current().Synced, l.activeSegment().Start.Position, from.Position)
 	bases, err := segmentFiles(l.cfg.FS, l.cfg.Dir)
 	if err != nil {
@@ -103,10 +107,13 @@ func (l *Log) Recover(from Mark) (cut int64, err error) {
 		return 0, l.Damage(end.Position+message.Position(min(cut, 0)), "the file ends here, but more was synced")
 	}
 	if err := l.withRoom(func() error { return l.cutAt(end) }); err != nil {
-		return 0, err
+		return 0, l.fail(err)
 	}
 	l.synced = end
-	return cut, l.meta.setSynced(end)
+	if err := l.meta.setSynced(end); err != nil {
+		return 0, l.fail(err)
+	}
+	return cut, nil
 }
 
 // check returns how far the frames between from and limit are whole, and what stopped it.

@@ -11,6 +11,7 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -38,6 +39,17 @@ func (osFS) Truncate(name string, size int64) error {
 	return errors.Join(f.Truncate(size), f.Sync(), f.Close())
 }
 
+// OnFull returns fs, on which a write that finds the disk full calls makeRoom and is tried once
+// more. A sync is never repeated.
+func OnFull(fs FS, makeRoom func()) FS { return retryingFS{vfs.OnDiskFull(fs, makeRoom), fs} }
+
+type retryingFS struct {
+	vfs.FS
+	inner FS
+}
+
+func (fs retryingFS) Truncate(name string, size int64) error { return fs.inner.Truncate(name, size) }
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Checksum returns the CRC32C of b, the checksum of all our own formats.
@@ -56,10 +68,17 @@ func MakeDir(fs FS, dir string) error {
 	if info, err := fs.Stat(dir); err == nil && info.IsDir() {
 		return nil
 	}
+	// One level at a time, since each new directory is durable only once its parent is synced.
+	parent := fs.PathDir(strings.TrimRight(dir, `/`+string(os.PathSeparator)))
+	if parent != dir {
+		if err := MakeDir(fs, parent); err != nil {
+			return err
+		}
+	}
 	if err := fs.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	return SyncDir(fs, fs.PathDir(dir))
+	return SyncDir(fs, parent)
 }
 
 // SyncDir makes the creations, renames and removals in dir durable.
@@ -135,5 +154,8 @@ func ReadManifest(fs FS, path string, content any) error {
 	if string(sum) != fmt.Sprintf("%08x\n", Checksum(line)) {
 		return &DamageError{path, 0, "its checksum does not match"}
 	}
-	return json.Unmarshal(line, content)
+	if err := json.Unmarshal(line, content); err != nil {
+		return &DamageError{path, 0, err.Error()}
+	}
+	return nil
 }

@@ -138,18 +138,19 @@ func (n *Node) advance(input func()) (err error) {
 }
 
 func (n *Node) append(m *pb.Message) error {
-	// The term first: a log must never hold an entry from a term that its node has forgotten.
-	if m.Term != nil {
-		vote := commitlog.Vote{Term: commitlog.Term(m.GetTerm()), For: m.GetVote(), Commit: commitlog.Index(m.GetCommit())}
-		if err := n.cfg.Log.SetVote(vote); err != nil {
-			return err
-		}
-	}
 	wrote := len(m.GetEntries()) > 0
 	if wrote {
+		// The term first: a log must never hold an entry from a term that its node has forgotten.
+		// The commit index last: until then it could vouch for the entries that these replace.
+		if err := n.setVote(m, min(m.GetCommit(), m.GetEntries()[0].GetIndex()-1)); err != nil {
+			return err
+		}
 		if err := n.mu.storage.append(m.GetEntries()); err != nil {
 			return err
 		}
+	}
+	if err := n.setVote(m, m.GetCommit()); err != nil {
+		return err
 	}
 	// A response can vouch for earlier appends too, so none may overtake one that waits.
 	if !n.mustSync || !wrote && !n.mu.syncing && len(n.mu.unsynced) == 0 {
@@ -162,6 +163,14 @@ func (n *Node) append(m *pb.Message) error {
 		n.settleWritten()
 	}
 	return nil
+}
+
+// setVote stores the hard state that an append carries, if any.
+func (n *Node) setVote(m *pb.Message, commit uint64) error {
+	if m.GetTerm() == 0 {
+		return nil
+	}
+	return n.cfg.Log.SetVote(commitlog.Vote{Term: commitlog.Term(m.GetTerm()), For: m.GetVote(), Commit: commitlog.Index(commit)})
 }
 
 func (n *Node) apply(m *pb.Message) error {

@@ -91,7 +91,8 @@ func (s *Store) applyControl(item *batch.Item) error {
 		return err
 	}
 	if trim, ok := record.(*control.Trim); ok {
-		s.progress.Start = max(s.progress.Start, trim.Before)
+		// Never past its own frame: recovery needs the log from the checkpoint on.
+		s.progress.Start = max(s.progress.Start, min(trim.Before, s.progress.Applied.Position))
 		return nil
 	}
 	return s.state.Apply(item.Position, record)

@@ -26,6 +26,8 @@ const (
 	queuesDir   = "consumequeue"
 	indexDir    = "index"
 	stateDir    = "state"
+	// asideSuffix marks a directory that is being deleted.
+	asideSuffix = ".damaged"
 )
 
 // Founding gives a new store its place in a replica group.

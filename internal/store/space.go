@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"os"
 	"sync"
 	"sync/atomic"
 
@@ -24,11 +25,13 @@ type reserve struct {
 	held atomic.Bool
 }
 
+// spend reports whether there may be room now. Another writer may have made it a moment ago.
 func (r *reserve) spend() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.held.Store(false)
-	return r.fs.Remove(r.path) == nil
+	err := r.fs.Remove(r.path)
+	return err == nil || errors.Is(err, os.ErrNotExist)
 }
 
 func (r *reserve) refill() {

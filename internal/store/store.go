@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
 
@@ -42,6 +43,7 @@ type Store struct {
 	cfg     Config
 	lock    io.Closer
 	reserve *reserve
+	viewFS  disk.FS // draws on the reserve, since nothing is deleted before a checkpoint succeeds
 	log     *commitlog.Log
 	state   *state.State
 	heads   heads
@@ -67,6 +69,7 @@ type Store struct {
 	wake       chan struct{}
 	stopUpkeep context.CancelFunc
 	upkeep     sync.WaitGroup
+	closeOnce  sync.Once
 }
 
 // Open opens a data directory, or founds one, and recovers it. Its errors name the fix.
@@ -76,6 +79,7 @@ func Open(cfg Config) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{cfg: cfg, lock: lock, reserve: &reserve{fs: cfg.FS, path: cfg.path(reserveName)}, wake: make(chan struct{}, 1)}
+	s.viewFS = disk.OnFull(cfg.FS, func() { s.reserve.spend() })
 	if err := s.recover(); err != nil {
 		if s.log != nil {
 			defer func() { _ = s.log.Abandon() }() // After the databases, which may still sync it.
@@ -94,6 +98,11 @@ func (s *Store) recover() (err error) {
 	cfg := &s.cfg
 	if err := checkFormat(cfg); err != nil {
 		return err
+	}
+	for _, dir := range []string{queuesDir, indexDir, stateDir} {
+		if err := cfg.FS.RemoveAll(cfg.path(dir + asideSuffix)); err != nil {
+			return err
+		}
 	}
 	s.log, err = commitlog.Open(commitlog.Config{
 		FS: cfg.FS, Dir: cfg.path(logDir), SegmentBytes: cfg.SegmentBytes, MakeRoom: s.reserve.spend,
@@ -117,7 +126,7 @@ func (s *Store) recover() (err error) {
 
 	s.queues = manage(s, queuesDir, addToQueue, func() (*queues.View, error) { return queues.Open(s.kvConfig(queuesDir)) })
 	s.index = manage(s, indexDir, addToIndex, func() (*keyindex.Index, error) {
-		return keyindex.Open(keyindex.Config{FS: cfg.FS, Dir: cfg.path(indexDir), Slots: cfg.IndexSlots, Entries: cfg.IndexEntries})
+		return keyindex.Open(keyindex.Config{FS: s.viewFS, Dir: cfg.path(indexDir), Slots: cfg.IndexSlots, Entries: cfg.IndexEntries})
 	})
 	for _, v := range s.views() {
 		if err := v.restore(context.Background()); err != nil {
@@ -125,7 +134,8 @@ func (s *Store) recover() (err error) {
 		}
 	}
 	s.reserve.refill()
-	return nil
+	// A killed process may have made a directory and not synced its name.
+	return disk.SyncDir(cfg.FS, cfg.Dir)
 }
 
 func beyondRepair(err error) error {
@@ -136,7 +146,7 @@ func beyondRepair(err error) error {
 }
 
 func (s *Store) kvConfig(dir string) kv.Config {
-	return kv.Config{FS: s.cfg.FS, Dir: s.cfg.path(dir), SyncLog: s.log.Sync, Log: s.cfg.Log}
+	return kv.Config{FS: s.viewFS, Dir: s.cfg.path(dir), SyncLog: s.log.Sync, Log: s.cfg.Log}
 }
 
 // openState falls back on replaying from genesis, for as long as the log reaches back there.
@@ -163,8 +173,14 @@ func (s *Store) openState() (err error) {
 
 // wipe deletes a directory in one step, as far as a crash can tell.
 func wipe(fs disk.FS, dir string) error {
-	aside := dir + ".damaged"
-	if err := errors.Join(fs.RemoveAll(aside), fs.Rename(dir, aside), disk.SyncDir(fs, fs.PathDir(dir))); err != nil {
+	aside := dir + asideSuffix
+	if err := fs.RemoveAll(aside); err != nil {
+		return err
+	}
+	if err := fs.Rename(dir, aside); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	if err := disk.SyncDir(fs, fs.PathDir(dir)); err != nil {
 		return err
 	}
 	return fs.RemoveAll(aside)
@@ -197,11 +213,14 @@ func (s *Store) publishProgress() {
 }
 
 // Close takes a last checkpoint, so that the next start replays nothing. Applying and reading
-// must have stopped.
-func (s *Store) Close() error {
-	s.stopUpkeep()
-	s.upkeep.Wait()
-	return errors.Join(s.Checkpoint(), s.closeViews(), s.log.Close(), s.lock.Close())
+// must have stopped. It releases everything even if it fails, and is harmless to call twice.
+func (s *Store) Close() (err error) {
+	s.closeOnce.Do(func() {
+		s.stopUpkeep()
+		s.upkeep.Wait()
+		err = errors.Join(s.Checkpoint(), s.closeViews(), s.log.Close(), s.lock.Close())
+	})
+	return err
 }
 
 func (s *Store) closeViews() (err error) {

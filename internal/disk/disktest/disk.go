@@ -23,6 +23,7 @@ type Disk struct {
 	mem   *vfs.MemFS
 	hook  atomic.Pointer[func(Op) error]
 	usage atomic.Uint64
+	open  atomic.Int64
 }
 
 // New returns an empty disk.
@@ -30,7 +31,7 @@ func New() *Disk { return wrap(vfs.NewCrashableMem()) }
 
 func wrap(mem *vfs.MemFS) *Disk {
 	d := &Disk{mem: mem}
-	d.FS = errorfs.Wrap(mem, errorfs.InjectorFunc(func(op Op) error {
+	d.FS = errorfs.Wrap(countingFS{mem, &d.open}, errorfs.InjectorFunc(func(op Op) error {
 		if hook := d.hook.Load(); hook != nil {
 			return (*hook)(op)
 		}
@@ -55,6 +56,7 @@ func IsSync(op Op) bool { return op.Kind == errorfs.OpFileSync || op.Kind == err
 
 // PowerCut returns the disk as a power cut now would leave it: all that was synced, and each
 // unsynced block and directory entry with a chance of keptPercent. d itself carries on.
+// The seed does not fix which ones, since Pebble draws for them in map order.
 func (d *Disk) PowerCut(keptPercent int, seed uint64) *Disk {
 	return wrap(d.mem.CrashClone(vfs.CrashCloneCfg{
 		UnsyncedDataPercent: keptPercent, RNG: rand.New(rand.NewPCG(seed, 0)),
@@ -63,6 +65,9 @@ func (d *Disk) PowerCut(keptPercent int, seed uint64) *Disk {
 
 // Kill returns the disk as killing the process now would leave it: with every write.
 func (d *Disk) Kill() *Disk { return d.PowerCut(100, 0) }
+
+// OpenFiles returns how many files are open.
+func (d *Disk) OpenFiles() int { return int(d.open.Load()) }
 
 // SetUsedPercent sets how full the disk says it is.
 func (d *Disk) SetUsedPercent(percent uint64) { d.usage.Store(percent) }
