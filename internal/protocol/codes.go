@@ -31,7 +31,6 @@ const (
 	SendMessageV2        remoting.Code = 310
 	SendBatch            remoting.Code = 320
 	GetTopicConfig       remoting.Code = 351
-	GetGroupConfig       remoting.Code = 352
 	LitePullMessage      remoting.Code = 361
 )
 

@@ -1,8 +1,10 @@
 package remoting
 
 import (
+	"errors"
 	"net"
 	"net/netip"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -100,20 +102,32 @@ func (c *Conn) Notify(req *Command) {
 // session's Close has returned.
 func (c *Conn) Go(work func()) {
 	c.slots <- struct{}{}
-	c.workers.Go(func() {
-		defer func() { <-c.slots }()
-		c.awaitBacklog(maxBacklog)
-		work()
-	})
+	c.workers.Go(func() { c.work(work) })
+}
+
+// Do is Go on the caller's goroutine.
+func (c *Conn) Do(work func()) {
+	c.slots <- struct{}{}
+	c.work(work)
+}
+
+func (c *Conn) work(work func()) {
+	defer func() { <-c.slots }()
+	c.awaitBacklog(maxBacklog)
+	work()
 }
 
 // Close drops the connection and whatever it has not sent.
 func (c *Conn) Close() {
+	c.stopWriting()
+	_ = c.socket.Close() // The reader sees it, and ends the session.
+}
+
+func (c *Conn) stopWriting() {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.mu.closed, c.mu.queued = true, nil
 	c.drained.Broadcast()
-	c.mu.Unlock()
-	_ = c.socket.Close() // The reader sees it, and ends the session.
 }
 
 func (c *Conn) awaitBacklog(limit int) {
@@ -130,8 +144,11 @@ func (c *Conn) flush() {
 		out := c.mu.queued
 		c.mu.queued = nil
 		c.mu.Unlock()
-		if err := c.writeSlowly(out); err != nil {
+		if err := c.writeSlowly(out); errors.Is(err, os.ErrDeadlineExceeded) {
 			c.Close()
+		} else if err != nil {
+			// The peer has gone, but the requests that it sent last are still to be read.
+			c.stopWriting()
 		}
 		c.mu.Lock()
 		c.mu.backlog -= len(out)

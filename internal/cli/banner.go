@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"unicode"
+
+	"github.com/contrailmq/contrail/internal/config"
+)
+
+// banner is what serve prints once it is ready. An address is zero where there is no listener.
+type banner struct {
+	settings                config.Settings
+	nameServer, broker, vip netip.AddrPort
+	portOffset              int
+}
+
+// text ends with a line that starts with "Try:", for which scripts may wait.
+func (b *banner) text(program string) string {
+	text := []byte("Contrail is ready.\n")
+	row := func(label, format string, args ...any) {
+		text = append(appendSafe(fmt.Appendf(text, "  %-13s", label), fmt.Sprintf(format, args...)), '\n')
+	}
+	s := &b.settings
+	if b.nameServer.IsValid() {
+		row("name server", "%v", b.nameServer)
+	}
+	if b.broker.IsValid() {
+		row("broker", "%v (%s in %s)", b.broker, s.BrokerName, s.Cluster)
+		if b.vip.IsValid() {
+			row("VIP channel", "%v", b.vip)
+		}
+		if s.Advertise.IsValid() && s.Advertise != s.Bind {
+			row("advertised", "%v, listening on %v", s.Advertise, s.Bind)
+		}
+		if len(s.NameServers) > 0 {
+			row("registers at", "%s", strings.Join(s.NameServers, ", "))
+		}
+		dir, err := filepath.Abs(s.DataDir)
+		if err != nil {
+			dir = s.DataDir
+		}
+		row("data", "%s", dir)
+		if s.SyncFlush {
+			row("flush", "SYNC_FLUSH: acknowledged messages survive a power cut")
+		} else {
+			row("flush", "ASYNC_FLUSH: acknowledged messages survive a killed process; a power cut can lose the last %v", s.FlushInterval)
+		}
+	}
+	return string(appendSafe(text, "Try: "+b.suggestion(program))) + "\n"
+}
+
+func (b *banner) suggestion(program string) string {
+	addr := b.nameServerToUse()
+	if !b.broker.IsValid() {
+		offset := ""
+		if b.portOffset != 0 {
+			offset = fmt.Sprintf(" --port-offset %d", b.portOffset)
+		}
+		return fmt.Sprintf("%s serve --role broker -n %s%s", program, shellWord(addr), offset)
+	}
+	flag := " -n " + shellWord(addr)
+	if env := os.Getenv(nameServerVariable); addr == defaultNameServer && (env == "" || env == addr) {
+		flag = ""
+	}
+	return fmt.Sprintf("%[1]s send demo hello --key order-1042%[2]s && %[1]s find order-1042%[2]s", program, flag)
+}
+
+// nameServerToUse returns an address that can be dialled from this machine.
+func (b *banner) nameServerToUse() string {
+	switch addr := b.nameServer; {
+	case !addr.IsValid():
+		return strings.Join(b.settings.NameServers, ",")
+	case addr.Addr().IsUnspecified():
+		return fmt.Sprintf("127.0.0.1:%d", addr.Port())
+	default:
+		return addr.String()
+	}
+}
+
+// programName returns how the user can run this program again, in another terminal.
+func programName() string {
+	const name = "contrail"
+	self, err := os.Executable()
+	if err != nil {
+		return name
+	}
+	if found, err := exec.LookPath(name); err == nil && sameFile(found, self) {
+		return name
+	}
+	// "go run" builds into its cache, or into a directory that is gone afterwards.
+	if _, err := os.Stat("cmd/contrail"); err == nil && strings.Contains(self, "go-build") {
+		return "go run ./cmd/contrail"
+	}
+	if strings.ContainsRune(os.Args[0], filepath.Separator) {
+		self = os.Args[0]
+	}
+	return shellWord(self)
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+func shellWord(word string) string {
+	special := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.,:/", r) && r != filepath.Separator
+	}
+	if strings.ContainsFunc(word, special) {
+		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	return word
+}

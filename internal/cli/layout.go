@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/contrailmq/contrail/internal/lookup"
+	"github.com/contrailmq/contrail/internal/message"
+)
+
+const (
+	// timeLayout can be pasted into --since and --until.
+	timeLayout = "2006-01-02 15:04:05.000 -07:00"
+	// binaryPreview is how many bytes are shown of a body that is not text.
+	binaryPreview = 128
+)
+
+// appendLine lays a message out on one line, for a stream that is watched.
+func appendLine(dst []byte, m *lookup.Message) []byte {
+	dst = m.StoreTime.Time().AppendFormat(dst, timeLayout)
+	id := m.UniqueKey
+	if id == "" {
+		id = m.OffsetID
+	}
+	dst = appendSafe(append(dst, "  "...), id)
+	if m.Tag != "" {
+		dst = appendSafe(append(dst, "  tag="...), m.Tag)
+	}
+	for _, key := range m.Keys {
+		dst = appendSafe(append(dst, "  key="...), key)
+	}
+	return append(appendSafe(append(dst, "  "...), shownBody(m)), '\n')
+}
+
+// appendBlock lays a message out with a fact on each line. Only its heading starts in the first
+// column and only labels in the third, so a body cannot pass for another message or fact.
+func appendBlock(dst []byte, m *lookup.Message) []byte {
+	dst = m.StoreTime.Time().AppendFormat(dst, timeLayout)
+	dst = append(appendSafe(dst, fmt.Sprintf("  %s  %s", m.Topic, m.State)), '\n')
+	row := func(label string, lines ...string) {
+		for _, line := range lines {
+			if line != "" || label == "" {
+				dst = append(appendSafe(fmt.Appendf(dst, "  %-12s", label), line), '\n')
+				label = ""
+			}
+		}
+	}
+	row("keys", strings.Join(m.Keys, " "))
+	row("tag", m.Tag)
+	row("unique key", m.UniqueKey)
+	row("offset id", m.OffsetID)
+	row("sent", fmt.Sprintf("%s from %s", m.BornTime.Time().Format(timeLayout), m.BornHost))
+	row("stored", fmt.Sprintf("on %s (%s), queue %d, offset %d", m.Broker, m.StoreHost, m.QueueID, m.QueueOffset))
+	if m.ReconsumeTimes > 0 {
+		row("retries", fmt.Sprint(m.ReconsumeTimes))
+	}
+	row("properties", shownProperties(m)...)
+	row("warning", m.BodyError)
+	if body := shownBody(m); m.Body != nil && strings.Trim(body, "\r\n") != "" {
+		row("body", strings.Split(strings.TrimSuffix(strings.ReplaceAll(body, "\r\n", "\n"), "\n"), "\n")...)
+	} else {
+		row("body", body)
+	}
+	return append(dst, '\n')
+}
+
+func shownBody(m *lookup.Message) string {
+	if m.Body != nil {
+		return *m.Body
+	}
+	if size := len(m.BodyBase64); size > binaryPreview {
+		return fmt.Sprintf("%s... (%d bytes, not UTF-8; --json has them all)", m.BodyBase64[:binaryPreview], size)
+	}
+	return string(m.BodyBase64)
+}
+
+// shownProperties leaves out those that have a row of their own, and those on every message.
+func shownProperties(m *lookup.Message) (pairs []string) {
+	for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
+		switch name {
+		case message.PropertyKeys, message.PropertyTags, message.PropertyUniqueKey,
+			message.PropertyWait, message.PropertyCluster, message.PropertyRegion, message.PropertyTraceOn:
+		default:
+			pairs = append(pairs, name+"="+m.Properties[name])
+		}
+	}
+	return pairs
+}

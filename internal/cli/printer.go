@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+
+	"github.com/spf13/cobra"
+
+	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/lookup"
+)
+
+// printer buffers a command's results. A failed write is kept, and returned by flush.
+type printer struct {
+	out     *bufio.Writer
+	encoded bytes.Buffer
+	encoder *json.Encoder
+}
+
+func newPrinter(cmd *cobra.Command) *printer {
+	p := &printer{out: bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)}
+	p.encoder = json.NewEncoder(&p.encoded)
+	p.encoder.SetEscapeHTML(false)
+	return p
+}
+
+// buffer returns an empty slice to append to and pass to write.
+func (p *printer) buffer() []byte { return p.out.AvailableBuffer() }
+
+func (p *printer) write(text []byte) { _, _ = p.out.Write(text) }
+
+func (p *printer) flush() error { return p.out.Flush() }
+
+func (p *printer) writeJSON(value any) {
+	p.encoded.Reset()
+	if err := p.encoder.Encode(value); err != nil {
+		panic(err) // Our results are made of strings and numbers.
+	}
+	p.write(appendSafeJSON(p.buffer(), p.encoded.Bytes()))
+}
+
+// printMessages writes each message as JSON or in the given layout, and flushes.
+func (p *printer) printMessages(run []client.Delivery, asJSON bool, layout func([]byte, *lookup.Message) []byte) error {
+	for _, d := range run {
+		if m := lookup.Describe(d.Broker, d.Record); asJSON {
+			p.writeJSON(m)
+		} else {
+			p.write(layout(p.buffer(), m))
+		}
+	}
+	return p.flush()
+}

@@ -1,0 +1,72 @@
+// Package cli is the contrail command. It turns arguments into calls of the server, the client and
+// the lookup service, and their results into text; it holds no rules of its own.
+//
+// Results go to standard output and everything else to standard error. Text that came from a
+// message or a server is escaped before it reaches either, so that it cannot drive a terminal.
+package cli
+
+import (
+	"context"
+	"io"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+)
+
+// Run carries out one command line, without the program's name, and returns its exit status.
+// Ending ctx asks the command to finish what it has begun, and stop.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRootCommand()
+	root.SetArgs(append([]string{}, args...)) // Cobra takes nil to mean os.Args.
+	root.SetIn(stdin)
+	root.SetOut(resultWriter{stdout})
+	root.SetErr(stderr)
+	// Whatever cobra refuses before a command runs is wrong usage.
+	started := false
+	whenRun(root, func() { started = true })
+	cmd, err := root.ExecuteContextC(ctx)
+	if err != nil && !started {
+		err = usageError{err}
+	}
+	return exitStatus(cmd, err)
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "contrail",
+		Short: "A message broker for Apache RocketMQ's clients that can find any message again",
+		Long: `Contrail is a message broker that Apache RocketMQ's clients use unchanged.
+
+Exit status: 0 done, 1 failed or nothing found, 2 wrong usage,
+3 incomplete (a broker did not answer).`,
+		Example: `  contrail serve
+  contrail send orders 'close order 1042' --key order-1042
+  contrail find order-1042
+  contrail tail orders`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(newServeCommand(), newSendCommand(), newTailCommand(), newFindCommand(), newBenchCommand())
+	return root
+}
+
+// whenRun makes cmd and the commands below it call hook just before their own work.
+func whenRun(cmd *cobra.Command, hook func()) {
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			hook()
+			return run(cmd, args)
+		}
+	}
+	for _, sub := range cmd.Commands() {
+		whenRun(sub, hook)
+	}
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

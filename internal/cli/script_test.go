@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/contrailmq/contrail/internal/config"
+	"github.com/contrailmq/contrail/internal/namesrv"
+	"github.com/contrailmq/contrail/internal/remoting"
+	"github.com/contrailmq/contrail/internal/server"
+)
+
+// TestScripts runs the command in process. Each script has a name server of its own, at $NS.
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir:   "testdata",
+		Setup: startScriptNameServer,
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"contrail": scriptContrail, "broker": scriptBroker, "deadbroker": scriptDeadBroker, "capture": scriptCapture,
+		},
+	})
+}
+
+type tableKey struct{}
+
+func startScriptNameServer(env *testscript.Env) error {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	log := slog.New(slog.DiscardHandler)
+	table := namesrv.NewTable(log)
+	srv := remoting.NewServer(table.Open, log)
+	srv.Serve(l)
+	env.Defer(func() {
+		srv.Shutdown(context.Background())
+		table.Close()
+	})
+	env.Values[tableKey{}] = table
+	env.Setenv("NS", l.Addr().String())
+	return nil
+}
+
+// contrail STATUS [<FILE] ARG...: an argument in double quotes may have Go's escapes. Every
+// command gets -n $NS first, so that none can reach the default address.
+func scriptContrail(ts *testscript.TestScript, _ bool, args []string) {
+	want, args, stdin := args[0], args[1:], ""
+	if file, ok := strings.CutPrefix(args[0], "<"); ok {
+		stdin, args = ts.ReadFile(file), args[1:]
+	}
+	line := []string{args[0], "-n", ts.Getenv("NS")}
+	for _, arg := range args[1:] {
+		if text, err := strconv.Unquote(arg); err == nil && arg[0] == '"' {
+			arg = text
+		}
+		line = append(line, arg)
+	}
+	if got := Run(context.Background(), line, strings.NewReader(stdin), ts.Stdout(), ts.Stderr()); strconv.Itoa(got) != want {
+		ts.Fatalf("exit status %d, want %s", got, want)
+	}
+}
+
+// broker NAME [KEY=VALUE]...
+func scriptBroker(ts *testscript.TestScript, _ bool, args []string) {
+	settings, _, err := config.Load("", append(args[1:],
+		"brokerName="+args[0], "namesrvAddr="+ts.Getenv("NS"), "maxHashSlotNum=1000", "diskSpaceWarningLevelRatio=100"))
+	ts.Check(err)
+	settings.DataDir = ts.MkAbs(filepath.Join("data", args[0]))
+	srv, err := server.Start(server.Config{Settings: settings, Role: server.RoleBroker, FreePorts: true, Log: slog.New(slog.DiscardHandler)})
+	ts.Check(err)
+	ts.Defer(func() { _ = srv.Close() })
+}
+
+// deadbroker NAME registers a broker at an address where nothing listens, which becomes $DEAD.
+func scriptDeadBroker(ts *testscript.TestScript, _ bool, args []string) {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	ts.Check(err)
+	ts.Check(l.Close())
+	ts.Setenv("DEAD", l.Addr().String())
+	ts.Value(tableKey{}).(*namesrv.Table).RegisterLocal(namesrv.Broker{Cluster: "Other", Name: args[0], Addr: l.Addr().String()})
+}
+
+// capture NAME PATTERN sets $NAME to the pattern's group in the last output.
+func scriptCapture(ts *testscript.TestScript, _ bool, args []string) {
+	match := regexp.MustCompile(args[1]).FindStringSubmatch(ts.ReadFile("stdout"))
+	if match == nil {
+		ts.Fatalf("no match for %s", args[1])
+	}
+	ts.Setenv(args[0], match[1])
+}

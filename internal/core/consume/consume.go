@@ -1,0 +1,100 @@
+// Package consume serves consumers: it reads queues through their filters, and says where a group
+// begins and resumes.
+package consume
+
+import (
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/core/filter"
+	"github.com/contrailmq/contrail/internal/core/topics"
+	"github.com/contrailmq/contrail/internal/fault"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/queues"
+	"github.com/contrailmq/contrail/internal/state"
+	"github.com/contrailmq/contrail/internal/store"
+)
+
+// Store is where messages are read.
+type Store interface {
+	Entries(dst []queues.Entry, q control.Queue, from message.QueueOffset) ([]queues.Entry, store.Bounds, error)
+	OffsetAt(q control.Queue, millis int64) (message.QueueOffset, error)
+	Watch(q control.Queue, end message.QueueOffset, wake func()) *store.Watch
+	NewReader() store.Reader
+	End() message.Position
+}
+
+// Topics finds topics.
+type Topics interface {
+	Get(name string) (*state.Topic, error)
+	Queue(topic string, id int32) (control.Queue, error)
+}
+
+// Groups finds groups.
+type Groups interface {
+	Get(name string) (*control.GroupConfig, error)
+}
+
+// Offsets keeps committed offsets.
+type Offsets interface {
+	Get(control.GroupQueue) (message.QueueOffset, bool)
+	Commit(key control.GroupQueue, next message.QueueOffset, logged func(error))
+}
+
+// Member is the asking connection's part in groups.
+type Member interface {
+	Filter(group, topic string, brought *control.Filter) (*filter.Filter, error)
+	Wants(group string) *control.Member
+}
+
+// Service serves consumers. It is safe for concurrent use.
+type Service struct {
+	Store   Store
+	Topics  Topics
+	Groups  Groups
+	Offsets Offsets
+	// AwaitAcknowledged returns once every acknowledged message is visible.
+	AwaitAcknowledged func()
+	// Rewinds is nil unless the last run may have lost messages that consumers had seen.
+	Rewinds  *Rewinds
+	Readable bool
+	// StrictLast makes a group that starts from the last offset skip even a young queue's backlog.
+	StrictLast bool
+}
+
+// Place names a group's place in a queue, as clients do.
+type Place struct {
+	Group, Topic string
+	QueueID      int32
+}
+
+// Open checks that a member may read a queue, and returns a pull that begins at an offset.
+// brought is the filter that came with the request, if any.
+func (s *Service) Open(m Member, at Place, from message.QueueOffset, brought *control.Filter) (Pull, error) {
+	if !s.Readable {
+		return Pull{}, fault.Forbidden.Errorf("this broker serves no pulls, since its brokerPermission lacks the read bit")
+	}
+	g, err := s.Groups.Get(at.Group)
+	if err != nil {
+		return Pull{}, err
+	}
+	if g.Paused {
+		return Pull{}, fault.Forbidden.Errorf("the group %q is paused; resume it with mqadmin updateSubGroup -s true", g.Name)
+	}
+	if g.NoBroadcasting {
+		if wants := m.Wants(g.Name); wants != nil && wants.Broadcasting {
+			return Pull{}, fault.Forbidden.Errorf("the group %q may not broadcast; allow it with mqadmin updateSubGroup -d true", g.Name)
+		}
+	}
+	t, err := s.Topics.Get(at.Topic)
+	if err != nil {
+		return Pull{}, err
+	}
+	if t.Permission&control.Read == 0 {
+		return Pull{}, fault.Forbidden.Errorf("the topic %q is closed to reading; open it with mqadmin updateTopicPerm -p 6", t.Name)
+	}
+	if err := topics.CheckQueue(t, at.QueueID, t.ReadQueues); err != nil {
+		return Pull{}, err
+	}
+	p := Pull{service: s, key: control.GroupQueue{Group: g.Name, Queue: t.Queue(at.QueueID)}, asked: from, from: from}
+	p.filter, err = m.Filter(g.Name, t.Name, brought)
+	return p, err
+}

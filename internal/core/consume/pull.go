@@ -1,0 +1,162 @@
+package consume
+
+import (
+	"errors"
+
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/core/filter"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/queues"
+	"github.com/contrailmq/contrail/internal/store"
+)
+
+// Limits on one read. It returns at least one message, however large.
+const (
+	maxMessages = 32
+	maxBytes    = 256 << 10
+	// A filter that selects little ends the read after so many entries, or bytes of records.
+	maxScanned      = 16_000
+	maxScannedBytes = 4 << 20
+)
+
+// Outcome says how a read ended.
+type Outcome uint8
+
+// The outcomes of a read.
+const (
+	Found Outcome = iota
+	// NothingNew says that the queue ends at the offset asked for.
+	NothingNew
+	// AllFiltered says that there were messages, and the filter selected none.
+	AllFiltered
+	// TooSmall and TooLarge say that the offset lies outside the queue; Next is the nearest in it.
+	TooSmall
+	TooLarge
+)
+
+// Result describes a read.
+type Result struct {
+	Outcome Outcome
+	// Next is where the consumer goes on.
+	Next message.QueueOffset
+	store.Bounds
+}
+
+// AtEnd reports whether nothing was found and only a new message can change that.
+func (r *Result) AtEnd() bool {
+	return (r.Outcome == NothingNew || r.Outcome == AllFiltered) && r.Next == r.End
+}
+
+// Pull is one request for messages. It is not safe for concurrent use.
+type Pull struct {
+	service *Service
+	key     control.GroupQueue
+	filter  *filter.Filter
+	asked   message.QueueOffset
+	from    message.QueueOffset // beyond what earlier reads have filtered out
+}
+
+// Commit commits an offset that came along with the pull.
+func (p *Pull) Commit(next message.QueueOffset) { p.service.commit(p.key, next, nil) }
+
+// Watch has wake called once the queue grows beyond the last read, or returns nil if it has.
+// wake must not block.
+func (p *Pull) Watch(wake func()) *store.Watch {
+	return p.service.Store.Watch(p.key.Queue, p.from, wake)
+}
+
+// Read appends up to count records to dst. It never steps over one that cannot be read.
+func (p *Pull) Read(dst []byte, count int) (_ []byte, r Result, err error) {
+	s := p.service
+	s.AwaitAcknowledged()
+	reader := s.Store.NewReader()
+	defer reader.Close()
+	read := reading{reader: &reader, filter: p.filter, out: dst, start: len(dst), wanted: min(max(count, 1), maxMessages)}
+	if end, lost := s.Rewinds.atPull(p.key, p.from); lost {
+		_, r.Bounds, err = s.Store.Entries(nil, p.key.Queue, 0)
+		r.Outcome, r.Next = TooLarge, max(end, r.First)
+		return dst, r, err
+	}
+	for start := p.from; err == nil && !read.full && p.from-start < maxScanned; {
+		var room [128]queues.Entry
+		entries := room[:]
+		if p.filter == nil {
+			entries = room[:read.wanted]
+		}
+		if entries, r.Bounds, err = s.Store.Entries(entries, p.key.Queue, p.from); len(entries) == 0 || err != nil {
+			break
+		}
+		var taken int
+		taken, err = read.take(entries)
+		if p.from += message.QueueOffset(taken); errors.Is(err, store.ErrExpired) {
+			return p.afterExpiry(read.out, read.start, r)
+		}
+		if p.from == r.End {
+			break
+		}
+	}
+	if len(read.out) > len(dst) {
+		err = nil // The next pull meets it first.
+	}
+	return read.out, p.result(r.Bounds, len(read.out) > len(dst)), err
+}
+
+// afterExpiry ends a read that retention overtook.
+func (p *Pull) afterExpiry(out []byte, start int, r Result) (_ []byte, _ Result, err error) {
+	_, r.Bounds, err = p.service.Store.Entries(nil, p.key.Queue, 0)
+	return out, p.result(r.Bounds, len(out) > start), err
+}
+
+func (p *Pull) result(b store.Bounds, found bool) Result {
+	switch {
+	case found:
+		return Result{Found, p.from, b}
+	case p.from < b.First:
+		return Result{TooSmall, b.First, b}
+	case p.from > b.End:
+		return Result{TooLarge, b.End, b}
+	case p.from > p.asked:
+		return Result{AllFiltered, p.from, b}
+	}
+	return Result{NothingNew, p.from, b}
+}
+
+// reading gathers records.
+type reading struct {
+	reader  *store.Reader
+	filter  *filter.Filter
+	out     []byte
+	start   int // of the records in out
+	wanted  int
+	scanned int // bytes
+	full    bool
+}
+
+// take returns how many of the entries it has dealt with.
+func (r *reading) take(entries []queues.Entry) (int, error) {
+	for i, e := range entries {
+		if r.full {
+			return i, nil
+		}
+		if !r.filter.MaySelect(e.Tag) {
+			continue
+		}
+		if have := len(r.out) - r.start; have > 0 && have+int(e.Size) > maxBytes {
+			r.full = true
+			return i, nil
+		}
+		out, record, err := r.reader.Append(r.out, e)
+		if err != nil {
+			return i, err
+		}
+		if r.filter.Selects(record.Properties()) {
+			r.out = out
+			r.wanted--
+		} else {
+			r.out = out[:len(r.out)]
+		}
+		r.scanned += int(e.Size)
+		r.full = r.wanted == 0 || r.scanned >= maxScannedBytes
+	}
+	return len(entries), nil
+}

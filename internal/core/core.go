@@ -1,0 +1,193 @@
+// Package core assembles a broker: a store, its Raft node, and the services that hold the rules.
+// It holds none itself. Front ends take the services that they call, and know no storage.
+package core
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/contrailmq/contrail/internal/config"
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/core/consume"
+	"github.com/contrailmq/contrail/internal/core/groups"
+	"github.com/contrailmq/contrail/internal/core/locks"
+	"github.com/contrailmq/contrail/internal/core/offsets"
+	"github.com/contrailmq/contrail/internal/core/produce"
+	"github.com/contrailmq/contrail/internal/core/retention"
+	"github.com/contrailmq/contrail/internal/core/search"
+	"github.com/contrailmq/contrail/internal/core/topics"
+	"github.com/contrailmq/contrail/internal/disk"
+	"github.com/contrailmq/contrail/internal/replica"
+	"github.com/contrailmq/contrail/internal/store"
+)
+
+// sweepInterval is how often silent members and expired locks are looked for.
+const sweepInterval = 5 * time.Second
+
+// Config is what a broker needs.
+type Config struct {
+	Settings config.Settings
+	FS       disk.FS
+	// Addr is where clients reach the broker.
+	Addr netip.AddrPort
+	Log  *slog.Logger
+	// Founding and Send are nil for a lone node; see [store.Config] and [replica.Config].
+	Founding *store.Founding
+	Send     func(*pb.Message)
+}
+
+// Services is what front ends call.
+type Services struct {
+	Topics   *topics.Catalog
+	Groups   *groups.Catalog
+	Members  *groups.Members
+	Locks    *locks.Table
+	Producer *produce.Producer
+	Consumer *consume.Service
+	Search   *search.Service
+}
+
+// Broker is a running broker without its front ends.
+type Broker struct {
+	Services
+	store   *store.Store
+	node    *replica.Node
+	log     *slog.Logger
+	offsets *offsets.Book
+	keeper  *retention.Keeper
+	elected chan struct{}
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Open recovers the data directory and starts the broker. A lone one takes sends on return.
+func Open(cfg Config) (*Broker, error) {
+	s := &cfg.Settings
+	st, err := store.Open(store.Config{
+		FS: cfg.FS, Dir: s.DataDir, SegmentBytes: s.SegmentBytes, IndexSlots: s.IndexSlots, IndexEntries: s.IndexEntries,
+		Founding: cfg.Founding, Log: cfg.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	exposed := st.Log().Exposed() // Before the node sets it for this run.
+	node, err := replica.New(replica.Config{
+		Log: st.Log(), Machine: st, StoreHost: cfg.Addr, SyncWrites: s.SyncFlush, FlushInterval: s.FlushInterval,
+		Send: cfg.Send, Logger: cfg.Log,
+	})
+	if err != nil {
+		return nil, errors.Join(err, st.Close())
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	b := &Broker{store: st, node: node, log: cfg.Log, elected: make(chan struct{}, 1), stop: stop}
+	b.assemble(s)
+	if err = node.Start(b.lead); err == nil && node.Leading() {
+		<-b.elected
+		err = b.Topics.EnsureSystem()
+	}
+	if err != nil {
+		_ = b.Close() // It would repeat the cause.
+		return nil, err
+	}
+	if exposed {
+		b.Consumer.Rewinds = rewinds(st)
+	}
+	b.keeper.Check(time.Now())
+	b.running.Go(func() { b.offsets.Run(ctx) })
+	b.running.Go(func() { b.keepHouse(ctx, s.RetentionInterval) })
+	return b, nil
+}
+
+func (b *Broker) assemble(s *config.Settings) {
+	st, state, node := b.store, b.store.State(), b.node
+	permission := control.Permission(s.Permission)
+	b.offsets = offsets.New(state, node)
+	b.keeper = &retention.Keeper{
+		Policy: retention.Policy{
+			RetainFor: s.RetainFor, DeleteHours: s.DeleteHours, RetainBytes: s.RetainBytes,
+			CleanPercent: s.DiskCleanPercent, RefusePercent: s.DiskRefusePercent,
+		},
+		Store: st, Log: node, Logger: b.log,
+	}
+	b.Topics = topics.New(topics.Config{
+		Cluster: s.Cluster, BrokerName: s.BrokerName, AutoCreate: s.AutoCreateTopics, DefaultQueues: s.DefaultQueues,
+	}, state, node)
+	b.Groups = &groups.Catalog{State: state, Log: node, Topics: b.Topics, AutoCreate: s.AutoCreateGroups}
+	b.Locks = locks.New(state, node)
+	b.Members = groups.NewMembers(b.Groups, b.Locks.OwnerGone)
+	b.Producer = produce.New(produce.Config{
+		Topics: b.Topics, Log: node, Cluster: s.Cluster, MaxBodyBytes: s.MaxMessageBytes,
+		Writable: permission&control.Write != 0, Refusal: b.keeper.Refusal,
+	})
+	b.Consumer = &consume.Service{
+		Store: st, Topics: b.Topics, Groups: b.Groups, Offsets: b.offsets, AwaitAcknowledged: node.AwaitAcknowledged,
+		Readable: permission&control.Read != 0, StrictLast: s.StrictLastOffset,
+	}
+	b.Search = &search.Service{
+		Store: st, Topics: b.Topics, AwaitAcknowledged: node.AwaitAcknowledged,
+		MaxResults: s.MaxQueryResults, UniqueResults: s.UniqueQueryResults,
+	}
+}
+
+func rewinds(st *store.Store) *consume.Rewinds {
+	subscribed := make(map[string][]control.TopicID)
+	for group, names := range st.State().Subscriptions() {
+		for _, name := range names {
+			if t := st.State().Topic(name); t != nil {
+				subscribed[group] = append(subscribed[group], t.ID)
+			}
+		}
+	}
+	return consume.NewRewinds(st.QueueEnds(), subscribed)
+}
+
+// lead runs with the whole log applied, before the first proposal of a term.
+func (b *Broker) lead() {
+	now := time.Now()
+	b.Members.Lead(now)
+	b.Locks.Lead(now)
+	select {
+	case b.elected <- struct{}{}:
+	default:
+	}
+}
+
+func (b *Broker) keepHouse(ctx context.Context, retentionInterval time.Duration) {
+	sweeps, checks := time.NewTicker(sweepInterval), time.NewTicker(retentionInterval)
+	defer sweeps.Stop()
+	defer checks.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-b.elected:
+			_ = b.Topics.EnsureSystem() // It fails only if the next leader has to do it.
+		case now := <-sweeps.C:
+			b.Members.Sweep(now)
+			b.Locks.Sweep(now)
+		case now := <-checks.C:
+			b.keeper.Check(now)
+		}
+	}
+}
+
+// Done is closed when the broker has stopped, by Close or because it cannot write its log.
+func (b *Broker) Done() <-chan struct{} { return b.node.Done() }
+
+// Close stops a broker whose front ends have stopped, and returns what went wrong, if anything.
+func (b *Broker) Close() error {
+	b.stop()
+	b.running.Wait()
+	if err := b.node.Close(); err != nil {
+		_ = b.store.Close() // It would repeat the cause.
+		return err
+	}
+	return b.store.Close()
+}

@@ -1,0 +1,100 @@
+// Package groups is consumer groups: their settings, their members, and what each member wants.
+package groups
+
+import (
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/fault"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/replica"
+	"github.com/contrailmq/contrail/internal/state"
+)
+
+const (
+	// MaxGroups is the limit on one broker.
+	MaxGroups = 100_000
+	// DefaultMaxRetries is how often a failed message is delivered again.
+	DefaultMaxRetries = 16
+	maxRetryQueues    = 1024
+)
+
+// State is where groups are read.
+type State interface {
+	Group(name string) *control.GroupConfig
+	GroupCount() int
+	Members() []*control.Member
+	Subscription(group, topic string) (control.Filter, bool)
+}
+
+// Log takes changes.
+type Log interface {
+	Record(...control.Record) error
+	Propose(func(*replica.Batch)) error
+}
+
+// Topics creates a group's retry topic.
+type Topics interface {
+	Ensure(name string, queues int32) (*state.Topic, error)
+}
+
+// Catalog is the groups' settings. It is safe for concurrent use.
+type Catalog struct {
+	State      State
+	Log        Log
+	Topics     Topics
+	AutoCreate bool
+}
+
+// Defaults returns the settings of a group that creates itself.
+func Defaults(name string) control.GroupConfig {
+	return control.GroupConfig{Name: name, RetryQueues: 1, MaxRetries: DefaultMaxRetries}
+}
+
+// isForTools reports whether a group is one that Apache's tools take for granted.
+func isForTools(name string) bool { return name == "TOOLS_CONSUMER" || name == "SELF_TEST_C_GROUP" }
+
+// Find returns a group, or nil.
+func (c *Catalog) Find(name string) *control.GroupConfig { return c.State.Group(name) }
+
+// Get returns a group, which it creates on first use if the settings allow.
+func (c *Catalog) Get(name string) (*control.GroupConfig, error) {
+	if g := c.State.Group(name); g != nil {
+		return g, nil
+	}
+	if err := message.CheckGroup(name); err != nil {
+		return nil, fault.Invalid.Wrap(err)
+	}
+	if !c.AutoCreate && !isForTools(name) {
+		return nil, fault.NoGroup.Errorf(
+			"the group %q does not exist, and autoCreateSubscriptionGroup is off; create it with mqadmin updateSubGroup", name)
+	}
+	err := c.put(&control.PutGroup{GroupConfig: Defaults(name), IfAbsent: true})
+	return c.State.Group(name), err
+}
+
+// Put creates a group or changes its settings, as an operator asks.
+func (c *Catalog) Put(g control.GroupConfig) error {
+	if err := message.CheckGroup(g.Name); err != nil {
+		return fault.Invalid.Wrap(err)
+	}
+	if g.RetryQueues < 0 || g.RetryQueues > maxRetryQueues {
+		return fault.Invalid.Errorf("retryQueueNums is %d; give 0 to %d", g.RetryQueues, maxRetryQueues)
+	}
+	if err := c.put(&control.PutGroup{GroupConfig: g}); err != nil {
+		return err
+	}
+	_, err := c.RetryTopic(&g)
+	return err
+}
+
+func (c *Catalog) put(r *control.PutGroup) error {
+	if c.State.Group(r.Name) == nil && c.State.GroupCount() >= MaxGroups {
+		return fault.Forbidden.Errorf("this broker has its limit of %d groups, and cannot add %q", MaxGroups, r.Name)
+	}
+	return c.Log.Record(r)
+}
+
+// RetryTopic returns a group's retry topic, and creates it if need be. Even a group that never
+// retries has one, since tools find a group's brokers through its route.
+func (c *Catalog) RetryTopic(g *control.GroupConfig) (*state.Topic, error) {
+	return c.Topics.Ensure(message.RetryPrefix+g.Name, max(g.RetryQueues, 1))
+}

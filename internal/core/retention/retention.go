@@ -1,0 +1,122 @@
+// Package retention decides when the oldest part of the log expires, and when the disk is too
+// full for new sends. A full disk never deletes a message before its time.
+package retention
+
+import (
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/commitlog"
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/fault"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/replica"
+)
+
+// resumeMargin, in percent of the disk, keeps sends from flapping at the watermark.
+const resumeMargin = 1
+
+// Store is what is measured.
+type Store interface {
+	DiskUsedPercent() (float64, error)
+	OutOfSpace() bool
+	Boundaries() []commitlog.Mark
+	MillisAfter(commitlog.Mark) (int64, error)
+	End() message.Position
+}
+
+// Log takes trims.
+type Log interface {
+	Leading() bool
+	Commit(func(*replica.Batch)) error
+}
+
+// Policy is what the settings ask for.
+type Policy struct {
+	RetainFor time.Duration
+	// DeleteHours marks the hours of the local day in which expired data is deleted.
+	DeleteHours [24]bool
+	// RetainBytes is 0 for no limit.
+	RetainBytes int64
+	// At CleanPercent of the disk, expired data is deleted at any hour; at RefusePercent, sends stop.
+	CleanPercent, RefusePercent int
+}
+
+// Keeper applies a policy. Refusal is safe to call beside Check.
+type Keeper struct {
+	Policy
+	Store  Store
+	Log    Log
+	Logger *slog.Logger
+
+	refusal atomic.Pointer[error]
+}
+
+var errOutOfSpace = fault.Unavailable.Errorf("the broker's disk is full; sends resume by themselves once space is freed")
+
+// Refusal returns why sends are refused now, or nil.
+func (k *Keeper) Refusal() error {
+	if err := k.refusal.Load(); err != nil {
+		return *err
+	}
+	if k.Store.OutOfSpace() {
+		return errOutOfSpace
+	}
+	return nil
+}
+
+// Check measures the disk, and trims what has expired.
+func (k *Keeper) Check(now time.Time) {
+	used, err := k.Store.DiskUsedPercent()
+	if err == nil {
+		k.watch(used)
+	} else {
+		k.Logger.Warn("cannot tell how full the disk is", "error", err)
+	}
+	if k.Log.Leading() {
+		if err := k.trim(now, k.DeleteHours[now.Hour()] || used >= float64(k.CleanPercent)); err != nil {
+			k.Logger.Error("cannot delete expired messages", "error", err)
+		}
+	}
+}
+
+func (k *Keeper) watch(used float64) {
+	switch limit, refusing := float64(k.RefusePercent), k.refusal.Load() != nil; {
+	case used >= limit || refusing && used > limit-resumeMargin:
+		err := fault.Unavailable.Errorf("the broker's disk is %.1f%% full, and diskSpaceWarningLevelRatio is %d; "+
+			"free space or lower fileReservedTime, and sends resume by themselves", used, k.RefusePercent)
+		if k.refusal.Store(&err); !refusing {
+			k.Logger.Error("refusing sends", "reason", err)
+		}
+	case refusing:
+		k.refusal.Store(nil)
+		k.Logger.Info("taking sends again", "diskUsedPercent", int(used))
+	}
+}
+
+// trim expires whole segments, oldest first, and never the newest.
+func (k *Keeper) trim(now time.Time, byAge bool) error {
+	var before message.Position
+	boundaries := k.Store.Boundaries()
+	for _, b := range boundaries {
+		// By size, a segment goes only if what is left is still as large as was asked for.
+		expired := k.RetainBytes > 0 && int64(k.Store.End()-b.Position) >= k.RetainBytes
+		if !expired && byAge {
+			millis, err := k.Store.MillisAfter(b)
+			if err != nil {
+				return err
+			}
+			expired = millis != 0 && millis <= now.Add(-k.RetainFor).UnixMilli()
+		}
+		if !expired {
+			break
+		}
+		before = b.Position
+	}
+	if before == 0 {
+		return nil
+	}
+	k.Logger.Info("deleting expired messages", "beforePosition", before)
+	return k.Log.Commit(func(b *replica.Batch) { b.AddControl(&control.Trim{Before: before}) })
+}

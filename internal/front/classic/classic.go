@@ -1,0 +1,165 @@
+// Package classic serves a broker over RocketMQ's remoting protocol. It translates requests into
+// calls of the core and outcomes into replies, and holds no rules.
+//
+// A connection's reader handles sends and small requests itself, in the order in which they came.
+// Whatever reads the log runs beside it, so that a cold disk or a held pull blocks nothing.
+package classic
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"sync"
+
+	"github.com/contrailmq/contrail/internal/core"
+	"github.com/contrailmq/contrail/internal/core/groups"
+	"github.com/contrailmq/contrail/internal/fault"
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
+)
+
+// Front is the front end of one broker.
+type Front struct {
+	core.Services
+	// AwaitRoutes returns once the name servers know of every topic so far, or ctx ends.
+	AwaitRoutes func(ctx context.Context)
+	Log         *slog.Logger
+
+	runs    sync.Pool // of *sendRun
+	buffers sync.Pool // of *[]byte
+}
+
+// Open returns the session that serves c, for [remoting.NewServer].
+func (f *Front) Open(c *remoting.Conn) remoting.Session {
+	s := &session{Front: f, conn: c}
+	s.presence = f.Members.Connect(func(group string) {
+		c.Notify(remoting.NewRequest(protocol.NotifyMembersChanged, remoting.Fields{}.With("consumerGroup", group), nil))
+	})
+	return s
+}
+
+// session is one connection.
+type session struct {
+	*Front
+	conn     *remoting.Conn
+	presence *groups.Presence
+	sends    *sendRun // of the current read; nil if it has had none
+	holds    holds
+	// unanswered counts the requests whose replies some other goroutine will write.
+	unanswered sync.WaitGroup
+}
+
+// request is a command whose fields are being read.
+type request struct {
+	*remoting.Command
+	remoting.FieldReader
+}
+
+func newRequest(c *remoting.Command) *request {
+	return &request{c, remoting.FieldReader{Fields: c.Fields}}
+}
+
+// response is a success unless it says otherwise.
+type response struct {
+	code   remoting.Code
+	remark string
+	fields remoting.Fields
+	body   []byte
+	// later says that the handler has seen to the reply.
+	later bool
+}
+
+func withField(name string, value int64) response {
+	return response{fields: remoting.Fields{}.WithInt(name, value)}
+}
+
+func withJSON(body any) (response, error) {
+	text, err := json.Marshal(body)
+	return response{body: text}, err
+}
+
+type handler func(*session, *request) (response, error)
+
+// beside runs a handler beside the reader.
+func beside(handle handler) handler {
+	return func(s *session, req *request) (response, error) {
+		own := req.Clone()
+		s.conn.Go(func() { s.serve(handle, own) })
+		return response{later: true}, nil
+	}
+}
+
+var handlers = map[remoting.Code]handler{
+	protocol.PullMessage:          (*session).pull,
+	protocol.LitePullMessage:      (*session).pull,
+	protocol.Heartbeat:            (*session).heartbeat,
+	protocol.UnregisterClient:     (*session).unregister,
+	protocol.GetConsumerList:      (*session).listMembers,
+	protocol.CheckClientConfig:    (*session).checkSubscription,
+	protocol.LockQueues:           (*session).lock,
+	protocol.UnlockQueues:         (*session).unlock,
+	protocol.QueryConsumerOffset:  (*session).queryOffset,
+	protocol.UpdateConsumerOffset: (*session).commitOffset,
+	protocol.GetMaxOffset:         beside((*session).queueBound),
+	protocol.GetMinOffset:         beside((*session).queueBound),
+	protocol.SearchOffsetByTime:   beside((*session).offsetAtTime),
+	protocol.GetEarliestStoreTime: beside((*session).earliestTime),
+	protocol.QueryMessage:         beside((*session).query),
+	protocol.ViewMessageByID:      beside((*session).view),
+	protocol.Find:                 beside((*session).find),
+	protocol.UpdateTopic:          beside((*session).putTopic),
+	protocol.UpdateGroup:          beside((*session).putGroup),
+	protocol.GetTopicConfig:       (*session).getTopic,
+}
+
+// Handle implements [remoting.Session].
+func (s *session) Handle(req *remoting.Command) {
+	switch req.Code {
+	case protocol.SendMessageV2, protocol.SendMessage, protocol.SendBatch:
+		s.send(req)
+		return
+	}
+	s.Flush()
+	handle := handlers[req.Code]
+	if handle == nil {
+		handle = (*session).unsupported
+	}
+	s.serve(handle, req)
+}
+
+func (s *session) unsupported(req *request) (response, error) {
+	return response{}, fault.Unsupported.Errorf("request code %d is not supported by Contrail's broker", req.Code)
+}
+
+func (s *session) serve(handle handler, c *remoting.Command) {
+	switch r, err := handle(s, newRequest(c)); {
+	case err != nil:
+		s.refuse(&c.Header, err)
+	case !r.later:
+		s.conn.Reply(&c.Header, r.code, r.remark, r.fields, r.body)
+	}
+}
+
+// Close implements [remoting.Session].
+func (s *session) Close() {
+	s.releaseHolds()
+	s.presence.Close()
+	s.unanswered.Wait()
+}
+
+// keptBuffer is the largest buffer that is used again.
+const keptBuffer = 1 << 20
+
+func (f *Front) takeBuffer() *[]byte {
+	if b, ok := f.buffers.Get().(*[]byte); ok {
+		return b
+	}
+	return new([]byte)
+}
+
+func (f *Front) giveBack(b *[]byte) {
+	if cap(*b) <= keptBuffer {
+		*b = (*b)[:0]
+		f.buffers.Put(b)
+	}
+}

@@ -1,0 +1,113 @@
+package classic
+
+import (
+	"cmp"
+	"encoding/json"
+	"regexp"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/core/filter"
+	"github.com/contrailmq/contrail/internal/fault"
+)
+
+type heartbeatBody struct {
+	ClientID  string `json:"clientID"`
+	Consumers []struct {
+		Group         string             `json:"groupName"`
+		Type          string             `json:"consumeType"`
+		Model         string             `json:"messageModel"`
+		From          string             `json:"consumeFromWhere"`
+		Subscriptions []subscriptionBody `json:"subscriptionDataSet"`
+	} `json:"consumerDataSet"`
+}
+
+// subscriptionBody leaves out subVersion: it changes when the filter does not, and its unit
+// differs between clients.
+type subscriptionBody struct {
+	Topic      string `json:"topic"`
+	Expression string `json:"subString"`
+	Language   string `json:"expressionType"`
+	Class      bool   `json:"classFilterMode"`
+}
+
+func (b *subscriptionBody) filter() control.Filter {
+	if b.Class {
+		return control.Filter{Language: filter.Class}
+	}
+	return control.Filter{Language: cmp.Or(b.Language, filter.Tags), Expression: b.Expression}
+}
+
+var starts = map[string]control.Start{
+	"CONSUME_FROM_FIRST_OFFSET": control.StartFirst,
+	"CONSUME_FROM_LAST_OFFSET":  control.StartLast,
+	"CONSUME_FROM_TIMESTAMP":    control.StartTime,
+}
+
+// goTagSet is where the official Go client copies tags into its JSON without escaping them.
+var goTagSet = regexp.MustCompile(`(?s)"tagsSet":\[.*?\],"codeSet":`)
+
+func parseHeartbeat(body []byte) (h heartbeatBody, err error) {
+	if json.Unmarshal(body, &h) == nil {
+		return h, nil
+	}
+	h = heartbeatBody{}
+	return h, parseBody(goTagSet.ReplaceAllLiteral(body, []byte(`"codeSet":`)), &h)
+}
+
+// heartbeat serves every group of a client instance, so one that is refused must not stop the others.
+// Its pulls will say why.
+func (s *session) heartbeat(req *request) (response, error) {
+	h, err := parseHeartbeat(req.Body)
+	if err != nil {
+		return response{}, err
+	}
+	var failure error
+	for _, c := range h.Consumers {
+		m := &control.Member{
+			Group: c.Group, Client: h.ClientID, Start: starts[c.From],
+			Broadcasting: c.Model == "BROADCASTING", Polls: c.Type == "CONSUME_ACTIVELY",
+		}
+		for _, sub := range c.Subscriptions {
+			m.Subscriptions = append(m.Subscriptions, control.Subscription{Topic: sub.Topic, Filter: sub.filter()})
+		}
+		if err := s.presence.Join(m, time.Now()); fault.KindOf(err) != fault.NoGroup {
+			failure = cmp.Or(failure, err)
+		}
+	}
+	return response{}, failure
+}
+
+func (s *session) unregister(req *request) (response, error) {
+	if client, group := req.Text("clientID"), req.OptionalText("consumerGroup"); group != "" {
+		s.presence.Leave(group, client)
+	}
+	return response{}, req.Err()
+}
+
+func (s *session) listMembers(req *request) (response, error) {
+	group := req.Text("consumerGroup")
+	if err := req.Err(); err != nil {
+		return response{}, err
+	}
+	ids := s.Members.List(group)
+	if len(ids) == 0 {
+		return response{}, fault.NotFound.Errorf("the group %.200q has no members", group)
+	}
+	return withJSON(map[string][]string{"consumerIdList": ids})
+}
+
+// checkSubscription lets a Java consumer fail at its start, and not at every pull.
+func (s *session) checkSubscription(req *request) (response, error) {
+	var body struct {
+		Subscription *subscriptionBody `json:"subscriptionData"`
+	}
+	if err := parseBody(req.Body, &body); err != nil {
+		return response{}, err
+	}
+	if body.Subscription == nil {
+		return response{}, fault.Invalid.Errorf("the request has no subscriptionData to check")
+	}
+	_, err := filter.Compile(body.Subscription.filter())
+	return response{}, err
+}

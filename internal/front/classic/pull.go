@@ -1,0 +1,191 @@
+package classic
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/core/consume"
+	"github.com/contrailmq/contrail/internal/core/filter"
+	"github.com/contrailmq/contrail/internal/fault"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
+	"github.com/contrailmq/contrail/internal/store"
+)
+
+const (
+	// maxHold is twice what any official client waits for a pull.
+	maxHold = 60 * time.Second
+	// maxHolds bounds the held pulls of one connection.
+	maxHolds = 65_536
+)
+
+var (
+	// Not "nothing new", which would bring the pull straight back.
+	errClosing      = fault.Unavailable.Errorf("the broker is stopping")
+	errTooManyHolds = fault.Unavailable.Errorf("this connection has its limit of %d waiting pulls", maxHolds)
+)
+
+// pull is a pull that has not been answered yet. While it is held, it has no goroutine.
+type pull struct {
+	consume.Pull
+	session  *session
+	header   remoting.Header
+	count    int
+	deadline time.Time // zero if it may not be held
+	frame    remoting.FrameWriter
+
+	// Set while it is held, under holds.mu.
+	watch *store.Watch
+	timer *time.Timer
+}
+
+// holds is a connection's held pulls. Whoever takes one out of it has to answer it.
+type holds struct {
+	mu     sync.Mutex
+	pulls  map[*pull]struct{}
+	closed bool
+}
+
+func readPlace(req *request) consume.Place {
+	return consume.Place{Group: req.Text("consumerGroup"), Topic: req.Text("topic"), QueueID: req.Int32("queueId")}
+}
+
+func (s *session) pull(req *request) (_ response, err error) {
+	at, from, flags := readPlace(req), req.Int64("queueOffset"), req.Int32("sysFlag")
+	p := &pull{session: s, header: req.Header, count: int(req.Int32("maxMsgNums"))}
+	commit, hold := req.Int64Or("commitOffset", -1), req.Int64Or("suspendTimeoutMillis", 0)
+	if err := req.Err(); err != nil {
+		return response{}, err
+	}
+	var brought *control.Filter
+	if flags&protocol.PullHasClassFilter != 0 {
+		brought = &control.Filter{Language: filter.Class}
+	} else if flags&protocol.PullHasSubscription != 0 {
+		brought = &control.Filter{Language: cmp.Or(req.OptionalText("expressionType"), filter.Tags), Expression: req.OptionalText("subscription")}
+	}
+	if p.Pull, err = s.Consumer.Open(s.presence, at, message.QueueOffset(from), brought); err != nil {
+		return response{}, err
+	}
+	if flags&protocol.PullCommitsOffset != 0 && commit >= 0 {
+		p.Commit(message.QueueOffset(commit))
+	}
+	if flags&protocol.PullMayBeHeld != 0 && hold > 0 {
+		p.deadline = time.Now().Add(time.Duration(min(hold, maxHold.Milliseconds())) * time.Millisecond)
+	}
+	s.unanswered.Add(1)
+	s.conn.Go(p.try)
+	return response{later: true}, nil
+}
+
+// try answers the pull or holds it.
+func (p *pull) try() {
+	s := p.session
+	buffer := s.takeBuffer()
+	defer s.giveBack(buffer)
+	for {
+		var r consume.Result
+		var err error
+		if *buffer, r, err = p.Read((*buffer)[:0], p.count); err != nil {
+			p.fail(err)
+			return
+		}
+		if !r.AtEnd() || !time.Now().Before(p.deadline) {
+			p.reply(&r, buffer)
+			return
+		}
+		if held, err := p.hold(); held || err != nil {
+			p.fail(err)
+			return
+		}
+	}
+}
+
+// fail does nothing if err is nil.
+func (p *pull) fail(err error) {
+	if err != nil {
+		p.session.refuse(&p.header, err)
+		p.session.unanswered.Done()
+	}
+}
+
+// hold reports false if a message has come since the last read.
+func (p *pull) hold() (bool, error) {
+	h := &p.session.holds
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch {
+	case h.closed:
+		return false, errClosing
+	case len(h.pulls) >= maxHolds:
+		return false, errTooManyHolds
+	case h.pulls == nil:
+		h.pulls = make(map[*pull]struct{})
+	}
+	if p.watch = p.Watch(func() { go p.resume() }); p.watch == nil {
+		return false, nil
+	}
+	h.pulls[p], p.timer = struct{}{}, time.AfterFunc(time.Until(p.deadline), p.resume)
+	return true, nil
+}
+
+// resume may come twice for one hold, or late. Reading once too often does no harm.
+func (p *pull) resume() {
+	h := &p.session.holds
+	h.mu.Lock()
+	_, held := h.pulls[p]
+	if held {
+		p.unhold()
+	}
+	h.mu.Unlock()
+	if held {
+		p.session.conn.Do(p.try)
+	}
+}
+
+// unhold needs holds.mu.
+func (p *pull) unhold() {
+	delete(p.session.holds.pulls, p)
+	p.watch.Stop()
+	p.timer.Stop()
+}
+
+func (s *session) releaseHolds() {
+	s.holds.mu.Lock()
+	defer s.holds.mu.Unlock()
+	s.holds.closed = true
+	for p := range s.holds.pulls {
+		p.unhold()
+		p.fail(errClosing)
+	}
+}
+
+var pullStatuses = [...]struct {
+	code remoting.Code
+	name string
+}{
+	consume.Found:       {protocol.Success, "FOUND"},
+	consume.NothingNew:  {protocol.PullNotFound, "OFFSET_OVERFLOW_ONE"},
+	consume.AllFiltered: {protocol.PullRetryImmediately, "NO_MATCHED_MESSAGE"},
+	consume.TooSmall:    {protocol.PullOffsetMoved, "OFFSET_TOO_SMALL"},
+	consume.TooLarge:    {protocol.PullOffsetMoved, "OFFSET_OVERFLOW_BADLY"},
+}
+
+// reply writes its header behind the records, and sends the two in the right order.
+func (p *pull) reply(r *consume.Result, buffer *[]byte) {
+	defer p.session.unanswered.Done()
+	if p.header.IsOneWay() {
+		return
+	}
+	status, size := pullStatuses[r.Outcome], len(*buffer)
+	header, w := p.header.Response(status.code, status.name), &p.frame
+	*w = remoting.BeginFrame(*buffer, &header)
+	w.Int("nextBeginOffset", int64(r.Next))
+	w.Int("minOffset", int64(r.First))
+	w.Int("maxOffset", int64(r.End))
+	w.Int("suggestWhichBrokerId", protocol.MasterID)
+	*buffer = w.EndBefore(w.EndHeader(), size)
+	p.session.conn.Write((*buffer)[size:], (*buffer)[:size])
+}

@@ -1,0 +1,77 @@
+package classic
+
+import (
+	"github.com/contrailmq/contrail/internal/core/search"
+	"github.com/contrailmq/contrail/internal/fault"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
+)
+
+// maxReplyBody leaves a frame room for its header.
+const maxReplyBody = remoting.MaxFrameSize - 4<<10
+
+func readKind(req *request) (search.Kind, error) {
+	switch indexType := req.OptionalText("indexType"); {
+	case indexType == "U", req.BoolOr("_UNIQUE_KEY_QUERY", false):
+		return search.UniqueKey, nil
+	case indexType == "K":
+		return search.BusinessKey, nil
+	case indexType == "T":
+		return search.Tag, nil
+	case indexType == "":
+		return search.AnyKey, nil
+	default:
+		return 0, fault.Invalid.Errorf("the indexType %.40q is not K (key), U (unique key) or T (tag)", indexType)
+	}
+}
+
+func (s *session) query(req *request) (r response, err error) {
+	q := search.Query{
+		Topic: req.Text("topic"), Key: req.Text("key"), Limit: int(req.Int32("maxNum")), MaxBytes: maxReplyBody,
+		SinceMillis: req.Int64("beginTimestamp"), UntilMillis: req.Int64("endTimestamp"),
+	}
+	if err := req.Err(); err != nil {
+		return r, err
+	}
+	if q.Kind, err = readKind(req); err != nil {
+		return r, err
+	}
+	buffer := s.takeBuffer()
+	defer s.giveBack(buffer)
+	if *buffer, err = s.Search.Query(*buffer, &q); err != nil {
+		return r, err
+	}
+	millis, position, err := s.Search.NewestIndexed()
+	if err != nil {
+		return r, err
+	}
+	if len(*buffer) == 0 {
+		r.code, r.remark = protocol.QueryNotFound, "no message of that topic has that key within that time"
+	}
+	fields := remoting.Fields{}.WithInt("indexLastUpdateTimestamp", millis).WithInt("indexLastUpdatePhyoffset", int64(position))
+	s.conn.Reply(&req.Header, r.code, r.remark, fields, *buffer)
+	return response{later: true}, nil
+}
+
+func (s *session) view(req *request) (r response, err error) {
+	position := message.Position(req.Int64("offset"))
+	if err := req.Err(); err != nil {
+		return r, err
+	}
+	r.body, _, err = s.Search.View(nil, position)
+	return r, err
+}
+
+func (s *session) find(req *request) (r response, err error) {
+	var body protocol.FindRequest
+	if err := parseBody(req.Body, &body); err != nil {
+		return r, err
+	}
+	var page search.Page
+	r.body, page, err = s.Search.Find(nil, search.Find(body))
+	if r.fields = r.fields.WithInt(protocol.FindOldestField, page.OldestMillis); page.Cursor != "" {
+		r.fields = r.fields.With(protocol.FindCursorField, page.Cursor)
+	}
+	return r, err
+}

@@ -1,0 +1,119 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/netip"
+	"os"
+	"syscall"
+)
+
+const (
+	// vipDistance is how far below the broker's port Java clients look for its VIP channel.
+	vipDistance = 2
+	// pairAttempts is how often a free port is drawn in the hope that its VIP port is free too.
+	pairAttempts = 50
+)
+
+// listeners are nil where the role has none.
+type listeners struct {
+	nameServer, broker, vip net.Listener
+	advertise               netip.Addr
+}
+
+// listen opens every port before anything else happens, so that a clash changes nothing.
+func listen(cfg *Config) (_ *listeners, err error) {
+	s := &cfg.Settings
+	ls := &listeners{advertise: s.Bind}
+	if s.Advertise.IsValid() {
+		ls.advertise = s.Advertise
+	}
+	if cfg.Role != RoleBroker {
+		ls.nameServer, err = listenOn(s.Bind, cfg.port(s.NameServerPort), "the name server", "namesrvListenPort")
+	}
+	if cfg.Role != RoleNameServer && err == nil {
+		err = ls.listenForBroker(s.Bind, cfg.port(s.BrokerPort))
+	}
+	if err != nil {
+		ls.close()
+		return nil, err
+	}
+	return ls, nil
+}
+
+// anyPort lets the system choose.
+const anyPort = math.MinInt
+
+func (cfg *Config) port(set int) int {
+	if set == 0 || cfg.FreePorts {
+		return anyPort
+	}
+	return set + cfg.PortOffset
+}
+
+func (ls *listeners) listenForBroker(host netip.Addr, port int) (err error) {
+	for range pairAttempts {
+		if ls.broker, err = listenOn(host, port, "the broker", "listenPort"); err != nil {
+			return err
+		}
+		ls.vip, err = listenOn(host, int(boundAddr(ls.broker).Port())-vipDistance, "the VIP channel, two below the broker,", "listenPort")
+		if err == nil || port != anyPort {
+			break
+		}
+		_ = ls.broker.Close()
+	}
+	return err
+}
+
+func listenOn(host netip.Addr, port int, what, setting string) (net.Listener, error) {
+	fix := fmt.Sprintf("shift every port with --port-offset, or set %s", setting)
+	if port == anyPort {
+		port = 0
+	} else if port < 1 || port > math.MaxUint16 {
+		return nil, fmt.Errorf("%s would have port %d, which is not between 1 and 65535; change --port-offset or %s", what, port, setting)
+	}
+	addr := netip.AddrPortFrom(host, uint16(port))
+	network := "tcp"
+	if host.Is4() {
+		network = "tcp4" // Or 0.0.0.0 would take IPv6 too.
+	}
+	l, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(addr))
+	if err == nil {
+		return l, nil
+	}
+	if call, ok := errors.AsType[*os.SyscallError](err); ok {
+		err = call.Err
+	}
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		fix = "stop the program that has that port, " + fix
+	case errors.Is(err, syscall.EADDRNOTAVAIL):
+		fix = "give --bind an address of this machine"
+	}
+	return nil, fmt.Errorf("%s cannot listen on %v (%w); %s", what, addr, err, fix)
+}
+
+func (ls *listeners) close() {
+	for _, l := range []net.Listener{ls.nameServer, ls.broker, ls.vip} {
+		if l != nil {
+			_ = l.Close()
+		}
+	}
+}
+
+func boundAddr(l net.Listener) netip.AddrPort {
+	if l == nil {
+		return netip.AddrPort{}
+	}
+	addr := l.Addr().(*net.TCPAddr).AddrPort()
+	return netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port())
+}
+
+func (ls *listeners) advertised(l net.Listener) netip.AddrPort {
+	if l == nil {
+		return netip.AddrPort{}
+	}
+	return netip.AddrPortFrom(ls.advertise, boundAddr(l).Port())
+}

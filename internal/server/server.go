@@ -1,0 +1,180 @@
+// Package server starts a whole Contrail process: listeners, a name server, a broker, or both.
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/config"
+	"github.com/contrailmq/contrail/internal/core"
+	"github.com/contrailmq/contrail/internal/disk"
+	"github.com/contrailmq/contrail/internal/front/classic"
+	"github.com/contrailmq/contrail/internal/namesrv"
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/registrar"
+	"github.com/contrailmq/contrail/internal/remoting"
+	"github.com/contrailmq/contrail/internal/state"
+)
+
+const (
+	// registerWait is how long a start waits for name servers that do not answer.
+	registerWait = 3 * time.Second
+	// drainWait is how long a stop waits for clients that do not read their replies.
+	drainWait = 5 * time.Second
+)
+
+// Role says which parts run.
+type Role uint8
+
+// The roles.
+const (
+	RoleAll Role = iota
+	RoleNameServer
+	RoleBroker
+)
+
+// Config describes a server.
+type Config struct {
+	Settings config.Settings
+	Role     Role
+	// PortOffset is added to every port.
+	PortOffset int
+	// FreePorts lets the system choose every port.
+	FreePorts bool
+	// AllowAnonymous allows listening beyond loopback.
+	AllowAnonymous bool
+	Log            *slog.Logger
+	// FS is nil for the real disk.
+	FS disk.FS
+}
+
+// Server is a running server.
+type Server struct {
+	listeners *listeners
+
+	// The name server's parts and the broker's are nil in the other's role.
+	table      *namesrv.Table
+	nameServer *remoting.Server
+	broker     *core.Broker
+	registrar  *registrar.Registrar
+	remoting   *remoting.Server
+
+	close func() error
+}
+
+// Start returns once clients can use the server. Its errors are one line, and name the fix.
+func Start(cfg Config) (*Server, error) {
+	if err := cfg.check(); err != nil {
+		return nil, err
+	}
+	ls, err := listen(&cfg)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{listeners: ls}
+	s.close = sync.OnceValue(s.stop)
+	if cfg.Role != RoleBroker {
+		s.table = namesrv.NewTable(cfg.Log)
+	}
+	if cfg.Role != RoleNameServer {
+		if err := s.startBroker(&cfg); err != nil {
+			ls.close()
+			return nil, err
+		}
+	}
+	// Last, so that no client is told that a topic has no route while the broker recovers.
+	if s.table != nil {
+		s.nameServer = remoting.NewServer(s.table.Open, cfg.Log)
+		s.nameServer.Serve(ls.nameServer)
+	}
+	if s.registrar != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), registerWait)
+		defer cancel()
+		s.registrar.Sync(ctx)
+	}
+	return s, nil
+}
+
+func (cfg *Config) check() error {
+	switch s := &cfg.Settings; {
+	case !s.Bind.IsLoopback() && !cfg.AllowAnonymous:
+		return errors.New("binding " + s.Bind.String() + " would give anybody who can connect full access; " +
+			"add --allow-anonymous if the network is trusted, or bind 127.0.0.1")
+	case cfg.Role != RoleNameServer && s.Bind.IsUnspecified() && !s.Advertise.IsValid():
+		return errors.New("binding " + s.Bind.String() + " does not tell which address clients should connect to; give it with --advertise")
+	case cfg.Role == RoleBroker && len(s.NameServers) == 0:
+		return errors.New("a broker alone needs a name server to register with; give it with -n HOST:PORT")
+	}
+	return nil
+}
+
+func (s *Server) startBroker(cfg *Config) (err error) {
+	settings, fs := cfg.Settings, cfg.FS
+	if fs == nil {
+		fs = disk.OS()
+	}
+	if s.broker, err = core.Open(core.Config{Settings: settings, FS: fs, Addr: s.BrokerAddr(), Log: cfg.Log}); err != nil {
+		return err
+	}
+	catalog := s.broker.Topics
+	s.registrar = registrar.Start(registrar.Config{
+		Cluster: settings.Cluster, BrokerName: settings.BrokerName, Addr: s.BrokerAddr(), Permission: settings.Permission,
+		Local: s.table, Remote: settings.NameServers, Log: cfg.Log,
+		Topics: func() (all []protocol.TopicConfig) {
+			for _, t := range catalog.All() {
+				all = append(all, classic.DescribeTopic(t))
+			}
+			return all
+		},
+	})
+	catalog.OnChange(func(t *state.Topic) { s.registrar.Announce(classic.DescribeTopic(t)) })
+	front := &classic.Front{Services: s.broker.Services, AwaitRoutes: s.registrar.Sync, Log: cfg.Log}
+	s.remoting = remoting.NewServer(front.Open, cfg.Log)
+	s.remoting.Serve(s.listeners.broker)
+	s.remoting.Serve(s.listeners.vip)
+	return nil
+}
+
+// NameServerAddr returns where the name server listens, or the zero value if there is none.
+func (s *Server) NameServerAddr() netip.AddrPort { return boundAddr(s.listeners.nameServer) }
+
+// BrokerAddr returns the broker's advertised address, or the zero value if there is none.
+func (s *Server) BrokerAddr() netip.AddrPort { return s.listeners.advertised(s.listeners.broker) }
+
+// VIPAddr returns the advertised address of the broker's second port, which Java clients can be
+// set to use.
+func (s *Server) VIPAddr() netip.AddrPort { return s.listeners.advertised(s.listeners.vip) }
+
+// Done is closed if the server cannot go on; Close then says why.
+func (s *Server) Done() <-chan struct{} {
+	if s.broker == nil {
+		return nil
+	}
+	return s.broker.Done()
+}
+
+// Close answers the requests that were read, makes everything durable and stops. It may be called
+// more than once.
+func (s *Server) Close() error { return s.close() }
+
+func (s *Server) stop() (err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), drainWait)
+	defer cancel()
+	// The name server first: a client keeps its routes while it cannot ask for them, but drops
+	// those that it is told are gone.
+	if s.nameServer != nil {
+		s.nameServer.Shutdown(ctx)
+		s.table.Close()
+	}
+	if s.broker != nil {
+		s.registrar.Close()
+		s.broker.Members.Stop()
+		s.remoting.Shutdown(ctx)
+		err = s.broker.Close()
+	}
+	return err
+}
