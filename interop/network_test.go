@@ -91,6 +91,8 @@ func TestTwoNameServersAndTwoBrokers(t *testing.T) {
 			nameServers[0].awaitRoute(t, s.topic, name)
 		}
 	})
+	// A new Java 5 client fails its first request if it draws the dead address.
+	s.connection.NameServer = nameServers[0].nameServer
 	t.Run("the other name server is down", sendAndRead)
 
 	t.Run("a broker dies", func(t *testing.T) {

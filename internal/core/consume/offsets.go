@@ -78,7 +78,7 @@ func (s *Service) Beginning(m Member, at Place) (message.QueueOffset, bool) {
 func (s *Service) Bounds(topic string, id int32) (store.Bounds, error) {
 	q, err := s.Topics.Queue(topic, id)
 	if err != nil {
-		return store.Bounds{}, nil //nolint:nilerr // See above.
+		return store.Bounds{}, nil
 	}
 	s.AwaitAcknowledged()
 	_, bounds, err := s.Store.Entries(nil, q, 0)
@@ -89,7 +89,7 @@ func (s *Service) Bounds(topic string, id int32) (store.Bounds, error) {
 func (s *Service) OffsetAt(topic string, id int32, millis int64) (message.QueueOffset, error) {
 	q, err := s.Topics.Queue(topic, id)
 	if err != nil {
-		return 0, nil //nolint:nilerr // As in Bounds.
+		return 0, nil // As in Bounds.
 	}
 	s.AwaitAcknowledged()
 	return s.Store.OffsetAt(q, millis)
@@ -99,7 +99,7 @@ func (s *Service) OffsetAt(topic string, id int32, millis int64) (message.QueueO
 func (s *Service) EarliestMillis(topic string, id int32) (int64, bool, error) {
 	q, err := s.Topics.Queue(topic, id)
 	if err != nil {
-		return 0, false, nil //nolint:nilerr // As in Bounds.
+		return 0, false, nil // As in Bounds.
 	}
 	bounds, err := s.Bounds(topic, id)
 	if err != nil {
