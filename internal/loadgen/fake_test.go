@@ -5,8 +5,10 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -19,12 +21,19 @@ type fakeBroker struct {
 	refuse func(req *remoting.Command) remoting.Code
 	// tamper edits the records of an answer.
 	tamper func(records [][]byte) [][]byte
+	// lateness is added to every due time.
+	lateness time.Duration
 
 	mu     sync.Mutex
 	queues [queues][][]byte
 	byKey  map[string][]byte
 	held   [queues][]func()
+	halves []*message.Message
+	timers []*time.Timer
 }
+
+// halfSpacing makes a half message's position differ from its offset.
+const halfSpacing = 1000
 
 func open(t testing.TB, server *remoting.Server) *Topic {
 	t.Helper()
@@ -44,6 +53,13 @@ func open(t testing.TB, server *remoting.Server) *Topic {
 func (b *fakeBroker) open(t *testing.T) *Topic {
 	t.Helper()
 	b.byKey = make(map[string][]byte)
+	t.Cleanup(func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		for _, timer := range b.timers {
+			timer.Stop()
+		}
+	})
 	return open(t, remoting.NewServer(func(conn *remoting.Conn) remoting.Session {
 		return fakeSession{b, conn}
 	}, slog.New(slog.DiscardHandler)))
@@ -69,7 +85,9 @@ func (s fakeSession) Handle(req *remoting.Command) {
 	fields := remoting.FieldReader{Fields: req.Fields}
 	switch req.Code {
 	case protocol.SendMessageV2:
-		s.store(fields.Int32("e"), req)
+		s.accept(fields.Int32("e"), req.Clone())
+	case endTransaction:
+		s.commit(req)
 	case protocol.PullMessage:
 		s.pull(req.Header, fields.Int32("queueId"), fields.Int32("queueOffset"), fields.Int32("maxMsgNums"))
 	case protocol.QueryMessage:
@@ -82,12 +100,46 @@ func (s fakeSession) Handle(req *remoting.Command) {
 	}
 }
 
-func (s fakeSession) store(queue int32, req *remoting.Command) {
-	m := message.Message{Topic: string(req.Fields.Get("b")), QueueID: queue, Body: req.Body, Properties: req.Fields.Get("i")}
-	record := message.AppendRecord(nil, &m, &message.Placement{QueueOffset: message.QueueOffset(len(s.queues[queue]))})
+// accept holds back a half message or a timer, and stores any other.
+func (s fakeSession) accept(queue int32, req *remoting.Command) {
+	m := &message.Message{Topic: string(req.Fields.Get("b")), QueueID: queue, Body: req.Body, Properties: req.Fields.Get("i")}
+	var ack remoting.Fields
+	switch due, _ := strconv.ParseInt(string(m.Properties.Get(propertyDue)), 10, 64); {
+	case string(m.Properties.Get(propertyHalf)) == "true":
+		offset := int64(len(s.halves))
+		s.halves = append(s.halves, m)
+		id := message.OffsetID{Host: s.conn.RemoteAddr(), Position: message.Position(offset * halfSpacing)}
+		ack = ack.With("msgId", id.String()).WithInt("queueOffset", offset).
+			With("transactionId", string(m.Properties.Get(message.PropertyUniqueKey)))
+	case due > 0:
+		s.timers = append(s.timers, time.AfterFunc(time.Until(time.UnixMilli(due))+s.lateness, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.store(m)
+		}))
+	default:
+		s.store(m)
+	}
+	s.conn.Reply(&req.Header, protocol.Success, "", ack, nil)
+}
+
+// commit ignores a request that does not match its half message in every respect.
+func (s fakeSession) commit(req *remoting.Command) {
+	fields := remoting.FieldReader{Fields: req.Fields}
+	offset := fields.Int64("tranStateTableOffset")
+	m := s.halves[offset]
+	if req.IsOneWay() && fields.Int64("commitOrRollback") == 8 && fields.Int64("commitLogOffset") == offset*halfSpacing &&
+		fields.Text("producerGroup") == string(m.Properties.Get(propertyProducerGroup)) &&
+		fields.Text("msgId") == string(m.Properties.Get(message.PropertyUniqueKey)) {
+		s.store(m)
+	}
+}
+
+func (s fakeSession) store(m *message.Message) {
+	queue := m.QueueID
+	record := message.AppendRecord(nil, m, &message.Placement{QueueOffset: message.QueueOffset(len(s.queues[queue]))})
 	s.queues[queue] = append(s.queues[queue], record)
 	s.byKey[string(m.Properties.Get(message.PropertyKeys))] = record
-	s.answer(&req.Header, nil)
 	held := s.held[queue]
 	s.held[queue] = nil
 	for _, wake := range held {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/message"
@@ -24,8 +25,9 @@ func beginRequest(buf []byte, code remoting.Code) []byte {
 }
 
 // endRequest closes the header, after which a body of bodySize bytes must follow.
-func endRequest(b []byte, opaque int32, bodySize int) []byte {
-	b = strconv.AppendInt(append(b, `},"flag":0,"language":"JAVA","opaque":`...), int64(opaque), 10)
+func endRequest(b []byte, flags remoting.Flags, opaque int32, bodySize int) []byte {
+	b = strconv.AppendInt(append(b, `},"flag":`...), int64(flags), 10)
+	b = strconv.AppendInt(append(b, `,"language":"JAVA","opaque":`...), int64(opaque), 10)
 	b = strconv.AppendInt(append(b, `,"serializeTypeCurrentRPC":"JSON","version":`...), remoting.Version, 10)
 	b = append(b, '}')
 	binary.BigEndian.PutUint32(b, uint32(len(b)+bodySize-4))
@@ -48,6 +50,33 @@ const (
 	maxWrite = 256 << 10
 )
 
+// kind says what keeps a message out of its queue at first. The zero kind is an ordinary message.
+type kind struct {
+	// half is set if it waits for a commit.
+	half bool
+	// schedule is set if it waits for its time.
+	schedule Schedule
+}
+
+const (
+	propertyHalf          = "TRAN_MSG"
+	propertyProducerGroup = "PGROUP"
+	propertyDue           = "TIMER_DELIVER_MS"
+
+	flagPrepared message.SysFlag = 4
+)
+
+// marks returns the sysFlag of such a message, and its added properties as they stand in JSON.
+func (k kind) marks() (flag message.SysFlag, properties string) {
+	if k.half {
+		flag, properties = flagPrepared, propertyHalf+`\u0001true\u0002`+propertyProducerGroup+`\u0001`+group+`\u0002`
+	}
+	if k.schedule != nil {
+		properties += propertyDue + `\u0001` + strings.Repeat("0", millisDigits) + `\u0002`
+	}
+	return flag, properties
+}
+
 // sendFrames is a row of send requests of one size, whose variable fields are patched in place.
 type sendFrames struct {
 	row        []byte
@@ -55,25 +84,30 @@ type sendFrames struct {
 	series     series
 	first      serial // has firstOpaque
 	uniqueKeys *message.UniqueKeys
+	schedule   Schedule
 	// Where the variable parts of a frame begin.
-	queue, born, serial, uniqueKey, opaque, body int
+	queue, born, serial, uniqueKey, due, opaque, body int
 }
 
 // newSendFrames prepares up to window frames, for the run that starts at t.next.
-func (t *Topic) newSendFrames(bodySize, window int) *sendFrames {
-	f := &sendFrames{series: t.series, first: t.next, uniqueKeys: message.NewUniqueKeys()}
+func (t *Topic) newSendFrames(k kind, bodySize, window int) *sendFrames {
+	f := &sendFrames{series: t.series, first: t.next, uniqueKeys: message.NewUniqueKeys(), schedule: k.schedule}
+	flag, properties := k.marks()
 	now := time.Now()
 	b := fmt.Appendf(beginRequest(nil, protocol.SendMessageV2),
-		`"a":"%s","b":"%s","c":"%s","d":"4","e":"0","f":"0","g":"%013d","h":"0",`+
-			`"i":"KEYS\u0001%s\u0002UNIQ_KEY\u0001%s\u0002WAIT\u0001true\u0002TAGS\u0001TagA\u0002",`+
+		`"a":"%s","b":"%s","c":"%s","d":"4","e":"0","f":"%d","g":"%013d","h":"0",`+
+			`"i":"KEYS\u0001%s\u0002UNIQ_KEY\u0001%s\u0002WAIT\u0001true\u0002TAGS\u0001TagA\u0002%s",`+
 			`"j":"0","k":"false","m":"false","n":%s`,
-		group, t.name, message.TemplateTopic, now.UnixMilli(),
-		t.series.key(0), f.uniqueKeys.AppendNext(nil, now), quoted(t.broker.Name))
-	b = endRequest(b, firstOpaque, bodySize)
+		group, t.name, message.TemplateTopic, flag, now.UnixMilli(),
+		t.series.key(0), f.uniqueKeys.AppendNext(nil, now), properties, quoted(t.broker.Name))
+	b = endRequest(b, 0, firstOpaque, bodySize)
 
 	after := func(mark string) int { return bytes.Index(b, []byte(mark)) + len(mark) }
 	f.queue, f.born, f.opaque = after(`"e":"`), after(`"g":"`), after(`"opaque":`)
 	f.serial, f.uniqueKey = after(`KEYS\u0001`)+keyLength-serialDigits, after(`UNIQ_KEY\u0001`)
+	if k.schedule != nil {
+		f.due = after(propertyDue + `\u0001`)
+	}
 	f.body, f.size = len(b), len(b)+bodySize
 	f.row = bytes.Repeat(append(b, make([]byte, bodySize)...), max(1, min(window, maxWrite/f.size)))
 	return f
@@ -91,6 +125,9 @@ func (f *sendFrames) patch(first, end serial, now time.Time) ([]byte, serial) {
 		copy(frame[f.born:], born[:])
 		putDigits(frame[f.serial:][:serialDigits], uint64(n))
 		f.uniqueKeys.AppendNext(frame[:f.uniqueKey], now)
+		if f.schedule != nil {
+			putDigits(frame[f.due:][:millisDigits], uint64(f.schedule(int64(n-f.first)).UnixMilli()))
+		}
 		putDigits(frame[f.opaque:][:opaqueDigits], uint64(firstOpaque+n-f.first))
 		f.series.fillBody(frame[f.body:], n)
 	}

@@ -84,7 +84,7 @@ func TestMessagesAreDistinctAndIncompressible(t *testing.T) {
 
 func TestPatchedHeaderIsStandardJSON(t *testing.T) {
 	topic := &Topic{name: "load", broker: Broker{Name: `odd "name"`}}
-	frames := topic.newSendFrames(10, 1)
+	frames := topic.newSendFrames(kind{}, 10, 1)
 	frame, _ := frames.patch(MaxCount-1, MaxCount, time.UnixMilli(1798179804821))
 	var header struct {
 		Opaque    int32
@@ -236,7 +236,7 @@ func TestSendingAllocatesNothingPerMessage(t *testing.T) {
 func BenchmarkPatch(b *testing.B) {
 	for _, shape := range []Shape{Pipelined, Small} {
 		b.Run(shape.String(), func(b *testing.B) {
-			frames, now := (&Topic{name: "load"}).newSendFrames(shape.BodySize, shape.InFlight), time.Now()
+			frames, now := (&Topic{name: "load"}).newSendFrames(kind{}, shape.BodySize, shape.InFlight), time.Now()
 			var n serial
 			for b.Loop() {
 				_, n = frames.patch(n, n+serial(shape.InFlight), now)

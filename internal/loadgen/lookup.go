@@ -65,7 +65,7 @@ func (f *finder) find(n serial) error {
 	key := f.topic.series.key(n)
 	b := append(append(beginRequest(f.frame, protocol.QueryMessage), f.fixed...), key[:]...)
 	f.opaque++
-	f.frame = endRequest(append(b, '"'), f.opaque, 0)
+	f.frame = endRequest(append(b, '"'), 0, f.opaque, 0)
 	switch err := f.worker.exchange(f.frame, f.answers, &f.resp); {
 	case err != nil:
 		return err

@@ -73,13 +73,18 @@ func (t *Topic) newPuller(w *worker, queue int, from message.QueueOffset, sysFla
 	}
 }
 
+// newLongPoller returns a puller that waits for what follows the end of w's own queue.
+func (t *Topic) newLongPoller(w *worker, ends offsets) *puller {
+	return t.newPuller(w, w.index, ends[w.index], protocol.PullHasSubscription|protocol.PullMayBeHeld)
+}
+
 // pull asks once for up to count messages, passes each to visit, and returns how many came.
 func (p *puller) pull(count int, visit func(message.Record)) (got int, err error) {
 	b := append(beginRequest(p.frame, protocol.PullMessage), p.fixed...)
 	b = strconv.AppendInt(append(b, `,"maxMsgNums":"`...), int64(count), 10)
 	b = strconv.AppendInt(append(b, `","queueOffset":"`...), int64(p.next), 10)
 	p.opaque++
-	p.frame = endRequest(append(b, '"'), p.opaque, 0)
+	p.frame = endRequest(append(b, '"'), 0, p.opaque, 0)
 	switch err := p.worker.exchange(p.frame, p.answers, &p.resp); {
 	case err != nil:
 		return 0, err

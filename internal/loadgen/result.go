@@ -33,17 +33,37 @@ func (l Limit) Check() error {
 
 // Result is what one run of a workload achieved.
 type Result struct {
-	// Done counts the messages that were acknowledged, pulled, found or delivered; at least one.
+	// Done counts the messages that were acknowledged, pulled, found, committed or delivered;
+	// at least one.
 	Done    int64
 	Refused Refusals
 	// Elapsed runs from the first request to the last answer, without the time to connect.
 	Elapsed time.Duration
-	// P50 and P99 are percentiles of latency, which only [Topic.Relay] measures.
+	// P50 and P99 are percentiles of latency, which only the paced workloads measure.
 	P50, P99 time.Duration
+	// Early counts the timers that were delivered before they were due. They are part of Done,
+	// and not of the percentiles.
+	Early int64
+	// Lost counts the transactions whose commit had no effect. They are not part of Done.
+	Lost int64
 }
 
 // Rate returns how much was done per second.
 func (r Result) Rate() float64 { return float64(r.Done) / max(r.Elapsed, 1).Seconds() }
+
+// setPercentiles fills P50 and P99, and leaves latencies sorted.
+func (r *Result) setPercentiles(latencies []time.Duration) {
+	slices.Sort(latencies)
+	r.P50, r.P99 = percentile(latencies, 50), percentile(latencies, 99)
+}
+
+// percentile returns the least value that percent of them do not exceed.
+func percentile(sorted []time.Duration, percent int) time.Duration {
+	if len(sorted) == 0 {
+		return 0
+	}
+	return sorted[(len(sorted)*percent+99)/100-1]
+}
 
 // Refusal counts the requests that were answered with one code other than success.
 type Refusal struct {

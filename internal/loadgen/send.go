@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
 )
 
 // Shape is how a send workload loads the broker.
@@ -58,15 +61,23 @@ func (s Shape) String() string {
 // Send sends as fast as the broker answers, to the queues in turn. A refused message is not
 // sent again.
 func (t *Topic) Send(ctx context.Context, shape Shape, limit Limit) (Result, error) {
+	return t.send(ctx, kind{}, shape, limit)
+}
+
+func (t *Topic) send(ctx context.Context, k kind, shape Shape, limit Limit) (Result, error) {
 	if err := shape.Check(); err != nil {
 		return Result{}, err
 	}
 	senders := make([]*sender, shape.Connections)
 	for i := range senders {
-		senders[i] = t.newSender(shape.BodySize, shape.InFlight)
+		senders[i] = t.newSender(k, shape.BodySize, shape.InFlight)
 	}
 	result, err := t.run(ctx, shape.Connections, limit, func(w *worker) error {
-		return senders[w.index].keepFull(w, shape.InFlight)
+		s := senders[w.index]
+		if k.half {
+			return s.keepFull(w, shape.InFlight, t.newCommitter(w, s).read)
+		}
+		return s.keepFull(w, shape.InFlight, s.read)
 	})
 	t.next += serial(result.Done + result.Refused.Total())
 	return result, err
@@ -76,14 +87,15 @@ func (t *Topic) Send(ctx context.Context, shape Shape, limit Limit) (Result, err
 type sender struct {
 	frames *sendFrames
 	acks   *ackReader
+	resp   remoting.Command
 }
 
-func (t *Topic) newSender(bodySize, window int) *sender {
-	return &sender{frames: t.newSendFrames(bodySize, window), acks: newAckReader(window)}
+func (t *Topic) newSender(k kind, bodySize, window int) *sender {
+	return &sender{frames: t.newSendFrames(k, bodySize, window), acks: newAckReader(window)}
 }
 
 // keepFull answers each batch of responses with as many new sends, in one write.
-func (s *sender) keepFull(w *worker, window int) error {
+func (s *sender) keepFull(w *worker, window int, read func(*worker) (int, error)) error {
 	for inFlight := 0; ; {
 		now := time.Now()
 		first, end := w.budget.claim(window-inFlight, now)
@@ -93,7 +105,7 @@ func (s *sender) keepFull(w *worker, window int) error {
 		if inFlight += int(end - first); inFlight == 0 {
 			return nil
 		}
-		answered, err := s.read(w)
+		answered, err := read(w)
 		if err != nil {
 			return err
 		}
@@ -120,8 +132,35 @@ func (s *sender) read(w *worker) (int, error) {
 	acknowledged, refusals, err := s.acks.read(w.socket)
 	w.done += int64(acknowledged)
 	for _, resp := range refusals {
-		w.countRefusal(resp)
-		w.refusedSerials = append(w.refusedSerials, s.frames.serialOf(resp))
+		s.countRefusal(w, resp)
 	}
 	return acknowledged + len(refusals), err
+}
+
+// decode is [sender.read] for those who need what an acknowledgement says.
+func (s *sender) decode(w *worker, answers *remoting.Reader, acknowledged func(*remoting.Command) error) (answered int, err error) {
+	if err := answers.Fill(); err != nil {
+		return 0, err
+	}
+	for resp := &s.resp; ; {
+		switch ok, err := answers.Next(resp); {
+		case !ok || err != nil:
+			return answered, err
+		case !resp.IsResponse() || resp.Opaque < firstOpaque:
+			continue // Apache answers even a one-way request, if it sheds it.
+		case resp.Code != protocol.Success:
+			s.countRefusal(w, resp)
+		default:
+			w.done++
+			if err := acknowledged(resp); err != nil {
+				return 0, err
+			}
+		}
+		answered++
+	}
+}
+
+func (s *sender) countRefusal(w *worker, resp *remoting.Command) {
+	w.countRefusal(resp)
+	w.refusedSerials = append(w.refusedSerials, s.frames.serialOf(resp))
 }

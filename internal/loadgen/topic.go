@@ -47,9 +47,21 @@ type Topic struct {
 	// next is the serial of the next message. Each below it was acknowledged, or is in refused.
 	next    serial
 	refused map[serial]struct{}
+	// lost counts acknowledged half messages that will never reach their queues.
+	lost int64
+	// stall is how long the queues must stand still before what they lack is given up.
+	stall time.Duration
 }
 
 type offsets [queues]message.QueueOffset
+
+// since returns how many messages the queues have gained.
+func (o offsets) since(earlier offsets) (gained int64) {
+	for queue, end := range o {
+		gained += int64(end - earlier[queue])
+	}
+	return gained
+}
 
 // Open creates a topic of 8 queues, or gives an existing one that many. The workloads leave
 // alone whatever it already holds.
@@ -57,7 +69,7 @@ func Open(ctx context.Context, broker Broker, name string) (*Topic, error) {
 	if err := message.CheckTopic(name); err != nil {
 		return nil, err
 	}
-	t := &Topic{broker: broker, name: name, series: series(rand.Uint32()), refused: make(map[serial]struct{})}
+	t := &Topic{broker: broker, name: name, series: series(rand.Uint32()), refused: make(map[serial]struct{}), stall: patience / 3}
 	err := t.withClient(ctx, func(ctx context.Context, client *remoting.Client) (err error) {
 		if err := t.create(ctx, client); err != nil {
 			return err
@@ -71,8 +83,8 @@ func Open(ctx context.Context, broker Broker, name string) (*Topic, error) {
 	return t, nil
 }
 
-// Stored returns how many of our messages the broker has acknowledged.
-func (t *Topic) Stored() int64 { return int64(t.next) - int64(len(t.refused)) }
+// Stored returns how many of our messages the broker has acknowledged, less any [Result.Lost].
+func (t *Topic) Stored() int64 { return int64(t.next) - int64(len(t.refused)) - t.lost }
 
 // Settle waits until every acknowledged message is in its queue. Apache fills its queues and
 // its index after it has answered, and under load falls seconds behind.
@@ -88,11 +100,7 @@ func (t *Topic) settle(ctx context.Context) (ends offsets, err error) {
 			if ends, err = t.ends(ctx, client); err != nil {
 				return err
 			}
-			visible = 0
-			for queue, end := range ends {
-				visible += int64(end - t.opened[queue])
-			}
-			if visible >= t.Stored() {
+			if visible = ends.since(t.opened); visible >= t.Stored() {
 				return nil
 			}
 		}
