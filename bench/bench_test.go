@@ -35,7 +35,7 @@ func samples(figures ...float64) []sample {
 	all := make([]sample, len(figures))
 	for i, figure := range figures {
 		all[i] = sample{
-			outcome{loadgen.Result{Done: 1000}, figure},
+			outcome{Result: loadgen.Result{Done: 1000}, figure: figure},
 			usage{server: 20 * time.Millisecond, generator: time.Millisecond, stolen: 1, machine: 200},
 		}
 	}
@@ -65,12 +65,55 @@ func TestReportPairsTheRounds(t *testing.T) {
 	}
 }
 
+func TestReportBoundsContrailAndListsFaults(t *testing.T) {
+	opts := mustParse(t, "-only lateness,burst,pending-memory -rounds 1")
+	early, burst, pending := samples(1), samples(.003), samples(80e6)
+	early[0].Early, burst[0].baseline, pending[0].baseline = 12, .001, 20e6
+	text := report(opts, []*row{
+		{opts.workloads[0], map[*peer][]sample{contrailPeer: samples(.002), apachePeer: early}},
+		{opts.workloads[1], map[*peer][]sample{contrailPeer: burst}},
+		{opts.workloads[2], map[*peer][]sample{contrailPeer: pending}},
+	}, "a test")
+	for _, want := range []string{
+		"| 2 ms | 1 s | 500× (500–500) | 50×, met |",
+		"| 3 ms | 1 ms | 3× (3–3) | within 2×, **missed** |",
+		"| 80 MB | 20 MB | 60 MB | under 105 MB, met |",
+		"Apache, at lateness: 12 of 1,000 timers came early",
+	} {
+		if !strings.Contains(text, want) {
+			t.Errorf("the report lacks\n%s\nin\n%s", want, text)
+		}
+	}
+}
+
+func TestOnlyContrailFailsForAFault(t *testing.T) {
+	for _, result := range []loadgen.Result{{Done: 2, Early: 1}, {Done: 2, Lost: 1}} {
+		for _, p := range []*peer{contrailPeer, apachePeer} {
+			if _, err := (&server{peer: p}).excuse(result, nil); (err != nil) != (p == contrailPeer) {
+				t.Errorf("%v with %+v: got %v", p, result, err)
+			}
+		}
+	}
+}
+
+func TestDefaultRunIsShortAndUndisturbed(t *testing.T) {
+	b := &benchmark{options: mustParse(t, "")}
+	if got := names(b.workloadsIn(coldStart)); got != "start" {
+		t.Errorf("the cold workloads are %s", got)
+	}
+	if todo := b.workloadsIn(delivery); slices.IndexFunc(todo, func(w *workload) bool { return w.spinsApache }) != len(todo)-1 {
+		t.Errorf("a spinning Apache would disturb some of %s", names(todo))
+	}
+}
+
 func TestBadOptionsNameTheCause(t *testing.T) {
 	for args, want := range map[string]string{
 		"-only drian":                `"drian" is not one of pipelined,`,
 		"-peers kafka":               `"kafka" is not one of contrail,apache,ceiling`,
 		"-rounds 0":                  "above zero",
 		"-peers ceiling -only drain": "none of these peers",
+		"-pending 0":                 "-pending must be",
+		"-peers apache -only burst":  "none of these peers",
 		"small":                      "-only",
 	} {
 		if _, err := parseOptions(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {

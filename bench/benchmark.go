@@ -20,6 +20,7 @@ const (
 	storedOverhead = 350
 	// maxTurnBytes ends a fast server's turn early, so that a run's disk use has a bound.
 	maxTurnBytes = 1 << 30
+	startTimeout = 3 * time.Minute
 )
 
 // benchmark is one run.
@@ -51,7 +52,7 @@ func (b *benchmark) run(ctx context.Context) error {
 			}
 		}
 	}
-	for _, stage := range []stage{asyncFlush, syncFlush, coldStart} {
+	for _, stage := range []stage{asyncFlush, syncFlush, delivery, coldStart} {
 		if err := b.runStage(ctx, stage); err != nil {
 			return err
 		}
@@ -115,7 +116,9 @@ func (b *benchmark) runWorkload(ctx context.Context, w *workload, servers map[*p
 	r := &row{workload: w, samples: make(map[*peer][]sample)}
 	for round := range b.roundsOf(w) {
 		for _, p := range order {
+			resume := quieten(w, p, servers)
 			s, err := b.takeTurn(ctx, w, p, servers[p])
+			resume()
 			if err != nil {
 				return fmt.Errorf("%v at %v: %w", p, w, err)
 			}
@@ -126,9 +129,20 @@ func (b *benchmark) runWorkload(ctx context.Context, w *workload, servers map[*p
 	}
 	b.rows = append(b.rows, r)
 	if s := servers[contrailPeer]; s != nil && b.profileDir != "" {
+		defer quieten(w, contrailPeer, servers)()
 		return b.profile(ctx, w, s)
 	}
 	return nil
+}
+
+// quieten keeps a spinning Apache off the cores while another peer is measured at w.
+func quieten(w *workload, measured *peer, servers map[*peer]*server) (resume func()) {
+	s := servers[apachePeer]
+	if !w.spinsApache || measured == apachePeer || s == nil {
+		return func() {}
+	}
+	s.signal(syscall.SIGSTOP)
+	return func() { s.signal(syscall.SIGCONT) }
 }
 
 func (b *benchmark) roundsOf(w *workload) int {
@@ -147,7 +161,7 @@ func (b *benchmark) oneTurn() loadgen.Limit {
 func (b *benchmark) takeTurn(ctx context.Context, w *workload, p *peer, s *server) (sample, error) {
 	syscall.Sync()
 	if w.stage == coldStart {
-		return b.timeStart(ctx, p)
+		return b.takeColdTurn(ctx, w, p)
 	}
 	before, err := readUsage(s.pids)
 	if err != nil {
@@ -164,20 +178,15 @@ func (b *benchmark) takeTurn(ctx context.Context, w *workload, p *peer, s *serve
 	return sample{result, after.since(before)}, err
 }
 
-func (b *benchmark) timeStart(ctx context.Context, p *peer) (sample, error) {
+func (b *benchmark) takeColdTurn(ctx context.Context, w *workload, p *peer) (sample, error) {
 	before, err := readUsage(nil)
 	if err != nil {
 		return sample{}, err
 	}
-	began := time.Now()
-	s, err := b.start(ctx, p, asyncFlush)
-	if err != nil {
-		return sample{}, err
-	}
-	_, err = s.topic.Send(ctx, loadgen.LoneSender, loadgen.Limit{Count: 1, Time: b.turn})
-	took := time.Since(began)
+	result, err := w.coldTurn(ctx, b, p)
+	b.stored = 0
 	after, usageErr := readUsage(nil)
-	return sample{outcome{figure: took.Seconds()}, after.since(before)}, errors.Join(err, usageErr, s.discard())
+	return sample{result, after.since(before)}, errors.Join(err, usageErr)
 }
 
 // warmupOf returns how long s needs under load: a JVM compiles as it goes.
@@ -229,13 +238,23 @@ func (b *benchmark) loadBacklog(ctx context.Context, s *server) (err error) {
 	if s.backlog, err = loadgen.Open(ctx, s.broker, "bench-backlog"); err != nil {
 		return err
 	}
-	for s.backlog.Stored() < b.backlog {
-		limit := loadgen.Limit{Count: b.backlog - s.backlog.Stored(), Time: time.Minute}
-		if _, err := b.send(ctx, s, s.backlog, loadgen.Pipelined, limit); err != nil {
+	err = b.fill(s.backlog, b.backlog, storedSize(loadgen.Pipelined), func(limit loadgen.Limit) (loadgen.Result, error) {
+		return s.backlog.Send(ctx, loadgen.Pipelined, limit)
+	})
+	if err != nil {
+		return err
+	}
+	return s.backlog.Settle(ctx)
+}
+
+// fill repeats [benchmark.store] until topic holds count messages, however many are refused.
+func (b *benchmark) fill(topic *loadgen.Topic, count, size int64, load func(loadgen.Limit) (loadgen.Result, error)) error {
+	for topic.Stored() < count {
+		if _, err := b.store(size, loadgen.Limit{Count: count - topic.Stored(), Time: time.Minute}, load); err != nil {
 			return err
 		}
 	}
-	return s.backlog.Settle(ctx)
+	return nil
 }
 
 // send is [loadgen.Topic.Send] within the run's bounds on disk use.
@@ -243,19 +262,32 @@ func (b *benchmark) send(ctx context.Context, s *server, topic *loadgen.Topic, s
 	if !s.peer.stores {
 		return topic.Send(ctx, shape, limit)
 	}
-	if b.stored+maxTurnBytes > b.diskGB<<30 {
-		return loadgen.Result{}, fmt.Errorf("the servers could pass %d GB; raise -disk, or lower -rounds or -turn", b.diskGB)
+	return b.store(storedSize(shape), limit, func(limit loadgen.Limit) (loadgen.Result, error) { return topic.Send(ctx, shape, limit) })
+}
+
+func storedSize(shape loadgen.Shape) int64 { return int64(shape.BodySize + storedOverhead) }
+
+// store runs load, whose messages each take size bytes, within the run's bounds on disk use.
+func (b *benchmark) store(size int64, limit loadgen.Limit, load func(loadgen.Limit) (loadgen.Result, error)) (loadgen.Result, error) {
+	if err := b.checkRoom(maxTurnBytes); err != nil {
+		return loadgen.Result{}, err
 	}
-	size := int64(shape.BodySize + storedOverhead)
 	limit.Count = min(limit.Count, maxTurnBytes/size)
-	result, err := topic.Send(ctx, shape, limit)
+	result, err := load(limit)
 	b.stored += result.Done * size
 	return result, err
 }
 
+func (b *benchmark) checkRoom(bytes int64) error {
+	if b.stored+bytes > b.diskGB<<30 {
+		return fmt.Errorf("the servers could pass %d GB; raise -disk, or lower -rounds or -turn", b.diskGB)
+	}
+	return nil
+}
+
 // start runs p on empty data, and returns when a client could find its topic and send.
 func (b *benchmark) start(ctx context.Context, p *peer, stage stage) (*server, error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	dir, err := os.MkdirTemp(b.scratch, p.name+"-")
 	if err != nil {

@@ -3,8 +3,9 @@
 // Command bench measures Contrail beside Apache RocketMQ on this machine, and prints a Markdown
 // table. It needs Linux, and for Apache a JDK and Maven. Run it in its own directory:
 //
-//	go run .                                     everything, in about six minutes
+//	go run .                                     all but the pending timers, in about twelve minutes
 //	go run . -only pipelined,drain -rounds 3     some workloads
+//	go run . -only pending-memory,pending-restart
 //	go run . -peers contrail,ceiling             without Apache
 //	go run . -peers contrail -only small -cpuprofile /tmp/profiles
 //

@@ -22,25 +22,30 @@ type options struct {
 	turn   time.Duration
 	warmup time.Duration
 	// backlog is how many messages a drain pulls and a lookup chooses among.
-	backlog     int64
-	diskGB      int64
-	dir         string
-	apacheHeap  string
-	contrail    string
-	profileDir  string
-	ceilingAddr string
+	backlog int64
+	// burst is how many timers fall due together, and pending how many wait for days.
+	burst, pending int64
+	diskGB         int64
+	dir            string
+	apacheHeap     string
+	contrail       string
+	profileDir     string
+	ceilingAddr    string
 }
 
 func parseOptions(args []string, usage io.Writer) (*options, error) {
 	o := new(options)
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
-	only := flags.String("only", names(workloads), "the workloads to run")
+	usual := slices.DeleteFunc(slices.Clone(workloads), func(w *workload) bool { return w.optional })
+	only := flags.String("only", names(usual), "the workloads to run, among "+names(workloads))
 	peerList := flags.String("peers", "contrail,apache", "the servers to measure, among "+names(peers))
-	flags.IntVar(&o.rounds, "rounds", 5, "turns of each server at each workload; start and memory get at most 3")
+	flags.IntVar(&o.rounds, "rounds", 5, "turns of each server at each workload; start, memory and pending timers get at most 3")
 	flags.DurationVar(&o.turn, "turn", 1500*time.Millisecond, "length of a turn")
 	flags.DurationVar(&o.warmup, "warmup", 30*time.Second, "load on a JVM before it is measured; other servers get a fifteenth")
 	flags.Int64Var(&o.backlog, "backlog", 1_000_000, "messages to drain, and to look up among")
+	flags.Int64Var(&o.burst, "burst", 100_000, "timers that fall due together, in release and burst")
+	flags.Int64Var(&o.pending, "pending", 10_000_000, "timers that wait, in pending-memory and pending-restart")
 	flags.Int64Var(&o.diskGB, "disk", 30, "stop before the servers hold more than about this many `GB`")
 	flags.StringVar(&o.dir, "dir", "", "where the servers' data goes until the run ends (default: the temporary directory)")
 	flags.StringVar(&o.apacheHeap, "apache-heap", "4g", "the heap of Apache's broker")
@@ -63,8 +68,8 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	switch {
 	case o.rounds < 1 || o.turn <= 0 || o.diskGB < 1 || o.warmup < 0:
 		return nil, errors.New("-rounds, -turn and -disk must be above zero, and -warmup not below")
-	case o.backlog < 1 || o.backlog > loadgen.MaxCount:
-		return nil, fmt.Errorf("-backlog must be from 1 to %d", loadgen.MaxCount)
+	case min(o.backlog, o.burst, o.pending) < 1 || max(o.backlog, o.burst, o.pending) > loadgen.MaxCount:
+		return nil, fmt.Errorf("-backlog, -burst and -pending must be from 1 to %d", loadgen.MaxCount)
 	case o.profileDir != "" && !slices.Contains(o.peers, contrailPeer):
 		return nil, errors.New("-cpuprofile needs contrail among the -peers")
 	case !slices.ContainsFunc(o.workloads, func(w *workload) bool { return len(o.peersFor(w)) > 0 }):

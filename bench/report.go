@@ -25,9 +25,31 @@ func report(o *options, rows []*row, machine string) string {
 	rows = slices.SortedFunc(slices.Values(rows), func(a, b *row) int {
 		return slices.Index(workloads, a.workload) - slices.Index(workloads, b.workload)
 	})
+	var beside, alone []*row
+	for _, r := range rows {
+		if r.workload.bound == nil {
+			beside = append(beside, r)
+		} else {
+			alone = append(alone, r)
+		}
+	}
+	lines := slices.Concat(
+		table(columns(o.peers), beside, method(o)),
+		table(boundColumns, alone, boundMethod(o)),
+		[]string{"Machine: " + machine + ".", ""},
+		refusals(o.peers, rows),
+		faults(o.peers, rows))
+	return strings.Join(lines, "\n") + "\n"
+}
+
+// table returns no lines if there are no rows.
+func table(columns []column, rows []*row, caption string) []string {
+	if len(rows) == 0 {
+		return nil
+	}
 	var titles []string
 	cells := make([][]string, len(rows))
-	for _, c := range columns(o.peers) {
+	for _, c := range columns {
 		titles = append(titles, c.title)
 		for i, r := range rows {
 			cells[i] = append(cells[i], c.cell(r))
@@ -37,14 +59,13 @@ func report(o *options, rows []*row, machine string) string {
 	for _, line := range cells {
 		lines = append(lines, tableLine(line))
 	}
-	lines = append(lines, "", method(o), "", "Machine: "+machine+".", "")
-	return strings.Join(append(lines, refusals(o.peers, rows)...), "\n") + "\n"
+	return append(lines, "", caption, "")
 }
 
 func tableLine(cells []string) string { return "| " + strings.Join(cells, " | ") + " |" }
 
 func columns(peers []*peer) []column {
-	all := []column{{"Workload", func(r *row) string { return r.workload.title }}}
+	all := []column{{"Workload", (*row).title}}
 	for _, p := range peers {
 		all = append(all, column{p.title, func(r *row) string { return r.figure(p) }})
 	}
@@ -67,9 +88,9 @@ func columns(peers []*peer) []column {
 
 func method(o *options) string {
 	text := fmt.Sprintf("Figures are medians. Rounds: %d, and at most 3 for start and memory. "+
-		"A turn lasts up to %v or 1 GiB of messages; drain and lookup use %s messages. "+
+		"A turn lasts up to %v or 1 GiB of messages; drain and lookup use %s messages, and release %s. "+
 		"CPU is time per message, and the generator's is from the turns of %s.",
-		o.rounds, o.turn, withCommas(o.backlog), o.peers[0].title)
+		o.rounds, o.turn, withCommas(o.backlog), withCommas(o.burst), o.peers[0].title)
 	if len(o.peers) > 1 {
 		text += fmt.Sprintf(" A comparison is the median of the rounds' ratios, with their range; above 1, %s is better.", o.peers[0].title)
 	}
@@ -97,6 +118,37 @@ func refusals(peers []*peer, rows []*row) []string {
 	}
 	return append([]string{"Refused, and not counted:", ""}, lines...)
 }
+
+// faults lists the timers that came early and the commits that were lost.
+func faults(peers []*peer, rows []*row) []string {
+	var lines []string
+	for _, r := range rows {
+		for _, p := range peers {
+			var total loadgen.Result
+			for _, s := range r.samples[p] {
+				total.Done, total.Early, total.Lost = total.Done+s.Done, total.Early+s.Early, total.Lost+s.Lost
+			}
+			if text := describeFault(total); text != "" {
+				lines = append(lines, "", fmt.Sprintf("%s, at %v: %s, and are not in the figure.", p.title, r.workload, text))
+			}
+		}
+	}
+	return lines
+}
+
+// describeFault returns "" if nothing was early or lost.
+func describeFault(r loadgen.Result) string {
+	switch {
+	case r.Early > 0:
+		return fmt.Sprintf("%s of %s timers came early", withCommas(r.Early), withCommas(r.Done))
+	case r.Lost > 0:
+		return fmt.Sprintf("%s of %s commits were lost", withCommas(r.Lost), withCommas(r.Done+r.Lost))
+	default:
+		return ""
+	}
+}
+
+func (r *row) title() string { return r.workload.title }
 
 func (r *row) each(p *peer, value func(sample) float64) []float64 {
 	values := make([]float64, len(r.samples[p]))
@@ -131,19 +183,26 @@ func (r *row) ratio(subject, other *peer) string {
 	if len(ratios) == 0 {
 		return ""
 	}
+	return describeRatios(ratios)
+}
+
+func describeRatios(ratios []float64) string {
 	return fmt.Sprintf("%s× (%s–%s)", rounded(median(ratios)), rounded(slices.Min(ratios)), rounded(slices.Max(ratios)))
 }
 
 func (r *row) verdict(other *peer) string {
 	target, ratios := r.workload.targets[other], r.advantages(contrailPeer, other)
-	switch {
-	case target == 0 || len(ratios) == 0:
+	if target == 0 || len(ratios) == 0 {
 		return ""
-	case median(ratios) >= target:
-		return fmt.Sprintf("%v×, met", target)
-	default:
-		return fmt.Sprintf("%v×, **missed**", target)
 	}
+	return judge(fmt.Sprintf("%v×", target), median(ratios) >= target)
+}
+
+func judge(target string, met bool) string {
+	if met {
+		return target + ", met"
+	}
+	return target + ", **missed**"
 }
 
 // cost returns CPU time per message, in the rows that count messages.
@@ -175,12 +234,17 @@ func (s sample) describe(u unit) string {
 	if s.P50 > 0 {
 		text += ", p50 " + seconds.format(s.P50.Seconds())
 	}
-	if s.Done > 0 {
+	if s.baseline > 0 {
+		text += ", against " + u.format(s.baseline)
+	} else if s.Done > 0 {
 		text += ", CPU " + seconds.format(s.server.Seconds()/float64(s.Done))
 	}
 	text += ", steal " + s.stealPercent()
 	if len(s.Refused) > 0 {
 		text += ", refused " + s.Refused.String()
+	}
+	if fault := describeFault(s.Result); fault != "" {
+		text += ", " + fault
 	}
 	return text
 }
@@ -192,6 +256,8 @@ func median(values []float64) float64 {
 
 func (u unit) format(value float64) string {
 	switch {
+	case value < 0:
+		return "−" + u.format(-value)
 	case u == perSecond:
 		return rounded(value) + "/s"
 	case u == bytesResident:

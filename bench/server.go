@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/loadgen"
@@ -14,7 +15,10 @@ import (
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
-const topicName = "bench"
+const (
+	topicName      = "bench"
+	timerTopicName = "bench-timers"
+)
 
 // server is a running peer. Its launcher fills the first group of fields.
 type server struct {
@@ -24,6 +28,8 @@ type server struct {
 	// pids are all of its processes, the name server's included.
 	pids []int
 	kill func() error
+	// respawn, if set, runs it again after kill, with the same data and addresses.
+	respawn func(context.Context) error
 
 	peer *peer
 	dir  string
@@ -49,6 +55,18 @@ func (s *server) openTopic(ctx context.Context) (err error) {
 		if resp.Code == protocol.Success {
 			return nil
 		}
+	}
+}
+
+func (s *server) sendOne(ctx context.Context) error {
+	_, err := s.topic.Send(ctx, loadgen.LoneSender, loadgen.Limit{Count: 1, Time: time.Second})
+	return err
+}
+
+// signal ignores a process that has ended, which the server's next turn will show.
+func (s *server) signal(sig syscall.Signal) {
+	for _, pid := range s.pids {
+		_ = syscall.Kill(pid, sig)
 	}
 }
 

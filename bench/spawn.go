@@ -34,6 +34,7 @@ func (s *server) spawn(ctx context.Context, dir, program string, args ...string)
 		ended()
 	}()
 	s.pids = []int{cmd.Process.Pid}
+	s.respawn = func(ctx context.Context) error { return s.spawn(ctx, dir, program, args...) }
 	s.kill = func() error {
 		_ = cmd.Process.Kill() // It fails only if the process has ended.
 		<-alive.Done()

@@ -18,7 +18,10 @@ type stage int
 const (
 	asyncFlush stage = iota
 	syncFlush
-	// coldStart has no server up but the one that is being timed.
+	// delivery has fresh servers, so that what timers and transactions leave in them reaches no
+	// other row.
+	delivery
+	// coldStart has no server up but the one that is being measured.
 	coldStart
 )
 
@@ -38,26 +41,41 @@ type workload struct {
 	unit        unit
 	// targets are the least advantage that Contrail should have over each peer.
 	targets map[*peer]float64
+	// bound is set if Contrail is compared with itself, in a table of its own.
+	bound *bound
+	// optional is set if it runs only when -only names it.
+	optional bool
 	// sendsOnly is set if a server that stores nothing can take part.
 	sendsOnly bool
 	// backlog is set if the turns read messages that were loaded before.
 	backlog bool
 	// ownWarmup is set if it takes paths in the server that the warm-up's sends do not.
 	ownWarmup bool
-	maxRounds int
-	// turn is nil in the coldStart stage.
-	turn func(context.Context, *benchmark, *server) (outcome, error)
+	// spinsApache is set if it can leave a thread of Apache's spinning. Such a workload must be
+	// the last of its stage, and Apache is suspended while the others take their turns.
+	spinsApache bool
+	maxRounds   int
+	turn        func(context.Context, *benchmark, *server) (outcome, error)
+	// coldTurn stands for turn in the coldStart stage, and starts its own server.
+	coldTurn func(context.Context, *benchmark, *peer) (outcome, error)
 }
 
 // outcome is what a turn achieved, and the figure that stands for it.
 type outcome struct {
 	loadgen.Result
 	figure float64
+	// baseline is the figure without the load in question, if the workload has a bound.
+	baseline float64
 }
 
 func (w *workload) String() string { return w.name }
 
-func (w *workload) suits(p *peer) bool { return w.sendsOnly || p.stores }
+func (w *workload) suits(p *peer) bool {
+	if w.bound != nil {
+		return p == contrailPeer
+	}
+	return w.sendsOnly || p.stores
+}
 
 func overApache(times float64) map[*peer]float64 { return map[*peer]float64{apachePeer: times} }
 
@@ -72,8 +90,14 @@ var workloads = []*workload{
 	{name: "drain", title: "Drain: 8 pullers, 32 a pull", targets: overApache(2), backlog: true, ownWarmup: true, turn: drain},
 	{name: "lookup", title: "Lookup: random keys, 16 × 1", targets: overApache(3), backlog: true, ownWarmup: true, turn: lookup},
 	{name: "relay", title: "Relay: send to delivery at 2,000/s, p99", unit: seconds, targets: overApache(3), ownWarmup: true, turn: relay},
-	{name: "start", title: "Start, until a send succeeds", stage: coldStart, unit: seconds, targets: overApache(20), maxRounds: 3},
+	{name: "release", title: "Release: 1 KiB timers, due together", stage: delivery, targets: overApache(3), ownWarmup: true, turn: release},
+	{name: "lateness", title: "Lateness: timers at 1,000/s, p99", stage: delivery, unit: seconds, targets: overApache(50), ownWarmup: true, turn: lateness},
+	{name: "burst", title: "Burst: sends at 2,000/s while timers fall due, p99", stage: delivery, unit: seconds, bound: &bound{times: 2}, ownWarmup: true, turn: burst},
+	{name: "transactions", title: "Transactions: " + loadgen.Pipelined.String(), stage: delivery, targets: overApache(3), ownWarmup: true, spinsApache: true, turn: transactions},
+	{name: "start", title: "Start, until a send succeeds", stage: coldStart, unit: seconds, targets: overApache(20), maxRounds: 3, coldTurn: start},
 	{name: "memory", title: "Memory: peak RssAnon, pipelined", unit: bytesResident, targets: overApache(5), maxRounds: 3, turn: memory},
+	{name: "pending-memory", title: "Pending timers: RssAnon", stage: coldStart, unit: bytesResident, bound: &bound{added: 100 << 20}, optional: true, maxRounds: 3, coldTurn: pending(memoryAtRest)},
+	{name: "pending-restart", title: "Pending timers: restart after kill -9", stage: coldStart, unit: seconds, bound: &bound{added: 5}, optional: true, maxRounds: 3, coldTurn: pending(restartTime)},
 }
 
 func sending(name, title string, stage stage, shape loadgen.Shape, targets map[*peer]float64) *workload {
@@ -86,7 +110,11 @@ func sending(name, title string, stage stage, shape loadgen.Shape, targets map[*
 }
 
 func rate(result loadgen.Result, err error) (outcome, error) {
-	return outcome{result, result.Rate()}, err
+	return outcome{Result: result, figure: result.Rate()}, err
+}
+
+func p99(result loadgen.Result, err error) (outcome, error) {
+	return outcome{Result: result, figure: result.P99.Seconds()}, err
 }
 
 // drain takes as long as the whole backlog does, rather than one turn.
@@ -104,8 +132,18 @@ func lookup(ctx context.Context, b *benchmark, s *server) (outcome, error) {
 }
 
 func relay(ctx context.Context, b *benchmark, s *server) (outcome, error) {
-	result, err := s.topic.Relay(ctx, b.oneTurn())
-	return outcome{result, result.P99.Seconds()}, err
+	return p99(s.topic.Relay(ctx, b.oneTurn()))
+}
+
+func start(ctx context.Context, b *benchmark, p *peer) (outcome, error) {
+	began := time.Now()
+	s, err := b.start(ctx, p, asyncFlush)
+	if err != nil {
+		return outcome{}, err
+	}
+	err = s.sendOne(ctx)
+	took := time.Since(began)
+	return outcome{figure: took.Seconds()}, errors.Join(err, s.discard())
 }
 
 func memory(ctx context.Context, b *benchmark, s *server) (outcome, error) {
@@ -119,7 +157,7 @@ func memory(ctx context.Context, b *benchmark, s *server) (outcome, error) {
 	result, err := b.send(ctx, s, s.topic, loadgen.Pipelined, b.oneTurn())
 	close(loaded)
 	watching.Wait()
-	return outcome{result, float64(peak)}, errors.Join(err, watchErr)
+	return outcome{Result: result, figure: float64(peak)}, errors.Join(err, watchErr)
 }
 
 // peakResident samples the processes' anonymous memory until done is closed.
