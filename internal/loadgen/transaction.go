@@ -2,6 +2,8 @@ package loadgen
 
 import (
 	"context"
+	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"strconv"
 	"time"
@@ -67,17 +69,24 @@ func (c *committer) read(w *worker) (int, error) {
 }
 
 func (c *committer) add(ack *remoting.Command) error {
-	id, ok := message.ParseOffsetID(string(ack.Fields.Get("msgId")))
+	position, ok := positionOf(ack.Fields.Get("msgId"))
 	offset, uniqueKey := ack.Fields.Get("queueOffset"), ack.Fields.Get("transactionId")
 	if !ok || len(offset) == 0 || len(uniqueKey) == 0 {
 		return fmt.Errorf("a half message's acknowledgement lacks a msgId, queueOffset or transactionId: %s", ack.Fields)
 	}
 	b := append(beginRequest(c.frame, endTransaction), c.fixed...)
-	b = strconv.AppendInt(append(b, `,"commitLogOffset":"`...), int64(id.Position), 10)
+	b = strconv.AppendInt(append(b, `,"commitLogOffset":"`...), int64(position), 10)
 	b = append(append(b, `","tranStateTableOffset":"`...), offset...)
 	b = append(append(b, `","msgId":"`...), uniqueKey...)
 	b = append(append(b, `","transactionId":"`...), uniqueKey...)
 	c.frame = endRequest(append(b, '"'), remoting.FlagOneWay, 0, 0)
 	c.batch = append(c.batch, c.frame...)
 	return nil
+}
+
+// positionOf reads the end of an offset id, without the allocation of [message.ParseOffsetID].
+func positionOf(id []byte) (message.Position, bool) {
+	var raw [8]byte
+	n, _ := hex.Decode(raw[:], id[max(0, len(id)-2*len(raw)):])
+	return message.Position(binary.BigEndian.Uint64(raw[:])), n == len(raw)
 }
