@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"errors"
+	"log"
 	"syscall"
 	"time"
 
@@ -63,13 +64,11 @@ func burst(ctx context.Context, b *benchmark, s *server) (outcome, error) {
 	return during, err
 }
 
-// sendBurst leaves s several times as long as it needs to take the timers and to file them. They
-// are due on a whole second, where Apache's rounding neither helps nor harms it.
+// sendBurst leaves s several times as long as it usually needs to take the timers and to file
+// them, and longer from then on if that was too little. They are due on a whole second, where
+// Apache's rounding neither helps nor harms it.
 func (b *benchmark) sendBurst(ctx context.Context, s *server) (*loadgen.Burst, error) {
-	if err := b.checkRoom(b.burst * heldSize); err != nil {
-		return nil, err
-	}
-	b.stored += b.burst * heldSize
+	const maxLateBursts = 3
 	topic, err := loadgen.Open(ctx, s.broker, timerTopicName)
 	if err != nil {
 		return nil, err
@@ -78,6 +77,16 @@ func (b *benchmark) sendBurst(ctx context.Context, s *server) (*loadgen.Burst, e
 	if s.peer.jvm {
 		perTimer *= 4
 	}
-	due := time.Now().Add(timerDelay + time.Duration(b.burst)*perTimer).Truncate(time.Second)
-	return topic.SendBurst(ctx, b.burst, due)
+	for ; ; s.lateBursts++ {
+		if err := b.checkRoom(b.burst * heldSize); err != nil {
+			return nil, err
+		}
+		b.stored += b.burst * heldSize
+		lead := (timerDelay + time.Duration(b.burst)*perTimer) << s.lateBursts
+		timers, err := topic.SendBurst(ctx, b.burst, time.Now().Add(lead).Truncate(time.Second))
+		if !errors.Is(err, loadgen.ErrBurstLate) || s.lateBursts == maxLateBursts {
+			return timers, err
+		}
+		log.Printf("%v: %v; allowing twice as long", s.peer, err)
+	}
 }

@@ -35,6 +35,8 @@ type server struct {
 	dir  string
 	// topic takes the measured sends. backlog, once loaded, stays the same size.
 	topic, backlog *loadgen.Topic
+	// lateBursts counts the bursts that it did not take before they were due.
+	lateBursts int
 }
 
 // openTopic creates the topic, and waits for the route without which no client would send.

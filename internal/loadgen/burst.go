@@ -14,6 +14,9 @@ import (
 // minOverlap is the fewest sends of which [Topic.PaceDuring] takes percentiles.
 const minOverlap = 200
 
+// ErrBurstLate says that a burst needs a later due time. The topic can still be used.
+var ErrBurstLate = errors.New("the timers fell due while they were being sent")
+
 // Burst is a set of timers that a broker holds, and that all fall due at once. Its topic is
 // taken until [Burst.Release] or [Topic.PaceDuring] has returned.
 type Burst struct {
@@ -23,7 +26,8 @@ type Burst struct {
 	sent   Result
 }
 
-// SendBurst sends count timers in the shape [Pipelined]. It fails unless all are sent before due.
+// SendBurst sends count timers in the shape [Pipelined]. Unless all are sent before due, it
+// returns [ErrBurstLate].
 func (t *Topic) SendBurst(ctx context.Context, count int64, due time.Time) (*Burst, error) {
 	before, err := t.settle(ctx)
 	if err != nil {
@@ -36,7 +40,7 @@ func (t *Topic) SendBurst(ctx context.Context, count int64, due time.Time) (*Bur
 		return nil, err
 	}
 	if !time.Now().Before(due) {
-		return nil, fmt.Errorf("the timers fell due while they were being sent: %d of %d took %v", sent.Done, count, sent.Elapsed)
+		return nil, fmt.Errorf("%w: %d of %d took %v", ErrBurstLate, sent.Done, count, sent.Elapsed)
 	}
 	return &Burst{topic: t, before: before, due: due, sent: sent}, nil
 }

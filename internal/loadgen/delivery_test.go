@@ -1,6 +1,7 @@
 package loadgen
 
 import (
+	"errors"
 	"log/slog"
 	"strconv"
 	"testing"
@@ -107,7 +108,7 @@ func sendBurst(t *testing.T, newBroker func() *fakeBroker, count int64) *Burst {
 		if err == nil {
 			return burst
 		}
-		if lead > 5*time.Second {
+		if !errors.Is(err, ErrBurstLate) || lead > 5*time.Second {
 			t.Fatal(err)
 		}
 	}
