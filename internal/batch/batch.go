@@ -105,6 +105,7 @@ func Intact(stored []byte) bool {
 type Batch struct {
 	// Millis is the leader's time when it sequenced the batch. It never falls along the log.
 	Millis  int64
+	count   uint32
 	records []byte
 	start   message.Position // of records
 }
@@ -124,7 +125,7 @@ func Parse(frame *commitlog.Frame) (Batch, error) {
 	if built != actual {
 		return Batch{}, fmt.Errorf("a batch built for position %d lies at %d", built, actual)
 	}
-	return Batch{int64(be.Uint64(data[16:])), data[headerSize:], frame.DataPosition() + headerSize}, nil
+	return Batch{int64(be.Uint64(data[16:])), be.Uint32(data[8:]), data[headerSize:], frame.DataPosition() + headerSize}, nil
 }
 
 // Item is one record of a batch.
@@ -147,13 +148,17 @@ func (it *Item) Control() (control.Record, error) {
 // Items yields the records in order, and ends at an error. It leaves checksums to the frame.
 func (b Batch) Items() iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
-		for at := 0; at < len(b.records); {
+		at := 0
+		for range b.count {
 			item, size, err := parseItem(b.records[at:])
 			item.Position = b.start + message.Position(at)
 			if !yield(item, err) || err != nil {
 				return
 			}
 			at += size + ChecksumSize
+		}
+		if at != len(b.records) {
+			yield(Item{}, errMalformed)
 		}
 	}
 }

@@ -96,13 +96,19 @@ func (x *Index) load() error {
 
 func (x *Index) loadFile(info fileInfo) error {
 	path := x.path(info.name())
-	if info.Sealed {
-		size, err := disk.Size(x.cfg.FS, path)
-		if err == nil && size < info.sealedSize() {
-			err = &disk.DamageError{Path: path, Offset: size, Problem: "the file ends too early"}
-		}
-		x.mu.sealed = append(x.mu.sealed, info)
+	if info.Slots == 0 || info.Entries == 0 || x.mu.open != nil {
+		return &disk.DamageError{Path: x.path(manifestName), Problem: "it describes an impossible file"}
+	}
+	size, err := disk.Size(x.cfg.FS, path)
+	if err != nil {
 		return err
+	}
+	if size < info.entryOffset(info.Entries) || info.Sealed && size < info.sealedSize() {
+		return &disk.DamageError{Path: path, Offset: size, Problem: "the file ends too early"}
+	}
+	if info.Sealed {
+		x.mu.sealed = append(x.mu.sealed, info)
+		return nil
 	}
 	h, err := x.files.Acquire(path)
 	if err != nil {

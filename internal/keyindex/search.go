@@ -121,12 +121,24 @@ func (c *chain) first(q *Query) (uint32, error) {
 }
 
 func (c *chain) entry(n uint32) (entry, error) {
+	if n >= c.info.Entries {
+		return entry{}, c.broken(n)
+	}
 	if number := n / blockEntries; c.block == nil || number != c.number {
 		if err := c.loadBlock(number); err != nil {
 			return entry{}, err
 		}
 	}
-	return parseEntry(c.block[n%blockEntries*entrySize:]), nil
+	e := parseEntry(c.block[n%blockEntries*entrySize:])
+	if e.previous >= n {
+		return entry{}, c.broken(n)
+	}
+	return e, nil
+}
+
+// broken is for a link that leads nowhere, or that could lead in a circle.
+func (c *chain) broken(n uint32) error {
+	return &disk.DamageError{Path: c.index.path(c.info.name()), Offset: c.info.entryOffset(n), Problem: "a chain is broken"}
 }
 
 func (c *chain) loadBlock(number uint32) error {

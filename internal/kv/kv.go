@@ -3,11 +3,14 @@
 package kv
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -36,11 +39,15 @@ type DB struct {
 // errorPause keeps Pebble, which retries a failed flush at once, from spinning on a full disk.
 const errorPause = 100 * time.Millisecond
 
+// probeBytes is room for a manifest and the options file.
+const probeBytes = 64 << 10
+
 // Open opens a database, or creates it if its directory is missing.
 func Open(cfg Config) (*DB, error) {
 	db := &DB{dir: cfg.Dir, failed: make(chan error, 1)}
+	fs := &logFirstFS{FS: cfg.FS, syncLog: cfg.SyncLog}
 	opts := &pebble.Options{
-		FS:                          logFirstFS{cfg.FS, cfg.SyncLog},
+		FS:                          fs,
 		DisableWAL:                  true,
 		FormatMajorVersion:          pebble.FormatTableFormatV6,
 		CacheSize:                   16 << 20,
@@ -58,7 +65,12 @@ func Open(cfg Config) (*DB, error) {
 					cfg.Log.Error("background work on a database failed", "dir", cfg.Dir, "error", err)
 				default:
 				}
-				time.Sleep(errorPause)
+				// A pause here holds Pebble's lock, so it is left to the next table if there will be one.
+				if pebble.IsCorruptionError(err) {
+					time.Sleep(errorPause)
+				} else {
+					fs.retrying.Store(true)
+				}
 			},
 		},
 	}
@@ -69,12 +81,27 @@ func Open(cfg Config) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := probe(cfg.FS, cfg.Dir); err != nil {
+		return nil, fmt.Errorf("opening %s: %w", cfg.Dir, err)
+	}
 	// Tables without a manifest are damage. Pebble would start afresh, and delete them.
 	opts.ErrorIfNotExists = slices.ContainsFunc(names, isTable)
 	if db.DB, err = pebble.Open(cfg.Dir, opts); err != nil {
 		return nil, db.openError(err)
 	}
 	return db, nil
+}
+
+// probe finds out whether dir takes writes. Pebble writes a manifest as it opens, on a goroutine
+// of its own, and ends the process if it cannot.
+func probe(fs disk.FS, dir string) error {
+	path := fs.PathJoin(dir, "probe")
+	f, err := disk.Create(fs, path)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(make([]byte, probeBytes))
+	return cmp.Or(err, f.Close(), fs.Remove(path))
 }
 
 // Flush makes every committed batch durable. Unlike Pebble's own, it gives up on an error.
@@ -103,6 +130,18 @@ func (db *DB) Read(dst, key []byte) ([]byte, error) {
 	return append(dst, value...), closer.Close()
 }
 
+// ReadJSON decodes key's value into v. An absent key leaves v alone.
+func (db *DB) ReadJSON(key []byte, v any) error {
+	stored, err := db.Read(nil, key)
+	if err != nil || stored == nil {
+		return err
+	}
+	if err := json.Unmarshal(stored, v); err != nil {
+		return db.Damage(fmt.Errorf("the row %q: %w", key, err))
+	}
+	return nil
+}
+
 // Scan visits the keys from lower up to but not including upper, until visit returns false.
 // The slices are valid only during the call.
 func (db *DB) Scan(lower, upper []byte, visit func(key, value []byte) bool) error {
@@ -121,7 +160,7 @@ func (db *DB) Scan(lower, upper []byte, visit func(key, value []byte) bool) erro
 // Classify turns Pebble's reports of corruption into errors that wrap [disk.ErrDamaged].
 func (db *DB) Classify(err error) error {
 	if err != nil && pebble.IsCorruptionError(err) {
-		return db.damage(err)
+		return db.Damage(err)
 	}
 	return err
 }
@@ -132,27 +171,52 @@ func (db *DB) openError(err error) error {
 	if disk.IsRefusal(err) {
 		return fmt.Errorf("opening %s: %w", db.dir, err)
 	}
-	return db.damage(err)
+	return db.Damage(err)
 }
 
-func (db *DB) damage(err error) error {
+// Damage returns an error that blames the database for err, and wraps [disk.ErrDamaged].
+func (db *DB) Damage(err error) error {
 	return fmt.Errorf("%s is %w: %s", db.dir, disk.ErrDamaged, strings.Join(strings.Fields(err.Error()), " "))
 }
 
 // logFirstFS syncs the log before a table is written. By then the table's content is fixed, and
 // it counts only once the manifest names it, so no view can get ahead of the log.
 type logFirstFS struct {
-	vfs.FS
-	syncLog func() error
+	disk.FS
+	syncLog  func() error
+	retrying atomic.Bool // the next table follows a failure
 }
 
-func (fs logFirstFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+func (fs *logFirstFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	if isTable(name) {
+		if fs.retrying.Swap(false) {
+			time.Sleep(errorPause)
+		}
 		if err := fs.syncLog(); err != nil {
 			return nil, err
 		}
 	}
+	if err := fs.orderMarker(name); err != nil {
+		return nil, err
+	}
 	return fs.FS.Create(name, category)
+}
+
+func (fs *logFirstFS) Remove(name string) error {
+	if err := fs.orderMarker(name); err != nil {
+		return err
+	}
+	return fs.FS.Remove(name)
+}
+
+// orderMarker syncs the directory before a marker changes. Pebble creates a manifest, creates
+// the marker that names it and removes the old marker under one sync, so a file system that
+// reorders them could leave a marker with no manifest.
+func (fs *logFirstFS) orderMarker(name string) error {
+	if strings.HasPrefix(fs.PathBase(name), "marker.manifest") {
+		return disk.SyncDir(fs.FS, fs.PathDir(name))
+	}
+	return nil
 }
 
 func isTable(name string) bool { return strings.HasSuffix(name, ".sst") }

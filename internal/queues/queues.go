@@ -81,11 +81,7 @@ func Open(cfg kv.Config) (*View, error) {
 	}
 	v := &View{db: db, dir: cfg.Dir}
 	v.mu.tails = make(map[control.Queue]*tail)
-	stored, err := db.Read(nil, []byte(throughKey))
-	if err == nil && stored != nil {
-		err = json.Unmarshal(stored, &v.through)
-	}
-	if err != nil {
+	if err := db.ReadJSON([]byte(throughKey), &v.through); err != nil {
 		_ = db.Close()
 		return nil, err
 	}

@@ -10,7 +10,6 @@
 package state
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -93,10 +92,7 @@ func (s *State) load() (c Checkpoint, err error) {
 			return c, err
 		}
 	}
-	stored, err := s.db.Read(nil, []byte(checkpointKey))
-	if err == nil && stored != nil {
-		err = json.Unmarshal(stored, &c)
-	}
+	err = s.db.ReadJSON([]byte(checkpointKey), &c)
 	return c, err
 }
 

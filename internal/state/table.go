@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -53,7 +54,7 @@ func (t *table[K, V]) load(db *kv.DB) (err error) {
 		k, keyErr := t.key.parse(key[1:])
 		v, valueErr := t.value.parse(value)
 		if err = errors.Join(keyErr, valueErr); err != nil {
-			err = fmt.Errorf("reading the row %q: %w", key, err)
+			err = db.Damage(fmt.Errorf("the row %q: %w", key, err))
 		}
 		t.rows[k] = v
 		return err == nil
@@ -136,6 +137,9 @@ func jsonCodec[T any]() codec[T] {
 			return append(dst, text...)
 		},
 		func(b []byte) (v T, err error) {
+			if !bytes.HasPrefix(b, []byte("{")) { // null would leave a nil pointer.
+				return v, errors.New("it is not a JSON object")
+			}
 			err = json.Unmarshal(b, &v)
 			return v, err
 		},

@@ -8,6 +8,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -218,7 +219,8 @@ func (s *Store) Close() (err error) {
 	s.closeOnce.Do(func() {
 		s.stopUpkeep()
 		s.upkeep.Wait()
-		err = errors.Join(s.Checkpoint(), s.closeViews(), s.log.Close(), s.lock.Close())
+		// The first error is the cause: a failed log would be reported by every later step too.
+		err = cmp.Or(s.Checkpoint(), s.closeViews(), s.log.Close(), s.lock.Close())
 	})
 	return err
 }

@@ -17,6 +17,12 @@ import (
 // Op describes an operation that is about to happen.
 type Op = errorfs.Op
 
+// Kinds of operation.
+const (
+	OpCreate = errorfs.OpCreate
+	OpRemove = errorfs.OpRemove
+)
+
 // Disk is a [disk.FS]. It is safe for concurrent use.
 type Disk struct {
 	vfs.FS
@@ -90,7 +96,10 @@ func (d *Disk) Truncate(name string, size int64) error {
 		return err
 	}
 	_, err = f.Write(data[:size])
-	return errors.Join(err, f.Sync(), f.Close(), d.Rename(temp, name), disk.SyncDir(d, path.Dir(name)))
+	if err = errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return err
+	}
+	return errors.Join(d.Rename(temp, name), disk.SyncDir(d, path.Dir(name)))
 }
 
 // FlipBit damages a file in place. A negative offset counts from the end.
