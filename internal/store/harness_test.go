@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -99,17 +100,6 @@ func numbered(n int) *message.Message {
 	}
 }
 
-type outcome chan error
-
-func (o outcome) Done(err error) { o <- err }
-
-// propose differs from the node's own in asking for no sync.
-func (b *broker) propose(fill func(*replica.Batch)) error {
-	done := make(outcome, 1)
-	b.node.Submit(done, replica.Applied, fill)
-	return <-done
-}
-
 // count returns how many messages were ever stored.
 func (b *broker) count() (n int) {
 	for _, end := range b.QueueEnds() {
@@ -122,12 +112,12 @@ func (b *broker) count() (n int) {
 func (b *broker) trySend(count int) error {
 	if b.State().Topic(topicName) == nil {
 		put := &control.PutTopic{TopicConfig: control.TopicConfig{Name: topicName, ReadQueues: queueCount, WriteQueues: queueCount}}
-		if err := b.propose(func(batch *replica.Batch) { batch.AddControl(put) }); err != nil {
+		if err := b.node.Commit(func(batch *replica.Batch) { batch.AddControl(put) }); err != nil {
 			return err
 		}
 	}
 	first := b.count()
-	return b.propose(func(batch *replica.Batch) {
+	return b.node.Commit(func(batch *replica.Batch) {
 		for n := first; n < first+count; n++ {
 			batch.AddMessage(b.queue(n%queueCount), numbered(n))
 		}
@@ -224,5 +214,39 @@ func (b *broker) expect(first, end int) {
 	b.t.Helper()
 	if gotFirst, gotEnd := b.verify(); gotFirst != first || gotEnd != end {
 		b.t.Fatalf("the store holds messages %d to %d, want %d to %d", gotFirst, gotEnd, first, end)
+	}
+}
+
+// logBuffer is a log that can be read while it is written.
+type logBuffer struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (l *logBuffer) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.text = append(l.text, p...)
+	return len(p), nil
+}
+
+func (l *logBuffer) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return string(l.text)
+}
+
+func loggingConfig(fs disk.FS) (store.Config, *logBuffer) {
+	cfg, logged := config(fs), new(logBuffer)
+	cfg.Log = slog.New(slog.NewTextHandler(logged, nil))
+	return cfg, logged
+}
+
+func expectError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("got %v, want one line with %q", err, part)
+		}
 	}
 }

@@ -1,0 +1,92 @@
+package control_test
+
+import (
+	"bytes"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/disk/disktest"
+)
+
+var (
+	attributes = map[string]string{"b": "2", "a": "1"}
+	queue      = control.Queue{Topic: 300, ID: 1}
+)
+
+// samples has a record of each type, with every field set.
+var samples = []control.Record{
+	&control.PutTopic{IfAbsent: true, TopicConfig: control.TopicConfig{
+		Name: "orders", ReadQueues: 4, WriteQueues: 8, Permission: control.Read | control.Write, SysFlag: 1, Ordered: true, Attributes: attributes,
+	}},
+	&control.PutGroup{IfAbsent: true, GroupConfig: control.GroupConfig{
+		Name: "billing", Paused: true, NoBroadcasting: true, NoMemberNotices: true, Ordered: true, RetryQueues: 1, MaxRetries: 16, Attributes: attributes,
+	}},
+	&control.Member{
+		Group: "billing", Client: "c1", Broadcasting: true, Polls: true, Start: control.StartFirst,
+		Subscriptions: []control.Subscription{{Topic: "orders", Filter: control.Filter{Language: "TAG", Expression: "a || b"}}},
+	},
+	&control.Leave{Group: "billing", Client: "c1"},
+	&control.Offsets{
+		{GroupQueue: control.GroupQueue{Group: "audit", Queue: control.Queue{Topic: 300}}, Next: 1},
+		{GroupQueue: control.GroupQueue{Group: "audit", Queue: queue}, Next: 1 << 40},
+		{GroupQueue: control.GroupQueue{Group: "billing", Queue: queue}, Next: 7},
+	},
+	&control.Locks{Group: "billing", Owner: "c1", Queues: []control.Queue{queue}},
+	&control.Trim{Before: 1 << 30},
+}
+
+func TestGolden(t *testing.T) {
+	for _, want := range samples {
+		payload := control.Append(nil, want)
+		disktest.Golden(t, fmt.Sprint("type", want.Type()), payload)
+		if got, err := control.Parse(want.Type(), control.Version, payload); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v (%v), want %+v", got, err, want)
+		}
+		if _, err := control.Parse(want.Type(), control.Version, payload[:len(payload)-1]); err == nil {
+			t.Errorf("a %T that is cut short passes", want)
+		}
+	}
+}
+
+func TestUnknownRecordIsRefused(t *testing.T) {
+	_, typeErr := control.Parse(9999, control.Version, []byte("{}"))
+	_, versionErr := control.Parse(samples[0].Type(), control.Version+1, []byte("{}"))
+	for _, err := range []error{typeErr, versionErr} {
+		if err == nil || !strings.Contains(err.Error(), "newer Contrail") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestOffsetsRoundTrip(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		want := rapid.Make[control.Offsets]().Draw(t, "offsets")
+		got, err := control.Parse(want.Type(), control.Version, control.Append(nil, &want))
+		if err != nil || !slices.Equal(*got.(*control.Offsets), want) {
+			t.Fatalf("got %v, %v", got, err)
+		}
+	})
+}
+
+func FuzzParse(f *testing.F) {
+	for _, r := range samples {
+		f.Add(uint16(r.Type()), control.Append(nil, r))
+	}
+	f.Fuzz(func(t *testing.T, kind uint16, payload []byte) {
+		r, err := control.Parse(control.Type(kind), control.Version, payload)
+		if err != nil {
+			return
+		}
+		written := control.Append(nil, r)
+		again, err := control.Parse(r.Type(), control.Version, written)
+		if err != nil || !bytes.Equal(control.Append(nil, again), written) {
+			t.Fatalf("%q does not survive a round trip: %v", written, err)
+		}
+	})
+}
