@@ -228,7 +228,7 @@ func TestTornTailIsCut(t *testing.T) {
 	for size := int(synced.Position); size < len(whole); size++ {
 		for _, tail := range [][]byte{nil, make([]byte, len(whole)-size)} {
 			torn := d.PowerCut(0, 0)
-			data := append(whole[:size:size], tail...)
+			data := slices.Concat(whole[:size], tail)
 			torn.Put(t, firstSegment, data)
 			l, cut, err := reopen(torn, 1<<20)
 			must(t, err)

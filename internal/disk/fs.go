@@ -11,7 +11,6 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -69,7 +68,7 @@ func MakeDir(fs FS, dir string) error {
 		return nil
 	}
 	// One level at a time, since each new directory is durable only once its parent is synced.
-	parent := fs.PathDir(strings.TrimRight(dir, `/`+string(os.PathSeparator)))
+	parent := fs.PathDir(fs.PathJoin(dir)) // Joining drops a trailing separator.
 	if parent != dir {
 		if err := MakeDir(fs, parent); err != nil {
 			return err

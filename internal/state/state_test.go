@@ -118,6 +118,9 @@ func FuzzRows(f *testing.F) {
 	}))
 	f.Add(checkpointKey, "{")
 	f.Fuzz(func(t *testing.T, key, value string) {
+		if key == "" {
+			t.Skip("Pebble cannot flush an empty key, and every row has a prefix")
+		}
 		cfg := config(disktest.New())
 		db, err := kv.Open(cfg)
 		must(t, err)

@@ -190,13 +190,13 @@ func TestDamagedLogStopsTheStart(t *testing.T) {
 func TestOnlyRealMessagesAnswerClaims(t *testing.T) {
 	b := start(t, disktest.New(), asyncFlush)
 	b.send(2)
-	real := map[message.Position]bool{b.entry(0).Position: true, b.entry(1).Position: true}
+	genuine := map[message.Position]bool{b.entry(0).Position: true, b.entry(1).Position: true}
 	var fakes []message.Position
 	must(t, b.node.Commit(func(batch *replica.Batch) {
 		// A message is followed by its checksum, and its body begins at byte 88.
 		probe := numbered(0)
 		at := batch.AddMessage(b.queue(0), probe)
-		real[at.Position] = true
+		genuine[at.Position] = true
 		carrier := at.Position + message.Position(len(message.AppendRecord(nil, probe, &at))) + 4
 		m := numbered(1)
 		m.Body = nil
@@ -210,7 +210,7 @@ func TestOnlyRealMessagesAnswerClaims(t *testing.T) {
 			record := message.AppendRecord(nil, fake, &message.Placement{Position: fakes[len(fakes)-1], QueueOffset: claim.offset})
 			m.Body = binary.BigEndian.AppendUint32(append(m.Body, record...), disk.Checksum(record))
 		}
-		real[batch.AddMessage(b.queue(1), m).Position] = true
+		genuine[batch.AddMessage(b.queue(1), m).Position] = true
 	}))
 	reader := b.NewReader()
 	defer reader.Close()
@@ -220,7 +220,7 @@ func TestOnlyRealMessagesAnswerClaims(t *testing.T) {
 		}
 	}
 	for position := message.Position(-1); position <= b.End()+1; position++ {
-		if _, _, err := reader.AppendClaimed(nil, position); real[position] && err != nil || !real[position] && !errors.Is(err, store.ErrNoMessage) {
+		if _, _, err := reader.AppendClaimed(nil, position); genuine[position] && err != nil || !genuine[position] && !errors.Is(err, store.ErrNoMessage) {
 			t.Errorf("position %d: %v", position, err)
 		}
 	}
