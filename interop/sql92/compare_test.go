@@ -63,10 +63,13 @@ func agree(p pair, r ruling) error {
 	case r.ending != endsInMinus || !strings.Contains(lastLine, "--"):
 		return errors.New("compiles, though Apache ignores some of it")
 	}
-	if got != r.verdict {
-		return fmt.Errorf("got %s (%v), want %s", got, refusal, r.verdict)
+	switch {
+	case got == r.verdict:
+		return nil
+	case refusal != nil:
+		return fmt.Errorf("want %s, got %w", r.verdict, refusal)
 	}
-	return nil
+	return fmt.Errorf("want %s, got %s", r.verdict, got)
 }
 
 func askContrail(p pair) (verdict, *sql92.SyntaxError) {
