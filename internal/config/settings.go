@@ -49,6 +49,17 @@ type Settings struct {
 	// UniqueQueryResults is 0 where the caller's limit counts.
 	UniqueQueryResults int
 	StrictLastOffset   bool
+	SQLFilters         bool
+	Traces             bool
+
+	// DelayLevels is not empty.
+	DelayLevels []time.Duration
+	MaxDelay    time.Duration
+	Recalls     bool
+	// A half message is checked after FirstCheck, and then every CheckInterval, MaxChecks times.
+	FirstCheck    time.Duration
+	CheckInterval time.Duration
+	MaxChecks     int32
 }
 
 // Default returns the settings of a server that was given none.

@@ -60,6 +60,7 @@ func size[T int | int64](field *T, least, most T) setter {
 type timeUnit struct{ name, suffix string }
 
 func hours() timeUnit        { return timeUnit{"hours", "h"} }
+func seconds() timeUnit      { return timeUnit{"seconds", "s"} }
 func milliseconds() timeUnit { return timeUnit{"milliseconds", "ms"} }
 
 func duration(field *time.Duration, unit timeUnit, least time.Duration) setter {
@@ -72,6 +73,28 @@ func duration(field *time.Duration, unit timeUnit, least time.Duration) setter {
 			return fmt.Errorf("use a whole number of %s, or a duration such as 90s or 12h, from %v to 290 years", unit.name, least)
 		}
 		*field = d
+		return nil
+	}
+}
+
+func delayLevels(field *[]time.Duration) setter {
+	const day = 24 * time.Hour
+	units := map[string]time.Duration{"ms": time.Millisecond, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": day}
+	return func(value string) error {
+		var levels []time.Duration
+		for _, item := range splitList(value) {
+			digits := strings.TrimRightFunc(item, unicode.IsLetter)
+			unit := units[strings.ToLower(item[len(digits):])]
+			n, err := strconv.ParseUint(digits, 10, 63)
+			if err != nil || unit == 0 || n > uint64(3660*day/unit) {
+				return fmt.Errorf("%q is not a delay of up to ten years; use a whole number followed by ms, s, m, h or d, as in 1s 5s 2m", item)
+			}
+			levels = append(levels, time.Duration(n)*unit)
+		}
+		if len(levels) == 0 {
+			return errors.New("give at least one delay, as in 1s 5s 2m")
+		}
+		*field = levels
 		return nil
 	}
 }

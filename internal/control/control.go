@@ -26,6 +26,8 @@ const (
 	typeOffsets Type = 5
 	typeLocks   Type = 6
 	typeTrim    Type = 7
+	typeSteps   Type = 8
+	typeKeep    Type = 9
 )
 
 // Record is a pointer to one of this package's record types.
@@ -53,6 +55,10 @@ func newRecord(t Type) Record {
 		return new(Locks)
 	case typeTrim:
 		return new(Trim)
+	case typeSteps:
+		return new(Steps)
+	case typeKeep:
+		return new(Keep)
 	}
 	return nil
 }

@@ -15,11 +15,15 @@ import (
 	"github.com/contrailmq/contrail/internal/config"
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/consume"
+	"github.com/contrailmq/contrail/internal/core/filter"
 	"github.com/contrailmq/contrail/internal/core/groups"
 	"github.com/contrailmq/contrail/internal/core/locks"
 	"github.com/contrailmq/contrail/internal/core/offsets"
+	"github.com/contrailmq/contrail/internal/core/parked"
 	"github.com/contrailmq/contrail/internal/core/produce"
 	"github.com/contrailmq/contrail/internal/core/retention"
+	"github.com/contrailmq/contrail/internal/core/retry"
+	"github.com/contrailmq/contrail/internal/core/schedule"
 	"github.com/contrailmq/contrail/internal/core/search"
 	"github.com/contrailmq/contrail/internal/core/topics"
 	"github.com/contrailmq/contrail/internal/disk"
@@ -47,7 +51,10 @@ type Services struct {
 	Topics   *topics.Catalog
 	Groups   *groups.Catalog
 	Members  *groups.Members
+	Filters  *filter.Cache
 	Locks    *locks.Table
+	Parked   *parked.Service
+	Retries  *retry.Service
 	Producer *produce.Producer
 	Consumer *consume.Service
 	Search   *search.Service
@@ -99,9 +106,11 @@ func Open(cfg Config) (*Broker, error) {
 	if exposed {
 		b.Consumer.Rewinds = rewinds(st)
 	}
-	b.keeper.Check(time.Now())
+	b.keeper.Measure()
 	b.running.Go(func() { b.offsets.Run(ctx) })
-	b.running.Go(func() { b.keepHouse(ctx, s.RetentionInterval) })
+	b.running.Go(func() { b.Parked.Run(ctx) })
+	b.running.Go(func() { b.keeper.Run(ctx, s.RetentionInterval) })
+	b.running.Go(func() { b.keepHouse(ctx) })
 	return b, nil
 }
 
@@ -118,22 +127,30 @@ func (b *Broker) assemble(s *config.Settings) {
 	}
 	b.Topics = topics.New(topics.Config{
 		Cluster: s.Cluster, BrokerName: s.BrokerName, AutoCreate: s.AutoCreateTopics, DefaultQueues: s.DefaultQueues,
+		Traces: s.Traces,
 	}, state, node)
 	b.Groups = &groups.Catalog{State: state, Log: node, Topics: b.Topics, AutoCreate: s.AutoCreateGroups}
 	b.Locks = locks.New(state, node)
-	b.Members = groups.NewMembers(b.Groups, b.Locks.OwnerGone)
-	b.Producer = produce.New(produce.Config{
-		Topics: b.Topics, Log: node, Cluster: s.Cluster, MaxBodyBytes: s.MaxMessageBytes,
-		Writable: permission&control.Write != 0, Refusal: b.keeper.Refusal,
-	})
+	b.Filters = &filter.Cache{NoSQL: !s.SQLFilters}
+	b.Members = groups.NewMembers(b.Groups, b.Filters, b.Locks.OwnerGone)
 	b.Consumer = &consume.Service{
 		Store: st, Topics: b.Topics, Groups: b.Groups, Offsets: b.offsets, AwaitAcknowledged: node.AwaitAcknowledged,
 		Readable: permission&control.Read != 0, StrictLast: s.StrictLastOffset,
 	}
 	b.Search = &search.Service{
-		Store: st, Topics: b.Topics, AwaitAcknowledged: node.AwaitAcknowledged,
+		Store: st, Parked: st.Parked(), Topics: b.Topics, AwaitAcknowledged: node.AwaitAcknowledged,
 		MaxResults: s.MaxQueryResults, UniqueResults: s.UniqueQueryResults,
 	}
+	delays := &schedule.Policy{Levels: s.DelayLevels, MaxDelay: s.MaxDelay}
+	b.Retries = &retry.Service{Groups: b.Groups, Topics: b.Topics, Log: node, Schedule: delays, View: b.Search.View, HoldsLocks: b.Locks.Holds}
+	b.Producer = produce.New(produce.Config{
+		Topics: b.Topics, Retries: b.Retries, Log: node, Schedule: delays, FirstCheck: s.FirstCheck, Cluster: s.Cluster,
+		MaxBodyBytes: s.MaxMessageBytes, Writable: permission&control.Write != 0, Refusal: b.keeper.Refusal,
+	})
+	b.Parked = parked.New(parked.Config{
+		Store: st, Log: node, TopicOf: state.TopicOf, Schedule: delays, CheckInterval: s.CheckInterval, MaxChecks: s.MaxChecks,
+		BrokerName: s.BrokerName, Recalls: s.Recalls, Logger: b.log,
+	})
 }
 
 func rewinds(st *store.Store) *consume.Rewinds {
@@ -153,16 +170,16 @@ func (b *Broker) lead() {
 	now := time.Now()
 	b.Members.Lead(now)
 	b.Locks.Lead(now)
+	b.Parked.Lead()
 	select {
 	case b.elected <- struct{}{}:
 	default:
 	}
 }
 
-func (b *Broker) keepHouse(ctx context.Context, retentionInterval time.Duration) {
-	sweeps, checks := time.NewTicker(sweepInterval), time.NewTicker(retentionInterval)
+func (b *Broker) keepHouse(ctx context.Context) {
+	sweeps := time.NewTicker(sweepInterval)
 	defer sweeps.Stop()
-	defer checks.Stop()
 	for {
 		select {
 		case <-ctx.Done():
@@ -172,8 +189,6 @@ func (b *Broker) keepHouse(ctx context.Context, retentionInterval time.Duration)
 		case now := <-sweeps.C:
 			b.Members.Sweep(now)
 			b.Locks.Sweep(now)
-		case now := <-checks.C:
-			b.keeper.Check(now)
 		}
 	}
 }

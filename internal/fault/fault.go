@@ -22,6 +22,8 @@ const (
 	NoSubscription
 	NotFound
 	Forbidden
+	// Impossible says that the message is not in a state that allows what was asked.
+	Impossible
 	Unsupported
 	// Unavailable says that trying again, here or on another broker, may help.
 	Unavailable

@@ -134,19 +134,24 @@ func TagHash(topic, tag []byte) uint32 {
 
 func magnitude(h message.Hash) uint32 { return uint32(max(h, -h)) & math.MaxInt32 }
 
+// AppendHashes appends the hashes under which a message is indexed.
+func AppendHashes(dst []uint32, r *message.Record, labels *message.Labels) []uint32 {
+	if len(labels.UniqueKey) > 0 {
+		dst = append(dst, KeyHash(labels.UniqueKey))
+	}
+	for key := range labels.Keys() {
+		dst = append(dst, KeyHash(key))
+	}
+	if len(labels.Tag) > 0 {
+		dst = append(dst, TagHash(r.Topic(), labels.Tag))
+	}
+	return dst
+}
+
 // Add indexes a message. Store times must not fall. All of a message's entries go into one
 // file, so that a repeated hash is always met twice in a row.
 func (x *Index) Add(r *message.Record, labels *message.Labels) error {
-	hashes := x.hashes[:0]
-	if len(labels.UniqueKey) > 0 {
-		hashes = append(hashes, KeyHash(labels.UniqueKey))
-	}
-	for key := range labels.Keys() {
-		hashes = append(hashes, KeyHash(key))
-	}
-	if len(labels.Tag) > 0 {
-		hashes = append(hashes, TagHash(r.Topic(), labels.Tag))
-	}
+	hashes := AppendHashes(x.hashes[:0], r, labels)
 	if x.hashes = hashes; len(hashes) == 0 {
 		return nil
 	}

@@ -2,6 +2,7 @@ package message
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"io"
 
@@ -29,6 +30,15 @@ func (r Record) PlainBody() ([]byte, error) {
 		return nil, fmt.Errorf("the compressed body cannot be read: %w", err)
 	}
 	return plain, nil
+}
+
+// CorrectCompression clears the bit that says zlib, if the body does not begin as such a stream.
+func CorrectCompression(flags SysFlag, body []byte) SysFlag {
+	if codec := flags & MaskCodec; codec == codecLZ4 || codec == codecZstd ||
+		len(body) > 2 && body[0]&0x8F == 8 && binary.BigEndian.Uint16(body)%31 == 0 {
+		return flags
+	}
+	return flags &^ FlagCompressed
 }
 
 func expand(codec SysFlag, stored io.Reader) ([]byte, error) {

@@ -3,6 +3,7 @@ package message
 import (
 	"bytes"
 	"iter"
+	"slices"
 )
 
 // Names of the properties that mean something to a broker.
@@ -14,6 +15,24 @@ const (
 	PropertyCluster   = "CLUSTER"
 	PropertyRegion    = "MSG_REGION"
 	PropertyTraceOn   = "TRACE_ON"
+
+	PropertyDelayLevel   = "DELAY"
+	PropertyDelaySeconds = "TIMER_DELAY_SEC"
+	PropertyDelayMillis  = "TIMER_DELAY_MS"
+	PropertyDeliverAt    = "TIMER_DELIVER_MS"
+	// PropertyReleasedFor is the due time of a timer that has been released.
+	PropertyReleasedFor = "TIMER_OUT_MS"
+
+	PropertyHalf          = "TRAN_MSG"
+	PropertyProducerGroup = "PGROUP"
+	PropertyImmunity      = "CHECK_IMMUNITY_TIME_IN_SECONDS"
+	PropertyTransactionID = "__transactionId__"
+
+	// A retried message has the topic and the offset id under which it was first delivered.
+	PropertyRetryTopic = "RETRY_TOPIC"
+	PropertyOriginID   = "ORIGIN_MESSAGE_ID"
+
+	PropertyReplyTo = "REPLY_TO_CLIENT"
 )
 
 // DefaultRegion is the region that every broker reports.
@@ -66,6 +85,16 @@ func (p Properties) Get(name string) (value []byte) {
 // Neither name nor value may hold a byte 0x01 or 0x02.
 func AppendProperty[N, V string | []byte](p Properties, name N, value V) Properties {
 	return append(append(append(append(p, name...), endOfName), value...), endOfValue)
+}
+
+// AppendWithout appends all of p but some names to dst, which is as for [AppendProperty].
+func (p Properties) AppendWithout(dst Properties, names ...string) Properties {
+	for name, value := range p.All() {
+		if !slices.Contains(names, string(name)) {
+			dst = AppendProperty(dst, name, value)
+		}
+	}
+	return dst
 }
 
 // Labels are the properties by which a message is found and filtered.

@@ -24,6 +24,9 @@ type Position int64
 // QueueOffset counts the messages of one queue, from zero.
 type QueueOffset int64
 
+// NotQueued is the queue offset of a parked message, which consumers only ever get a copy of.
+const NotQueued QueueOffset = -1
+
 // Magic is the second word of every record.
 const Magic = 0xDAA320A7
 
@@ -42,6 +45,9 @@ type SysFlag int32
 const (
 	FlagCompressed  SysFlag = 0x1
 	MaskTransaction SysFlag = 0xC
+	FlagPrepared    SysFlag = 0x4
+	FlagCommitted   SysFlag = 0x8
+	FlagRolledBack  SysFlag = 0xC
 	FlagBornHostV6  SysFlag = 0x10
 	FlagStoreHostV6 SysFlag = 0x20
 	// MaskInnerBatch marks several messages stored as one record, which we never do.
@@ -58,8 +64,10 @@ type Message struct {
 	BornMillis     int64
 	BornHost       netip.AddrPort
 	ReconsumeCount int32
-	Body           []byte
-	Properties     Properties
+	// Prepared is the position of the half message that this is the committed copy of, or 0.
+	Prepared   Position
+	Body       []byte
+	Properties Properties
 }
 
 // Placement is what the broker adds when it stores a message.
@@ -94,7 +102,7 @@ func AppendRecord(dst []byte, m *Message, at *Placement) []byte {
 	b = appendHost(be.AppendUint64(b, uint64(m.BornMillis)), m.BornHost)
 	b = appendHost(be.AppendUint64(b, uint64(at.StoreMillis)), at.StoreHost)
 	b = be.AppendUint32(b, uint32(m.ReconsumeCount))
-	b = be.AppendUint64(b, 0)
+	b = be.AppendUint64(b, uint64(m.Prepared))
 	b = append(be.AppendUint32(b, uint32(len(m.Body))), m.Body...)
 	b = append(append(b, byte(len(m.Topic))), m.Topic...)
 	return append(be.AppendUint16(b, uint16(len(m.Properties))), m.Properties...)
@@ -207,6 +215,17 @@ func (r Record) Topic() []byte { return r.data[r.topic : r.properties-2] }
 
 // Properties returns the message's properties.
 func (r Record) Properties() Properties { return r.data[r.properties:] }
+
+// IsParked reports whether the record is in no queue.
+func (r Record) IsParked() bool { return r.QueueOffset() == NotQueued }
+
+// Copy returns the message for storing again in a topic. It borrows the record's bytes.
+func (r Record) Copy(topic string) Message {
+	return Message{
+		Topic: topic, QueueID: r.QueueID(), Flag: r.Flag(), SysFlag: r.SysFlag(), BornMillis: r.BornMillis(), BornHost: r.BornHost(),
+		ReconsumeCount: r.ReconsumeCount(), Prepared: Position(r.int64At(r.body - 12)), Body: r.Body(), Properties: r.Properties(),
+	}
+}
 
 // OffsetID returns the id that names the record by its broker and position.
 func (r Record) OffsetID() OffsetID { return OffsetID{r.StoreHost(), r.Position()} }

@@ -2,28 +2,38 @@ package namesrv
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
 // Route returns the brokers that have a topic, in order of name, and false if there are none.
-func (t *Table) Route(topic string) (protocol.Route, bool) {
+//
+// A new consumer asks for its retry topic just before the heartbeat that creates it, and then not
+// for 30 s. So a retry topic that no broker has is routed to those that would create it.
+func (t *Table) Route(topic string) (route protocol.Route, ok bool) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	var names []string
-	for name, g := range t.mu.groups {
-		if _, ok := g.topics[topic]; ok {
-			names = append(names, name)
+	for _, g := range t.mu.groups {
+		if queues, ok := g.topics[topic]; ok {
+			route.QueueDatas = append(route.QueueDatas, queues)
 		}
 	}
-	slices.Sort(names)
-	var route protocol.Route
-	for _, name := range names {
-		g := t.mu.groups[name]
-		route.QueueDatas = append(route.QueueDatas, g.topics[topic])
-		route.BrokerDatas = append(route.BrokerDatas, g.describe(name))
+	if group, ok := strings.CutPrefix(topic, message.RetryPrefix); ok && len(route.QueueDatas) == 0 && message.CheckGroup(group) == nil {
+		for name, g := range t.mu.groups {
+			if master := g.members[protocol.MasterID]; master != nil && master.CreatesGroups {
+				route.QueueDatas = append(route.QueueDatas, protocol.QueueData{
+					BrokerName: name, Perm: protocol.PermRead | protocol.PermWrite, ReadQueueNums: 1, WriteQueueNums: 1,
+				})
+			}
+		}
 	}
-	return route, len(names) > 0
+	slices.SortFunc(route.QueueDatas, func(a, b protocol.QueueData) int { return strings.Compare(a.BrokerName, b.BrokerName) })
+	for _, queues := range route.QueueDatas {
+		route.BrokerDatas = append(route.BrokerDatas, t.mu.groups[queues.BrokerName].describe(queues.BrokerName))
+	}
+	return route, len(route.QueueDatas) > 0
 }
 
 // ClusterInfo returns every broker and cluster.

@@ -137,7 +137,7 @@ func (s *session) register(req *remoting.Command) response {
 func readBroker(fields *remoting.FieldReader) Broker {
 	return Broker{
 		Cluster: fields.Text("clusterName"), Name: fields.Text("brokerName"),
-		ID: fields.Int64("brokerId"), Addr: fields.Text("brokerAddr"),
+		ID: fields.Int64("brokerId"), Addr: fields.Text("brokerAddr"), CreatesGroups: fields.BoolOr("createsGroups", false),
 	}
 }
 

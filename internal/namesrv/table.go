@@ -34,6 +34,9 @@ type Broker struct {
 	ID   int64
 	// Addr is the "host:port" that clients connect to.
 	Addr string
+	// CreatesGroups says that a consumer's first heartbeat creates its group and its retry topic.
+	// Only Contrail's brokers say so.
+	CreatesGroups bool
 }
 
 // registration is what a broker says about itself.

@@ -23,6 +23,7 @@ const (
 	Heartbeat            remoting.Code = 34
 	UnregisterClient     remoting.Code = 35
 	SendBack             remoting.Code = 36
+	EndTransaction       remoting.Code = 37
 	GetConsumerList      remoting.Code = 38
 	LockQueues           remoting.Code = 41
 	UnlockQueues         remoting.Code = 42
@@ -30,8 +31,11 @@ const (
 	UpdateGroup          remoting.Code = 200
 	SendMessageV2        remoting.Code = 310
 	SendBatch            remoting.Code = 320
+	SendReply            remoting.Code = 324
+	SendReplyV2          remoting.Code = 325
 	GetTopicConfig       remoting.Code = 351
 	LitePullMessage      remoting.Code = 361
+	RecallMessage        remoting.Code = 370
 )
 
 // Contrail's own requests. They stay below 32768 to fit a binary header.
@@ -42,7 +46,9 @@ const (
 
 // Requests from a broker to a client.
 const (
+	CheckTransaction     remoting.Code = 39
 	NotifyMembersChanged remoting.Code = 40
+	PushReply            remoting.Code = 326
 )
 
 // Requests to a name server.
@@ -73,6 +79,7 @@ const (
 	SubscriptionNotExist    remoting.Code = 24
 	GroupNotExist           remoting.Code = 26
 	InvalidParameter        remoting.Code = 29
+	IllegalOperation        remoting.Code = 604
 )
 
 // Bits of a pull's sysFlag field.

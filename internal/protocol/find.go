@@ -3,7 +3,7 @@ package protocol
 // FindRequest is the JSON body of [Find], which searches one broker, newest message first.
 //
 // The response has code [Success] even if nothing matched. Its body is stored records back to
-// back, and its fields are [FindCursorField] and [FindOldestField].
+// back, and its fields are below.
 type FindRequest struct {
 	// Term is an offset id, a unique key or a business key; all three readings are tried. An
 	// offset id matches only a message that really has that id. Without a term, Topic is browsed.
@@ -26,4 +26,28 @@ const (
 	// FindOldestField is the time, in epoch milliseconds, that the broker's log reaches back to;
 	// 0 if the log is empty.
 	FindOldestField = "oldestMillis"
+	// FindParkedField is a JSON object with a [FindParked] for each parked record, by position.
+	FindParkedField = "parked"
 )
+
+// The states of a message.
+const (
+	StateStored      = "stored"
+	StateScheduled   = "scheduled"
+	StateRecalled    = "recalled"
+	StateUncommitted = "uncommitted"
+	StateUnresolved  = "unresolved"
+	StateRolledBack  = "rolled-back"
+)
+
+// FindParked says what became of a record that is in no queue.
+type FindParked struct {
+	// State is [StateStored] once consumers have a copy.
+	State string `json:"state"`
+	// DueMillis is when it is to be delivered, or its producer asked; absent once that is settled.
+	DueMillis int64 `json:"dueMillis,omitempty"`
+	// Checks counts the check-backs that reached a producer.
+	Checks int32 `json:"checks,omitempty"`
+	// ContradictedMillis is when its producer gave the opposite verdict, too late.
+	ContradictedMillis int64 `json:"contradictedMillis,omitempty"`
+}

@@ -23,6 +23,8 @@ type Config struct {
 	Addr netip.AddrPort
 	// Permission is the broker's. A read or write bit that it lacks is taken from every topic.
 	Permission int32
+	// CreatesGroups is as in [namesrv.Broker].
+	CreatesGroups bool
 	// Local is the name server in this process, if there is one.
 	Local *namesrv.Table
 	// Remote lists other name servers as "host:port". Local may be among them.
@@ -75,6 +77,7 @@ func start(config Config, timing timing) *Registrar {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Registrar{config: config, timing: timing, stop: stop, broker: namesrv.Broker{
 		Cluster: config.Cluster, Name: config.BrokerName, ID: protocol.MasterID, Addr: config.Addr.String(),
+		CreatesGroups: config.CreatesGroups && config.Permission&protocol.PermRead != 0,
 	}}
 	r.progressed.L = &r.mu
 	r.mu.recent, r.mu.announced = make(map[string]protocol.TopicConfig), 1

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -183,7 +184,7 @@ func (m *remote) unregister(client *remoting.Client) {
 func (m *remote) identity() remoting.Fields {
 	b := m.registrar.broker
 	return remoting.Fields{}.With("clusterName", b.Cluster).With("brokerName", b.Name).
-		WithInt("brokerId", b.ID).With("brokerAddr", b.Addr)
+		WithInt("brokerId", b.ID).With("brokerAddr", b.Addr).With("createsGroups", strconv.FormatBool(b.CreatesGroups))
 }
 
 func call(ctx context.Context, timeout time.Duration, client *remoting.Client, req *remoting.Command) error {

@@ -27,6 +27,7 @@ type Conn struct {
 	direct  *directWriter // nil where a write cannot be tried without blocking
 	remote  netip.AddrPort
 	opaque  atomic.Int32
+	calls   calls
 	slots   chan struct{}
 	workers sync.WaitGroup
 	flusher sync.WaitGroup
@@ -81,19 +82,6 @@ func (c *Conn) Reply(req *Header, code Code, remark string, fields Fields, body 
 	if !req.IsOneWay() {
 		head := Command{Header: req.Response(code, remark), Fields: fields, Body: body}
 		c.Write(head.AppendTo(make([]byte, 0, 256+len(body))))
-	}
-}
-
-// Notify sends the peer a one-way request. It is dropped if the peer has stopped reading.
-func (c *Conn) Notify(req *Command) {
-	c.mu.Lock()
-	stuck := c.mu.backlog > MaxFrameSize
-	c.mu.Unlock()
-	if !stuck {
-		notice := *req
-		notice.Opaque = c.opaque.Add(1)
-		notice.Flags |= FlagOneWay
-		c.Write(notice.AppendTo(nil))
 	}
 }
 

@@ -115,6 +115,7 @@ func (s *Server) serve(c *Conn) {
 	if err := s.read(c, session); errors.Is(err, ErrMalformed) {
 		s.log.Warn("closing a connection that does not speak RocketMQ remoting", "peer", c.remote, "error", err)
 	}
+	c.calls.end()
 	session.Close()
 	c.workers.Wait()
 	c.awaitBacklog(0)
@@ -143,7 +144,7 @@ func (s *Server) read(c *Conn, session Session) error {
 				break
 			}
 			if err == nil {
-				err = handleBatch(reader, &req, session)
+				err = c.handleBatch(reader, &req, session)
 			}
 			if err != nil {
 				return err
@@ -156,7 +157,7 @@ func (s *Server) read(c *Conn, session Session) error {
 	return nil
 }
 
-func handleBatch(reader *Reader, req *Command, session Session) error {
+func (c *Conn) handleBatch(reader *Reader, req *Command, session Session) error {
 	defer session.Flush()
 	for {
 		if ok, err := reader.Next(req); !ok {
@@ -164,6 +165,8 @@ func handleBatch(reader *Reader, req *Command, session Session) error {
 		}
 		if !req.IsResponse() {
 			session.Handle(req)
+		} else if answer := c.calls.claim(req.Opaque); answer != nil {
+			answer <- req.Code
 		}
 	}
 }

@@ -193,17 +193,23 @@ func (n *Node) Submit(w Waiter, until Until, fill func(*Batch)) {
 	}
 }
 
-type outcome chan error
+// Outcome is a waiter to receive from. It needs room for one value.
+type Outcome chan error
 
-func (o outcome) Done(err error) { o <- err }
+// Done implements [Waiter].
+func (o Outcome) Done(err error) { o <- err }
 
-// Propose is Submit that waits until the proposal is applied, with all sequenced before it. It is
-// for rare changes, and has the log synced soon after.
-func (n *Node) Propose(fill func(*Batch)) error {
-	done := make(outcome, 1)
+// Commit is Submit that waits until the proposal is applied, with all sequenced before it.
+func (n *Node) Commit(fill func(*Batch)) error {
+	done := make(Outcome, 1)
 	n.Submit(done, Applied, fill)
-	defer ask(n.flushSoon)
 	return <-done
+}
+
+// Propose is Commit for rare changes: it has the log synced soon after.
+func (n *Node) Propose(fill func(*Batch)) error {
+	defer ask(n.flushSoon)
+	return n.Commit(fill)
 }
 
 // Record proposes control records.

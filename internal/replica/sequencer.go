@@ -47,6 +47,7 @@ const (
 type Batch struct {
 	builder batch.Builder
 	seq     *sequencer
+	steps   control.Steps // written when the batch is closed
 	waiters []Waiter
 	early   []Waiter // those who wait until Written
 	// Set when the batch is closed.
@@ -70,6 +71,18 @@ func (b *Batch) AddMessage(q control.Queue, m *message.Message) message.Placemen
 	b.builder.AddMessage(m, &at)
 	return at
 }
+
+// Park gives a message a place in the log and in no queue, with a pending status.
+func (b *Batch) Park(m *message.Message, status control.Status, dueMillis int64) message.Placement {
+	at := message.Placement{QueueOffset: message.NotQueued, StoreHost: b.seq.storeHost}
+	b.builder.AddMessage(m, &at)
+	size := int32(b.builder.End() - at.Position - batch.ChecksumSize)
+	b.AddStep(control.Step{Parked: control.Parked{Position: at.Position, Size: size, Status: status, DueMillis: dueMillis}})
+	return at
+}
+
+// AddStep takes a parked message further.
+func (b *Batch) AddStep(s control.Step) { b.steps = append(b.steps, s) }
 
 // AddControl adds a control record.
 func (b *Batch) AddControl(r control.Record) { b.builder.AddControl(r) }
@@ -159,6 +172,10 @@ func (s *sequencer) newBatch() *Batch {
 // closeBatch gives a batch with no records no place in the log.
 func (s *sequencer) closeBatch() {
 	b := s.mu.filling
+	if len(b.steps) > 0 {
+		b.AddControl(&b.steps)
+		b.steps = b.steps[:0]
+	}
 	b.size = 0
 	if b.builder.Count() > 0 || s.logsEmpty {
 		b.size = b.builder.Size()

@@ -36,7 +36,7 @@ func TestBadSendsAreRefusedWithTheirCause(t *testing.T) {
 	}{
 		{"T", "", nil, protocol.MessageIllegal, "body is empty"},
 		{"T", strings.Repeat("x", 1001), nil, protocol.MessageIllegal, "maxMessageSize is 1000"},
-		{"T", "x", []any{"i", properties("A=" + strings.Repeat("x", 32767))}, protocol.MessageIllegal, "limit is 32767"},
+		{"T", "x", []any{"i", properties("A=" + strings.Repeat("x", 32767))}, protocol.MessageIllegal, "limit is 32500"},
 		{"a/b", "x", nil, protocol.InvalidParameter, `contains '/'`},
 		{"", "x", nil, protocol.InvalidParameter, "name is empty"},
 		{strings.Repeat("t", 128), "x", nil, protocol.InvalidParameter, "shorten it to 127"},

@@ -123,7 +123,7 @@ func (s *Server) startBroker(cfg *Config) (err error) {
 	catalog := s.broker.Topics
 	s.registrar = registrar.Start(registrar.Config{
 		Cluster: settings.Cluster, BrokerName: settings.BrokerName, Addr: s.BrokerAddr(), Permission: settings.Permission,
-		Local: s.table, Remote: settings.NameServers, Log: cfg.Log,
+		CreatesGroups: settings.AutoCreateGroups, Local: s.table, Remote: settings.NameServers, Log: cfg.Log,
 		Topics: func() (all []protocol.TopicConfig) {
 			for _, t := range catalog.All() {
 				all = append(all, classic.DescribeTopic(t))
@@ -132,7 +132,7 @@ func (s *Server) startBroker(cfg *Config) (err error) {
 		},
 	})
 	catalog.OnChange(func(t *state.Topic) { s.registrar.Announce(classic.DescribeTopic(t)) })
-	front := &classic.Front{Services: s.broker.Services, AwaitRoutes: s.registrar.Sync, Log: cfg.Log}
+	front := &classic.Front{Services: s.broker.Services, AwaitRoutes: s.registrar.Sync, BrokerName: settings.BrokerName, Log: cfg.Log}
 	s.remoting = remoting.NewServer(front.Open, cfg.Log)
 	s.remoting.Serve(s.listeners.broker)
 	s.remoting.Serve(s.listeners.vip)

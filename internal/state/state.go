@@ -34,6 +34,8 @@ type Checkpoint struct {
 	Voters []uint64 `json:"voters"`
 	// Start is where the unexpired log begins.
 	Start message.Position `json:"start"`
+	// Kept is the position before which pending messages have moved into the state store.
+	Kept message.Position `json:"kept,omitempty"`
 	// Millis is the time of the last batch.
 	Millis int64 `json:"millis"`
 }
@@ -158,6 +160,9 @@ func (s *State) Save(c Checkpoint) error {
 	_ = b.Set([]byte(checkpointKey), jsonCodec[Checkpoint]().append(nil, c), nil)
 	return b.Commit(pebble.NoSync)
 }
+
+// DB returns the database, for the tables that are too large for memory; see package parking.
+func (s *State) DB() *kv.DB { return s.db }
 
 // Flush makes the last save durable, after the log. It may run while applying goes on.
 func (s *State) Flush() error { return s.db.Flush() }

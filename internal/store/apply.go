@@ -30,6 +30,9 @@ func (s *Store) describe(m *stored, r message.Record) bool {
 
 func addToQueue(v *queues.View, m *stored) error {
 	r := &m.record
+	if r.IsParked() {
+		return nil
+	}
 	return v.Add(m.queue, r.QueueOffset(), queues.Entry{
 		Position: r.Position(), Size: int32(len(r.Bytes())), Tag: message.TagHash(m.labels.Tag),
 	})
@@ -90,10 +93,13 @@ func (s *Store) applyControl(item *batch.Item) error {
 	if err != nil {
 		return err
 	}
-	if trim, ok := record.(*control.Trim); ok {
-		// Never past its own frame: recovery needs the log from the checkpoint on.
-		s.progress.Start = max(s.progress.Start, min(trim.Before, s.progress.Applied.Position))
-		return nil
+	switch r := record.(type) {
+	case *control.Steps:
+		return s.parked.Apply(*r, s.progress.Kept)
+	case *control.Keep:
+		return s.keep(r.Before)
+	case *control.Trim:
+		return s.trim(r.Before)
 	}
 	return s.state.Apply(item.Position, record)
 }
@@ -102,6 +108,10 @@ func (s *Store) applyMessage(item *batch.Item) error {
 	m := &s.applying
 	if !s.describe(m, item.Message) {
 		return fmt.Errorf("the message at %d is for the unknown topic %q", item.Position, item.Message.Topic())
+	}
+	if m.record.IsParked() && m.record.Position() == item.Position {
+		s.index.apply(m)
+		return nil
 	}
 	h := s.heads.get(m.queue)
 	if r := &m.record; r.Position() != item.Position || r.QueueOffset() != h.next {

@@ -45,6 +45,10 @@ func (r *Reader) Append(dst []byte, e queues.Entry) ([]byte, message.Record, err
 
 // AppendAt reads the record at a position that one of our own views gave.
 func (r *Reader) AppendAt(dst []byte, position message.Position) ([]byte, message.Record, error) {
+	return r.fromLogOrKept(dst, position, func() ([]byte, message.Record, error) { return r.appendUnsized(dst, position) })
+}
+
+func (r *Reader) appendUnsized(dst []byte, position message.Position) ([]byte, message.Record, error) {
 	have := r.log.Room(position, min(firstRead, int(r.store.End()-position)))
 	dst = slices.Grow(dst, max(have, 4))
 	head := dst[len(dst) : len(dst)+max(have, 4)]
@@ -76,20 +80,30 @@ func (r *Reader) finish(dst []byte, have int, position message.Position, size in
 }
 
 // AppendClaimed reads the record at a position that a client gave. Since a body can imitate a
-// record, checksum and all, the position counts only if a queue entry points to it.
+// record, checksum and all, the position counts only if a queue entry or a parked message
+// points to it.
 func (r *Reader) AppendClaimed(dst []byte, position message.Position) ([]byte, message.Record, error) {
-	s := r.store
-	if position < 0 || position >= s.End() {
+	if position < 0 || position >= r.store.End() {
 		return dst, message.Record{}, ErrNoMessage
 	}
-	if position < s.Start() {
-		return dst, message.Record{}, ErrExpired
-	}
+	return r.fromLogOrKept(dst, position, func() ([]byte, message.Record, error) { return r.appendVouchedFor(dst, position) })
+}
+
+func (r *Reader) appendVouchedFor(dst []byte, position message.Position) ([]byte, message.Record, error) {
+	s := r.store
 	claim, err := r.peek(position)
 	if err != nil {
 		return dst, message.Record{}, err
 	}
-	if topic := s.state.TopicOf(&claim); topic != nil {
+	if claim.IsParked() {
+		p, ok, err := s.parked.Get(position)
+		if err != nil {
+			return dst, message.Record{}, err
+		}
+		if ok {
+			return r.AppendParked(dst, &p)
+		}
+	} else if topic := s.state.TopicOf(&claim); topic != nil {
 		entry, ok, err := s.entryIfKnown(topic.Queue(claim.QueueID()), claim.QueueOffset())
 		if err != nil {
 			return dst, message.Record{}, err
@@ -123,10 +137,11 @@ func (r *Reader) peek(position message.Position) (message.Record, error) {
 	return claim, nil
 }
 
-// SearchIndex visits the key index's unexpired candidates, newest first, until visit returns
-// false. None is visited twice, even if the index has to be rebuilt on the way.
+// SearchIndex visits the key index's unexpired candidates and then the kept ones, newest first,
+// until visit returns false. None is visited twice, even if the index has to be rebuilt on the way.
 func (s *Store) SearchIndex(q keyindex.Query, visit func(keyindex.Candidate) bool) error {
-	return s.index.read(func(x *keyindex.Index) error {
+	more := true
+	err := s.index.read(func(x *keyindex.Index) error {
 		q.Start = s.Start()
 		end := s.End()
 		return x.Search(q, func(c keyindex.Candidate) bool {
@@ -134,9 +149,18 @@ func (s *Store) SearchIndex(q keyindex.Query, visit func(keyindex.Candidate) boo
 				return true
 			}
 			q.After = c
-			return visit(c)
+			more = visit(c)
+			return more
 		})
 	})
+	if err != nil || !more {
+		return err
+	}
+	before := s.Start()
+	if q.After != (keyindex.Candidate{}) {
+		before = min(before, q.After.Position)
+	}
+	return s.parked.SearchKept(q.Hash, before, func(p message.Position) bool { return visit(keyindex.Candidate{Position: p}) })
 }
 
 // NewestIndexed returns the store time and position of the last message in the key index.

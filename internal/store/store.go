@@ -22,6 +22,7 @@ import (
 	"github.com/contrailmq/contrail/internal/keyindex"
 	"github.com/contrailmq/contrail/internal/kv"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/parking"
 	"github.com/contrailmq/contrail/internal/queues"
 	"github.com/contrailmq/contrail/internal/state"
 )
@@ -46,6 +47,7 @@ type Store struct {
 	viewFS  disk.FS // draws on the reserve, since nothing is deleted before a checkpoint succeeds
 	log     *commitlog.Log
 	state   *state.State
+	parked  *parking.Lot
 	heads   heads
 	queues  *managed[*queues.View]
 	index   *managed[*keyindex.Index]
@@ -123,6 +125,7 @@ func (s *Store) recover() (err error) {
 	s.saved, s.due = s.progress.Applied, s.progress.Applied.Position+checkpointBytes
 	s.publishProgress()
 	s.heads.load(s.state.QueueEnds())
+	s.parked = parking.New(s.state.DB())
 
 	s.queues = manage(s, queuesDir, addToQueue, func() (*queues.View, error) { return queues.Open(s.kvConfig(queuesDir)) })
 	s.index = manage(s, indexDir, addToIndex, func() (*keyindex.Index, error) {

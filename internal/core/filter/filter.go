@@ -8,6 +8,7 @@ import (
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/sql92"
 )
 
 // The languages of a [control.Filter].
@@ -27,20 +28,31 @@ const (
 
 // Filter is a compiled subscription. A nil one selects everything. It is safe for concurrent use.
 type Filter struct {
+	// Either sql is set, or the other two.
+	sql    *sql92.Expression
 	hashes map[message.Hash]struct{}
 	tags   map[string]struct{}
 }
 
-// Compile reads a subscription. Tags come from the expression's text alone: the sets of tags and
+// compile reads a subscription. Tags come from the expression's text alone: the sets of tags and
 // hashes that the official Go client sends along are wrong beyond ASCII.
-func Compile(f control.Filter) (*Filter, error) {
+func (c *Cache) compile(f control.Filter) (*Filter, error) {
 	switch f.Language {
 	case Tags:
 		return compileTags(f.Expression)
+	case SQL92:
+		if c.NoSQL {
+			return nil, fault.BadFilter.Errorf("SQL92 filters are off on this broker; set enablePropertyFilter=true")
+		}
+		sql, err := sql92.Compile(f.Expression)
+		if err != nil {
+			return nil, fault.BadFilter.Errorf("the SQL92 filter cannot be used: %w", err)
+		}
+		return &Filter{sql: sql}, nil
 	case Class:
 		return nil, fault.BadFilter.Errorf("class filters are not supported, and are gone from Apache RocketMQ too; use an SQL92 filter")
 	}
-	return nil, fault.BadFilter.Errorf("the filter type %.40q is not supported; use %s", f.Language, Tags)
+	return nil, fault.BadFilter.Errorf("the filter type %.40q is not supported; use %s or %s", f.Language, Tags, SQL92)
 }
 
 func compileTags(expression string) (*Filter, error) {
@@ -65,7 +77,7 @@ func compileTags(expression string) (*Filter, error) {
 
 // MaySelect reports whether a message with that hash of its tag is worth reading.
 func (f *Filter) MaySelect(tag message.Hash) bool {
-	if f == nil {
+	if f == nil || f.sql != nil {
 		return true
 	}
 	_, ok := f.hashes[tag]
@@ -76,6 +88,9 @@ func (f *Filter) MaySelect(tag message.Hash) bool {
 func (f *Filter) Selects(p message.Properties) bool {
 	if f == nil {
 		return true
+	}
+	if f.sql != nil {
+		return f.sql.Matches(p)
 	}
 	_, ok := f.tags[string(p.Get(message.PropertyTags))]
 	return ok
@@ -90,6 +105,9 @@ type Compiled struct {
 // Cache compiles each subscription once, though pulls repeat it. The zero value is ready, and
 // safe for concurrent use.
 type Cache struct {
+	// NoSQL refuses SQL92.
+	NoSQL bool
+
 	mu    sync.RWMutex
 	known map[control.Filter]Compiled
 	bytes int
@@ -103,7 +121,7 @@ func (c *Cache) Get(f control.Filter) Compiled {
 	if ok {
 		return compiled
 	}
-	compiled.Filter, compiled.Err = Compile(f)
+	compiled.Filter, compiled.Err = c.compile(f)
 	size := len(f.Language) + len(f.Expression) + entryBytes
 	c.mu.Lock()
 	defer c.mu.Unlock()

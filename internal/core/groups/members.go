@@ -25,7 +25,7 @@ const (
 type Members struct {
 	catalog *Catalog
 	gone    func(group, client string)
-	filters filter.Cache
+	filters *filter.Cache
 
 	// Lock order: the sequencer, then mu. It also guards every Presence.
 	mu struct {
@@ -46,8 +46,8 @@ type member struct {
 }
 
 // NewMembers returns the members of no group. gone is called, with no lock held, for each that leaves.
-func NewMembers(catalog *Catalog, gone func(group, client string)) *Members {
-	m := &Members{catalog: catalog, gone: gone}
+func NewMembers(catalog *Catalog, filters *filter.Cache, gone func(group, client string)) *Members {
+	m := &Members{catalog: catalog, filters: filters, gone: gone}
 	m.mu.groups, m.mu.logged = make(map[string]map[string]*member), make(map[memberKey]*control.Member)
 	return m
 }

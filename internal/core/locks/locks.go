@@ -97,6 +97,18 @@ func (t *Table) Unlock(group, client string, queues []control.Queue) error {
 	})
 }
 
+// Holds reports whether a group has any queue locked.
+func (t *Table) Holds(group string, now time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, held := range t.mu.groups[group] {
+		if now.Before(held.expires) {
+			return true
+		}
+	}
+	return false
+}
+
 // OwnerGone shortens the leases of a client that has left its group without unlocking.
 func (t *Table) OwnerGone(group, client string) {
 	t.mu.Lock()

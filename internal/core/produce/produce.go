@@ -6,8 +6,10 @@ package produce
 
 import (
 	"math/rand/v2"
+	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/core/schedule"
 	"github.com/contrailmq/contrail/internal/core/topics"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
@@ -21,6 +23,11 @@ type Topics interface {
 	FromTemplate(name, template string, queues int32) (*state.Topic, error)
 }
 
+// Retries decides where a send to a retry topic goes.
+type Retries interface {
+	Divert(group string, failures, maxRetries int32) (t *state.Topic, dead bool, err error)
+}
+
 // Log takes messages.
 type Log interface {
 	Submit(replica.Waiter, replica.Until, func(*replica.Batch))
@@ -28,9 +35,13 @@ type Log interface {
 
 // Config is what a producer needs.
 type Config struct {
-	Topics  Topics
-	Log     Log
-	Cluster string
+	Topics   Topics
+	Retries  Retries
+	Log      Log
+	Schedule *schedule.Policy
+	// FirstCheck is how long a half message waits for its verdict before its producer is asked.
+	FirstCheck time.Duration
+	Cluster    string
 	// MaxBodyBytes bounds a body, or a whole batch.
 	MaxBodyBytes int
 	Writable     bool
@@ -63,26 +74,25 @@ type Send struct {
 	// Template and TemplateQueues say how to create the topic, should it be absent.
 	Template       []byte
 	TemplateQueues int32
+	// MaxRetries counts for a send to a retry topic. It is negative for the group's own limit.
+	MaxRetries int32
 	// Batch says that the body is [message.BatchEntry] values.
 	Batch bool
 }
 
-// admit returns the topic of a send that may be stored. last is the topic of the send before.
-func (p *Producer) admit(s *Send, last *state.Topic) (*state.Topic, error) {
+func (p *Producer) admit(s *Send) error {
 	switch size := len(s.Body); {
 	case !p.cfg.Writable:
-		return nil, fault.Forbidden.Errorf("this broker takes no sends, since its brokerPermission lacks the write bit")
+		return fault.Forbidden.Errorf("this broker takes no sends, since its brokerPermission lacks the write bit")
 	case size == 0:
-		return nil, fault.BadMessage.Errorf("the body is empty; send at least one byte")
+		return fault.BadMessage.Errorf("the body is empty; send at least one byte")
 	case size > p.cfg.MaxBodyBytes:
-		return nil, fault.BadMessage.Errorf("the body has %d bytes, and maxMessageSize is %d; send less, or raise that setting", size, p.cfg.MaxBodyBytes)
+		return fault.BadMessage.Errorf("the body has %d bytes, and maxMessageSize is %d; send less, or raise that setting", size, p.cfg.MaxBodyBytes)
 	}
-	if err := p.cfg.Refusal(); err != nil {
-		return nil, err
-	}
-	if last != nil && last.Name == string(s.TopicName) {
-		return last, nil
-	}
+	return p.cfg.Refusal()
+}
+
+func (p *Producer) topic(s *Send) (*state.Topic, error) {
 	if topics.IsClosed(string(s.TopicName)) {
 		return nil, fault.Forbidden.Errorf("the topic %q belongs to the broker, and takes no sends", s.TopicName)
 	}

@@ -2,10 +2,7 @@ package produce
 
 import (
 	"bytes"
-	"strings"
-	"time"
 
-	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/replica"
@@ -14,15 +11,6 @@ import (
 
 // maxBatch keeps the ids of a batch's messages well within one reply.
 const maxBatch = 65_536
-
-// Item is one message of a run.
-type Item struct {
-	message.Message
-	UniqueKey []byte
-	// At is set once the run is submitted.
-	At    message.Placement
-	queue control.Queue
-}
 
 // Run is sends that are stored together, in order. It is not safe for concurrent use.
 type Run struct {
@@ -51,37 +39,59 @@ func (r *Run) Reset() {
 }
 
 // Add appends the messages of a send, or none of them.
-func (r *Run) Add(s *Send) (err error) {
-	if r.topic, err = r.producer.admit(s, r.topic); err != nil {
+func (r *Run) Add(s *Send) error {
+	if err := r.producer.admit(s); err != nil {
+		return err
+	}
+	t, via, err := r.destination(s)
+	if err != nil {
 		return err
 	}
 	item := Item{Message: s.Message}
-	if item.queue, err = chooseQueue(r.topic, s.QueueID); err != nil {
+	if via == deadLettered {
+		item.QueueID = -1
+	}
+	if item.queue, err = chooseQueue(t, item.QueueID); err != nil {
 		return err
 	}
-	item.Topic, item.QueueID = r.topic.Name, item.queue.ID
+	item.Topic, item.QueueID = t.Name, item.queue.ID
 	item.SysFlag &^= message.MaskInnerBatch | message.MaskTransaction
 
-	before, noWait := len(r.items), false
-	if s.Batch {
-		noWait, err = saysNoWait(s.Properties.Get(message.PropertyWait)), r.addBatch(&item)
+	items, properties, noWait := len(r.items), len(r.properties), false
+	if via == batched {
+		noWait, err = isFalse(s.Properties.Get(message.PropertyWait)), r.addBatch(&item)
 	} else {
-		noWait, err = r.add(&item)
+		noWait, err = r.add(&item, via)
 	}
 	if err != nil {
-		r.items = r.items[:before]
+		r.items, r.properties = r.items[:items], r.properties[:properties]
 		return err
 	}
 	r.awaitsDisk = r.awaitsDisk || !noWait
 	return nil
 }
 
-func saysNoWait(value []byte) bool { return bytes.EqualFold(value, []byte("false")) }
+func (r *Run) destination(s *Send) (t *state.Topic, via route, err error) {
+	if group, ok := bytes.CutPrefix(s.TopicName, []byte(message.RetryPrefix)); ok {
+		if s.Batch {
+			return nil, via, fault.BadMessage.Errorf("a retry topic takes no batches; send the messages one by one")
+		}
+		t, dead, err := r.producer.cfg.Retries.Divert(string(group), s.ReconsumeCount, s.MaxRetries)
+		if dead {
+			return t, deadLettered, err
+		}
+		return t, retried, err
+	}
+	if r.topic == nil || r.topic.Name != string(s.TopicName) {
+		r.topic, err = r.producer.topic(s)
+	}
+	if s.Batch {
+		via = batched
+	}
+	return r.topic, via, err
+}
 
 func (r *Run) addBatch(item *Item) error {
-	if strings.HasPrefix(item.Topic, message.RetryPrefix) {
-		return fault.BadMessage.Errorf("a retry topic takes no batches; send the messages one by one")
-	}
 	for rest, count := item.Body, 1; len(rest) > 0; count++ {
 		var entry message.BatchEntry
 		var err error
@@ -93,45 +103,13 @@ func (r *Run) addBatch(item *Item) error {
 			return fault.BadMessage.Errorf("message %d of the batch has an empty body; send at least one byte", count)
 		default:
 			item.Flag, item.Body, item.Properties = entry.Flag, entry.Body, entry.Properties
-			_, err = r.add(item)
+			_, err = r.add(item, batched)
 		}
 		if err != nil {
 			return fault.BadMessage.Errorf("message %d of the batch: %w", count, err)
 		}
 	}
 	return nil
-}
-
-// add appends a message with the properties that it is to be stored with.
-func (r *Run) add(item *Item) (noWait bool, err error) {
-	start, keyEnd, keySize := len(r.properties), 0, 0
-	for name, value := range item.Properties.All() {
-		switch string(name) {
-		case message.PropertyCluster, message.PropertyRegion, message.PropertyTraceOn:
-			continue
-		case message.PropertyWait:
-			noWait = saysNoWait(value)
-		case message.PropertyUniqueKey:
-			keySize, keyEnd = len(value), len(r.properties)+len(name)+1+len(value)
-		}
-		r.properties = message.AppendProperty(r.properties, name, value)
-	}
-	if keySize == 0 {
-		var room [32]byte
-		key := r.producer.uniqueKeys.AppendNext(room[:0], time.Now())
-		r.properties = message.AppendProperty(r.properties, message.PropertyUniqueKey, key)
-		keySize, keyEnd = len(key), len(r.properties)-1
-	}
-	r.properties = append(r.properties, r.producer.stamp...)
-	if size := len(r.properties) - start; size > message.MaxPropertiesLength {
-		r.properties = r.properties[:start]
-		return false, fault.BadMessage.Errorf("the properties have %d bytes with the broker's own, and the limit is %d; move data into the body",
-			size, message.MaxPropertiesLength)
-	}
-	r.items = append(r.items, *item)
-	added := &r.items[len(r.items)-1]
-	added.Properties, added.UniqueKey = r.properties[start:], r.properties[keyEnd-keySize:keyEnd]
-	return noWait, nil
 }
 
 // Submit stores the run, and needs the sends' bytes no longer when it returns. w is told when
@@ -146,7 +124,10 @@ func (r *Run) Submit(w replica.Waiter) {
 
 func (r *Run) addTo(b *replica.Batch) {
 	for i := range r.items {
-		item := &r.items[i]
-		item.At = b.AddMessage(item.queue, &item.Message)
+		if item := &r.items[i]; item.Status == 0 {
+			item.At = b.AddMessage(item.queue, &item.Message)
+		} else {
+			item.At = b.Park(&item.Message, item.Status, item.DueMillis)
+		}
 	}
 }

@@ -3,6 +3,7 @@
 package retention
 
 import (
+	"context"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,7 @@ type Store interface {
 	OutOfSpace() bool
 	Boundaries() []commitlog.Mark
 	MillisAfter(commitlog.Mark) (int64, error)
+	NextKeep(trim message.Position) (message.Position, error)
 	End() message.Position
 }
 
@@ -43,7 +45,7 @@ type Policy struct {
 	CleanPercent, RefusePercent int
 }
 
-// Keeper applies a policy. Refusal is safe to call beside Check.
+// Keeper applies a policy. Refusal is safe to call beside Run.
 type Keeper struct {
 	Policy
 	Store  Store
@@ -66,17 +68,31 @@ func (k *Keeper) Refusal() error {
 	return nil
 }
 
-// Check measures the disk, and trims what has expired.
-func (k *Keeper) Check(now time.Time) {
+// Measure sees how full the disk is, in percent, and stops or resumes sends.
+func (k *Keeper) Measure() float64 {
 	used, err := k.Store.DiskUsedPercent()
 	if err == nil {
 		k.watch(used)
 	} else {
 		k.Logger.Warn("cannot tell how full the disk is", "error", err)
 	}
-	if k.Log.Leading() {
-		if err := k.trim(now, k.DeleteHours[now.Hour()] || used >= float64(k.CleanPercent)); err != nil {
-			k.Logger.Error("cannot delete expired messages", "error", err)
+	return used
+}
+
+// Run measures the disk and trims what has expired, once an interval, until ctx ends.
+func (k *Keeper) Run(ctx context.Context, interval time.Duration) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if now, used := time.Now(), k.Measure(); k.Log.Leading() {
+			if err := k.trim(ctx, now, k.DeleteHours[now.Hour()] || used >= float64(k.CleanPercent)); err != nil {
+				k.Logger.Error("cannot delete expired messages", "error", err)
+			}
 		}
 	}
 }
@@ -96,10 +112,9 @@ func (k *Keeper) watch(used float64) {
 }
 
 // trim expires whole segments, oldest first, and never the newest.
-func (k *Keeper) trim(now time.Time, byAge bool) error {
+func (k *Keeper) trim(ctx context.Context, now time.Time, byAge bool) error {
 	var before message.Position
-	boundaries := k.Store.Boundaries()
-	for _, b := range boundaries {
+	for _, b := range k.Store.Boundaries() {
 		// By size, a segment goes only if what is left is still as large as was asked for.
 		expired := k.RetainBytes > 0 && int64(k.Store.End()-b.Position) >= k.RetainBytes
 		if !expired && byAge {
@@ -117,6 +132,22 @@ func (k *Keeper) trim(now time.Time, byAge bool) error {
 	if before == 0 {
 		return nil
 	}
-	k.Logger.Info("deleting expired messages", "beforePosition", before)
-	return k.Log.Commit(func(b *replica.Batch) { b.AddControl(&control.Trim{Before: before}) })
+	for ctx.Err() == nil {
+		reach, err := k.Store.NextKeep(before)
+		if err != nil {
+			return err
+		}
+		if reach == before {
+			k.Logger.Info("deleting expired messages", "beforePosition", before)
+			return k.log(&control.Trim{Before: before})
+		}
+		if err := k.log(&control.Keep{Before: reach}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (k *Keeper) log(r control.Record) error {
+	return k.Log.Commit(func(b *replica.Batch) { b.AddControl(r) })
 }

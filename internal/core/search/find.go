@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/keyindex"
 	"github.com/contrailmq/contrail/internal/message"
@@ -39,6 +40,8 @@ type Page struct {
 	Cursor string
 	// OldestMillis is the time that the log reaches back to, or 0.
 	OldestMillis int64
+	// Parked has the status of each record that is in no queue.
+	Parked []control.Parked
 }
 
 func (f *Find) matches(r message.Record) bool {
@@ -51,6 +54,12 @@ func (f *Find) matches(r message.Record) bool {
 		return true
 	}
 	return strings.EqualFold(r.OffsetID().String(), f.Term)
+}
+
+// shows leaves out a parked message whose copy stands for it, unless it was asked for by its id.
+func (f *Find) shows(p *control.Parked) bool {
+	id, named := message.ParseOffsetID(f.Term)
+	return p.Copy == 0 || named && id.Position == p.Position
 }
 
 // paging is a gathering that remembers where it got to.
@@ -82,7 +91,9 @@ func (s *Service) Find(dst []byte, f Find) (_ []byte, page Page, err error) {
 		f.Limit = pageMessages
 	}
 	s.AwaitAcknowledged()
-	p := paging{gathering: gathering{reader: s.Store.NewReader(), out: dst, matches: f.matches, limit: f.Limit, maxBytes: pageBytes}}
+	p := paging{gathering: gathering{
+		reader: s.Store.NewReader(), parked: s.Parked, out: dst, limit: f.Limit, maxBytes: pageBytes, matches: f.matches, shows: f.shows,
+	}}
 	defer p.reader.Close()
 	if p.after, err = parseCursor(f.Cursor); err != nil {
 		return dst, page, err
@@ -106,6 +117,7 @@ func (s *Service) Find(dst []byte, f Find) (_ []byte, page Page, err error) {
 	if p.cut {
 		page.Cursor = fmt.Sprintf("%d.%d", p.after.Position, p.after.Entry)
 	}
+	page.Parked = p.statuses
 	page.OldestMillis, err = s.Store.OldestMillis()
 	return p.out, page, err
 }

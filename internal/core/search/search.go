@@ -33,9 +33,15 @@ type Topics interface {
 	Find(name string) *state.Topic
 }
 
+// Parked tells what became of parked messages.
+type Parked interface {
+	Get(message.Position) (control.Parked, bool, error)
+}
+
 // Service answers searches. It is safe for concurrent use.
 type Service struct {
 	Store  Store
+	Parked Parked
 	Topics Topics
 	// AwaitAcknowledged returns once every acknowledged message is visible.
 	AwaitAcknowledged func()
@@ -76,7 +82,8 @@ func (q *Query) matches(r message.Record) bool {
 	return q.Kind != BusinessKey && string(labels.UniqueKey) == q.Key || q.Kind != UniqueKey && labels.HasKey(q.Key)
 }
 
-// Query appends the matching records to dst, oldest first.
+// Query appends the matching records to dst, oldest first. Its answer cannot carry a state, so of
+// parked messages it has only the pending ones; those that were delivered are there as their copies.
 func (s *Service) Query(dst []byte, q *Query) ([]byte, error) {
 	limit, hash := q.Limit, keyindex.KeyHash([]byte(q.Key))
 	if q.Kind == Tag {
@@ -92,7 +99,10 @@ func (s *Service) Query(dst []byte, q *Query) ([]byte, error) {
 		return dst, fault.Invalid.Errorf("the query asks for %d messages; ask for at least one", limit)
 	}
 	s.AwaitAcknowledged()
-	g := gathering{reader: s.Store.NewReader(), out: dst, matches: q.matches, limit: limit, maxBytes: q.MaxBytes}
+	g := gathering{
+		reader: s.Store.NewReader(), parked: s.Parked, out: dst, limit: limit, maxBytes: q.MaxBytes, matches: q.matches,
+		shows: func(p *control.Parked) bool { return p.Status.Pending() },
+	}
 	defer g.reader.Close()
 	err := s.Store.SearchIndex(keyindex.Query{Hash: hash, SinceMillis: q.SinceMillis, UntilMillis: q.UntilMillis},
 		func(c keyindex.Candidate) bool { return g.consider(c.Position) && g.count < limit })
@@ -134,10 +144,13 @@ func (s *Service) View(dst []byte, position message.Position) ([]byte, message.R
 // gathering collects the records that match, within limits.
 type gathering struct {
 	reader          store.Reader
+	parked          Parked
 	matches         func(message.Record) bool
+	shows           func(*control.Parked) bool // asked of a parked message that matches
 	limit, maxBytes int
 
 	out          []byte
+	statuses     []control.Parked // of the parked messages in out
 	count, bytes int
 	// lastMillis is the store time of the last record read, whether it matched or not.
 	lastMillis int64
@@ -162,6 +175,14 @@ func (g *gathering) consider(position message.Position) bool {
 	}
 	if g.count > 0 && g.bytes+size > g.maxBytes {
 		return false
+	}
+	if record.IsParked() {
+		var status control.Parked
+		var known bool
+		if status, known, g.err = g.parked.Get(position); !known || !g.shows(&status) {
+			return g.err == nil
+		}
+		g.statuses = append(g.statuses, status)
 	}
 	g.out, g.count, g.bytes = out, g.count+1, g.bytes+size
 	return true

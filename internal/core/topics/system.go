@@ -10,6 +10,8 @@ import (
 const (
 	selfTestTopic    = "SELF_TEST_TOPIC"
 	offsetMovedTopic = "OFFSET_MOVED_EVENT"
+	traceTopic       = "RMQ_SYS_TRACE_TOPIC"
+	replySuffix      = "_REPLY_TOPIC"
 )
 
 // IsClosed reports whether a topic is one of Apache's own, to which no client may send.
@@ -35,6 +37,12 @@ func (c *Catalog) system() []control.TopicConfig {
 		topic(selfTestTopic, 1, both),
 		topic(offsetMovedTopic, 1, both),
 		topic(c.cfg.Cluster, 16, both),
+	}
+	if reply := c.cfg.Cluster + replySuffix; len(reply) <= message.MaxTopicLength {
+		all = append(all, topic(reply, 1, both))
+	}
+	if c.cfg.Traces {
+		all = append(all, topic(traceTopic, 1, both))
 	}
 	if c.cfg.BrokerName != c.cfg.Cluster {
 		all = append(all, topic(c.cfg.BrokerName, 1, both))

@@ -33,6 +33,8 @@ type Log interface {
 type Config struct {
 	Cluster, BrokerName string
 	AutoCreate          bool
+	// Traces creates the topic to which clients send their traces.
+	Traces bool
 	// DefaultQueues is the most that a topic gets from a first send.
 	DefaultQueues int32
 }

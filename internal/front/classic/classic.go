@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/contrailmq/contrail/internal/core"
+	"github.com/contrailmq/contrail/internal/core/directory"
 	"github.com/contrailmq/contrail/internal/core/groups"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -23,10 +24,15 @@ type Front struct {
 	core.Services
 	// AwaitRoutes returns once the name servers know of every topic so far, or ctx ends.
 	AwaitRoutes func(ctx context.Context)
+	BrokerName  string
 	Log         *slog.Logger
 
-	runs    sync.Pool // of *sendRun
-	buffers sync.Pool // of *[]byte
+	// clients lists connections by client id, for the replies to their request messages.
+	clients directory.Directory[*remoting.Conn]
+
+	runs        sync.Pool // of *sendRun
+	verdictRuns sync.Pool // of *verdictRun
+	buffers     sync.Pool // of *[]byte
 }
 
 // Open returns the session that serves c, for [remoting.NewServer].
@@ -43,7 +49,10 @@ type session struct {
 	*Front
 	conn     *remoting.Conn
 	presence *groups.Presence
-	sends    *sendRun // of the current read; nil if it has had none
+	// Those of the current read; nil if it has had none.
+	sends    *sendRun
+	verdicts *verdictRun
+	pushes   chan struct{} // a token for each reply that is on its way to its requester
 	holds    holds
 	// unanswered counts the requests whose replies some other goroutine will write.
 	unanswered sync.WaitGroup
@@ -100,6 +109,10 @@ var handlers = map[remoting.Code]handler{
 	protocol.UnlockQueues:         (*session).unlock,
 	protocol.QueryConsumerOffset:  (*session).queryOffset,
 	protocol.UpdateConsumerOffset: (*session).commitOffset,
+	protocol.SendReply:            (*session).reply,
+	protocol.SendReplyV2:          (*session).reply,
+	protocol.SendBack:             beside((*session).sendBack),
+	protocol.RecallMessage:        beside((*session).recall),
 	protocol.GetMaxOffset:         beside((*session).queueBound),
 	protocol.GetMinOffset:         beside((*session).queueBound),
 	protocol.SearchOffsetByTime:   beside((*session).offsetAtTime),
@@ -117,6 +130,9 @@ func (s *session) Handle(req *remoting.Command) {
 	switch req.Code {
 	case protocol.SendMessageV2, protocol.SendMessage, protocol.SendBatch:
 		s.send(req)
+		return
+	case protocol.EndTransaction:
+		s.endTransaction(req)
 		return
 	}
 	s.Flush()
@@ -140,8 +156,16 @@ func (s *session) serve(handle handler, c *remoting.Command) {
 	}
 }
 
+// Flush implements [remoting.Session].
+func (s *session) Flush() {
+	s.flushSends()
+	s.flushVerdicts()
+}
+
 // Close implements [remoting.Session].
 func (s *session) Close() {
+	s.Parked.Producers.Drop(s)
+	s.clients.Drop(s.conn)
 	s.releaseHolds()
 	s.presence.Close()
 	s.unanswered.Wait()

@@ -20,6 +20,7 @@ var codes = [...]remoting.Code{
 	fault.NoSubscription: protocol.SubscriptionNotExist,
 	fault.NotFound:       protocol.SystemError, // As Apache answers a view of no message.
 	fault.Forbidden:      protocol.NoPermission,
+	fault.Impossible:     protocol.IllegalOperation,
 	fault.Unsupported:    protocol.NotSupported,
 	// Every official client retries a send on this code, which is not so of "busy".
 	fault.Unavailable: protocol.ServiceNotAvailable,

@@ -13,6 +13,9 @@ import (
 
 type heartbeatBody struct {
 	ClientID  string `json:"clientID"`
+	Producers []struct {
+		Group string `json:"groupName"`
+	} `json:"producerDataSet"`
 	Consumers []struct {
 		Group         string             `json:"groupName"`
 		Type          string             `json:"consumeType"`
@@ -62,6 +65,11 @@ func (s *session) heartbeat(req *request) (response, error) {
 	if err != nil {
 		return response{}, err
 	}
+	now := time.Now()
+	s.clients.Add([]byte(h.ClientID), s.conn, now)
+	for _, p := range h.Producers {
+		s.Parked.Producers.Add([]byte(p.Group), s, now)
+	}
 	var failure error
 	for _, c := range h.Consumers {
 		m := &control.Member{
@@ -71,7 +79,7 @@ func (s *session) heartbeat(req *request) (response, error) {
 		for _, sub := range c.Subscriptions {
 			m.Subscriptions = append(m.Subscriptions, control.Subscription{Topic: sub.Topic, Filter: sub.filter()})
 		}
-		if err := s.presence.Join(m, time.Now()); fault.KindOf(err) != fault.NoGroup {
+		if err := s.presence.Join(m, now); fault.KindOf(err) != fault.NoGroup {
 			failure = cmp.Or(failure, err)
 		}
 	}
@@ -82,6 +90,7 @@ func (s *session) unregister(req *request) (response, error) {
 	if client, group := req.Text("clientID"), req.OptionalText("consumerGroup"); group != "" {
 		s.presence.Leave(group, client)
 	}
+	s.Parked.Producers.Remove(req.OptionalText("producerGroup"), s)
 	return response{}, req.Err()
 }
 
@@ -108,6 +117,5 @@ func (s *session) checkSubscription(req *request) (response, error) {
 	if body.Subscription == nil {
 		return response{}, fault.Invalid.Errorf("the request has no subscriptionData to check")
 	}
-	_, err := filter.Compile(body.Subscription.filter())
-	return response{}, err
+	return response{}, s.Filters.Get(body.Subscription.filter()).Err
 }

@@ -1,6 +1,9 @@
 package classic
 
 import (
+	"encoding/json"
+
+	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/search"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
@@ -73,5 +76,32 @@ func (s *session) find(req *request) (r response, err error) {
 	if r.fields = r.fields.WithInt(protocol.FindOldestField, page.OldestMillis); page.Cursor != "" {
 		r.fields = r.fields.With(protocol.FindCursorField, page.Cursor)
 	}
+	if err == nil && len(page.Parked) > 0 {
+		var text []byte
+		text, err = json.Marshal(describeParked(page.Parked))
+		r.fields = r.fields.With(protocol.FindParkedField, string(text))
+	}
 	return r, err
+}
+
+var states = map[control.Status]string{
+	control.Scheduled:   protocol.StateScheduled,
+	control.Uncommitted: protocol.StateUncommitted,
+	control.Unresolved:  protocol.StateUnresolved,
+	control.Released:    protocol.StateStored,
+	control.Recalled:    protocol.StateRecalled,
+	control.Committed:   protocol.StateStored,
+	control.RolledBack:  protocol.StateRolledBack,
+}
+
+func describeParked(all []control.Parked) map[message.Position]protocol.FindParked {
+	described := make(map[message.Position]protocol.FindParked, len(all))
+	for _, p := range all {
+		d := protocol.FindParked{State: states[p.Status], Checks: p.Checks, ContradictedMillis: p.ContradictedMillis}
+		if p.Status.Timed() {
+			d.DueMillis = p.DueMillis
+		}
+		described[p.Position] = d
+	}
+	return described
 }

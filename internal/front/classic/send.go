@@ -2,6 +2,7 @@ package classic
 
 import (
 	"bytes"
+	"time"
 
 	"github.com/contrailmq/contrail/internal/core/produce"
 	"github.com/contrailmq/contrail/internal/message"
@@ -11,7 +12,7 @@ import (
 
 // sendFields are the fields of a send that mean something, under either set of names.
 type sendFields struct {
-	topic, template, templateQueues, queueID, sysFlag, born, flag, properties, reconsumes, batch []byte
+	topic, template, templateQueues, queueID, sysFlag, born, flag, properties, reconsumes, maxRetries, batch []byte
 }
 
 func (f *sendFields) read(fields remoting.Fields) {
@@ -35,6 +36,8 @@ func (f *sendFields) read(fields remoting.Fields) {
 			f.properties = value
 		case "j", "reconsumeTimes":
 			f.reconsumes = value
+		case "l", "maxReconsumeTimes":
+			f.maxRetries = value
 		case "m", "batch":
 			f.batch = value
 		}
@@ -58,6 +61,9 @@ func parseSend(req *remoting.Command, send *produce.Send) error {
 	send.SysFlag = message.SysFlag(optional("sysFlag", f.sysFlag))
 	send.Flag = optional("flag", f.flag)
 	send.ReconsumeCount = optional("reconsumeTimes", f.reconsumes)
+	if send.MaxRetries = -1; len(f.maxRetries) > 0 {
+		send.MaxRetries = optional("maxReconsumeTimes", f.maxRetries)
+	}
 	send.Batch = len(f.batch) == 4 && bytes.EqualFold(f.batch, []byte("true"))
 	return r.Err()
 }
@@ -95,10 +101,15 @@ func (s *session) send(req *remoting.Command) {
 		return
 	}
 	run.accepted = append(run.accepted, acceptedSend{req.Header, len(run.Items())})
+	// The official Go client may send these up to 30 s before its first heartbeat.
+	if item := &run.Items()[len(run.Items())-1]; item.ProducerGroup != nil {
+		s.Parked.Producers.Add(item.ProducerGroup, s, time.Now())
+	} else if item.ReplyTo != nil && item.ReconsumeCount == 0 {
+		s.clients.Add(item.ReplyTo, s.conn, time.Now())
+	}
 }
 
-// Flush implements [remoting.Session].
-func (s *session) Flush() {
+func (s *session) flushSends() {
 	run := s.sends
 	if s.sends = nil; run == nil {
 		return
@@ -143,8 +154,12 @@ func (run *sendRun) appendReply(req *remoting.Header, items []produce.Item) {
 	*w = remoting.BeginFrame(run.out, &header)
 	w.Bytes("msgId", run.ids[:len(run.ids)-1])
 	w.Int("queueId", int64(first.QueueID))
-	w.Int("queueOffset", int64(first.At.QueueOffset))
+	w.Int("queueOffset", shownOffset(first.At.QueueOffset))
 	w.Bytes("transactionId", first.UniqueKey)
+	if first.Recallable {
+		run.ids = run.session.Parked.AppendHandle(run.ids[:0], first.Topic, first.DueMillis, first.UniqueKey)
+		w.Bytes("recallHandle", run.ids)
+	}
 	// Java assumes these two if they are absent, but the official Go client then traces nothing.
 	w.Text(message.PropertyRegion, message.DefaultRegion)
 	w.Text(message.PropertyTraceOn, "true")

@@ -1,0 +1,100 @@
+package parked
+
+import (
+	"context"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/core/schedule"
+)
+
+const (
+	// A round is small, because ordinary sends wait while it is written.
+	roundMessages = 32
+	roundBytes    = 64 << 10
+	// longestSleep bounds the lateness after a jump of the wall clock, and the pause after a failure.
+	longestSleep = time.Second
+)
+
+// Run takes the steps that fall due, until ctx ends.
+func (s *Service) Run(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	c := clock{Service: s, moves: s.NewMoves()}
+	for ctx.Err() == nil {
+		sleep, earlier := min(time.Until(time.UnixMilli(s.lot.NextMillis())), longestSleep), s.lot.Earlier()
+		if sleep <= 0 {
+			if c.round() {
+				continue
+			}
+			sleep, earlier = longestSleep, nil
+		}
+		timer.Reset(sleep)
+		select {
+		case <-ctx.Done():
+		case <-earlier:
+		case <-timer.C:
+		}
+	}
+}
+
+// clock is the state of [Service.Run].
+type clock struct {
+	*Service
+	moves *Moves
+	due   []control.Parked
+}
+
+// round reports false if it could not work.
+func (c *clock) round() bool {
+	// The last of the disk is for what lets consumers and retention move on.
+	if !c.cfg.Log.Leading() || c.cfg.Store.OutOfSpace() {
+		return false
+	}
+	era, releases, count, bytes := c.era.Load(), c.claims.releases.Load(), 0, 0
+	var err error
+	c.due, err = c.lot.Due(c.due[:0], time.Now().UnixMilli(), func(p *control.Parked) bool {
+		count, bytes = count+1, bytes+int(p.Size)
+		return count == 1 || count <= roundMessages && bytes <= roundBytes
+	})
+	if err != nil {
+		c.cfg.Logger.Error("cannot read what is due", "error", err)
+		return false
+	}
+	for i := range c.due {
+		p := &c.due[i]
+		for !c.moves.claim(p.Position) {
+			_ = c.moves.commit() // As below.
+		}
+		if err := c.step(p, era == c.moves.era && releases == c.claims.releases.Load()); err != nil {
+			c.cfg.Logger.Error("a parked message stays pending until the next start", "offset", p.Position, "error", err)
+		}
+	}
+	_ = c.moves.commit() // It fails only with the term, and a new one begins with a rewind.
+	return true
+}
+
+// step takes the step of a claimed message. fresh says that p is known to be its status still.
+func (c *clock) step(p *control.Parked, fresh bool) error {
+	if !fresh {
+		if now, _, err := c.lot.Get(p.Position); err != nil || now != *p {
+			return err
+		}
+	}
+	if p.Status == control.Uncommitted {
+		return c.moves.checkBack(p)
+	}
+	r, err := c.moves.read(p)
+	if err != nil {
+		return err
+	}
+	step := p.Next()
+	step.Status = control.Released
+	mv, err := c.moves.addCopy(step, r)
+	if err == nil {
+		start := len(c.moves.bytes)
+		c.moves.bytes = schedule.AppendReleased(c.moves.bytes, r.Properties(), p.DueMillis)
+		mv.copy.Properties = c.moves.bytes[start:]
+	}
+	return err
+}

@@ -1,0 +1,126 @@
+package parked
+
+import (
+	"fmt"
+
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/replica"
+	"github.com/contrailmq/contrail/internal/store"
+)
+
+// keptBytes is the most memory that is kept for the next proposal.
+const keptBytes = 1 << 20
+
+// Moves is steps that are proposed together. Once it has been used it must be submitted, which
+// gives up its claims, and can then be used again. It is not safe for concurrent use.
+type Moves struct {
+	service *Service
+	era     uint64
+	claimed []message.Position
+	moves   []move
+	reader  store.Reader
+	bytes   []byte // the records that were read, and their copies' properties
+
+	waiter replica.Waiter
+	void   bool // it was sequenced in a later era, and took no effect
+}
+
+// move is a step, and the copy that it makes, if any.
+type move struct {
+	step  control.Step
+	copy  message.Message
+	queue control.Queue
+	// copyDueMillis is set for a copy that is parked in its turn.
+	copyDueMillis int64
+}
+
+// NewMoves returns no steps.
+func (s *Service) NewMoves() *Moves { return &Moves{service: s, reader: s.cfg.Store.NewReader()} }
+
+// Full reports whether it is time to submit.
+func (m *Moves) Full() bool { return len(m.bytes) >= keptBytes/2 }
+
+// claim waits only while it holds no other claim, so claims cannot deadlock.
+func (m *Moves) claim(position message.Position) bool {
+	if len(m.claimed) == 0 {
+		m.era = m.service.era.Load()
+	}
+	if !m.service.claims.take(position, len(m.claimed) == 0) {
+		return false
+	}
+	m.claimed = append(m.claimed, position)
+	return true
+}
+
+func (m *Moves) read(p *control.Parked) (r message.Record, err error) {
+	m.bytes, r, err = m.reader.AppendParked(m.bytes, p)
+	return r, err
+}
+
+// add adds a step that makes no copy.
+func (m *Moves) add(step control.Step) { m.moves = append(m.moves, move{step: step}) }
+
+// addCopy adds a step that copies its message, and returns it for the copy to be edited.
+func (m *Moves) addCopy(step control.Step, r message.Record) (*move, error) {
+	t := m.service.cfg.TopicOf(&r)
+	if t == nil {
+		return nil, fmt.Errorf("the topic %q of the message at offset %d is gone", r.Topic(), r.Position())
+	}
+	mv := move{step: step, copy: r.Copy(t.Name)}
+	// The topic may have lost queues meanwhile.
+	if t.ReadQueues > 0 {
+		mv.copy.QueueID %= t.ReadQueues
+	}
+	mv.queue = t.Queue(mv.copy.QueueID)
+	m.moves = append(m.moves, mv)
+	return &m.moves[len(m.moves)-1], nil
+}
+
+// Submit proposes the steps, and tells w the outcome.
+func (m *Moves) Submit(w replica.Waiter) {
+	m.reader.Close()
+	if m.waiter, m.void = w, false; len(m.moves) == 0 {
+		m.Done(nil)
+	} else {
+		m.service.cfg.Log.Submit(m, replica.Applied, m.addTo)
+	}
+}
+
+func (m *Moves) addTo(b *replica.Batch) {
+	if m.void = m.era != m.service.era.Load(); m.void {
+		return
+	}
+	for i := range m.moves {
+		mv := &m.moves[i]
+		if mv.copyDueMillis != 0 {
+			mv.step.Copy = b.Park(&mv.copy, control.Scheduled, mv.copyDueMillis).Position
+		} else if mv.copy.Topic != "" {
+			mv.step.Copy = b.AddMessage(mv.queue, &mv.copy).Position
+		}
+		if !mv.step.Status.Pending() && mv.step.SettledMillis == 0 {
+			mv.step.SettledMillis = b.Millis()
+		}
+		b.AddStep(mv.step)
+	}
+}
+
+// Done implements [replica.Waiter].
+func (m *Moves) Done(err error) {
+	if m.void {
+		err = replica.ErrNotLeader
+	}
+	m.service.claims.release(m.claimed)
+	clear(m.moves)
+	if m.claimed, m.moves, m.bytes = m.claimed[:0], m.moves[:0], m.bytes[:0]; cap(m.bytes) > keptBytes {
+		m.bytes = nil
+	}
+	m.waiter.Done(err)
+}
+
+// commit is Submit that waits.
+func (m *Moves) commit() error {
+	done := make(replica.Outcome, 1)
+	m.Submit(done)
+	return <-done
+}

@@ -1,0 +1,39 @@
+package classic
+
+import (
+	"math"
+
+	"github.com/contrailmq/contrail/internal/core/retry"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/remoting"
+)
+
+// sendBack never answers with an error: release 2.1.2 of the official Go client takes any reply
+// for success, and would lose the message. Without one, every client keeps it and tries again.
+func (s *session) sendBack(req *request) (response, error) {
+	f := retry.Failure{
+		Group: req.Text("group"), Position: message.Position(req.Int64("offset")),
+		Level: int32(req.Int64Or("delayLevel", 0)), MaxRetries: int32(min(req.Int64Or("maxReconsumeTimes", -1), math.MaxInt32)),
+	}
+	err := req.Err()
+	if err == nil {
+		err = s.Retries.SendBack(f)
+	}
+	if err != nil {
+		s.Log.Warn("closing a connection, since its send-back cannot be stored", "peer", s.conn.RemoteAddr(), "group", f.Group, "error", err)
+		s.conn.Close()
+	}
+	return response{later: err != nil}, nil
+}
+
+func (s *session) recall(req *request) (response, error) {
+	topic, handle := req.Text("topic"), req.Text("recallHandle")
+	if err := req.Err(); err != nil {
+		return response{}, err
+	}
+	if _, err := s.Topics.Get(topic); err != nil {
+		return response{}, err
+	}
+	key, err := s.Parked.Recall(topic, handle)
+	return response{fields: remoting.Fields{}.With("msgId", key)}, err
+}
