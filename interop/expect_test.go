@@ -47,6 +47,15 @@ func expect[T any](t *testing.T, what string, got, want T) {
 	}
 }
 
+// expectNotBefore checks that a record came no sooner than it was due. Servers
+// count whole milliseconds.
+func expectNotBefore(t *testing.T, r client.Record, due time.Time) {
+	t.Helper()
+	if early := due.UnixMilli() - r.Arrived.UnixMilli(); early > 0 {
+		t.Errorf("%.40q came %d ms early", r.Body, early)
+	}
+}
+
 // expectBodies compares the records' bodies in any order, counting repeats.
 func expectBodies(t *testing.T, what string, records []client.Record, want ...string) {
 	t.Helper()

@@ -45,12 +45,22 @@ func launch(name string, c target.Config) (_ *node, err error) {
 	return &node{Node: started, nameServer: c.NameServerAddr(), broker: c.BrokerAddr()}, nil
 }
 
-var launchShared = sync.OnceValues(func() (*node, error) {
-	n, err := launch("shared", target.Config{})
-	if err == nil {
-		closeAfterRun(n.Close)
+// launchOnce returns a function that starts a node for the rest of the run.
+func launchOnce(name string, settings func() []string) func() (*node, error) {
+	return sync.OnceValues(func() (*node, error) {
+		n, err := launch(name, target.Config{Settings: settings()})
+		if err == nil {
+			closeAfterRun(n.Close)
+		}
+		return n, err
+	})
+}
+
+var launchShared = launchOnce("shared", func() []string {
+	if onApache() { // Contrail has these on by default
+		return []string{"enablePropertyFilter=true", "recallMessageEnable=true", "traceTopicEnable=true"}
 	}
-	return n, err
+	return nil
 })
 
 // sharedNode returns the name server and broker, with default settings, of all

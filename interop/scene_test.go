@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -99,6 +100,16 @@ func (s *scene) keyed(body string, keys ...string) client.Message {
 	return m
 }
 
+// with returns a message that has properties, given as names and values in turn.
+func (s *scene) with(body string, properties ...string) client.Message {
+	m := s.message(body)
+	m.Properties = map[string]string{}
+	for pair := range slices.Chunk(properties, 2) {
+		m.Properties[pair[0]] = pair[1]
+	}
+	return m
+}
+
 func queue(id int) *client.Queue { return &client.Queue{Broker: brokerA, ID: id} }
 
 // A producer sends in a scene, and ends the test if it cannot.
@@ -114,7 +125,13 @@ func (s *scene) producer(lib library) producer {
 
 func (s *scene) compressingProducer(lib library, codec string) producer {
 	s.t.Helper()
-	p, err := lib.client(s.t).NewProducer(client.ProducerConfig{Connection: s.connection, Codec: codec})
+	return s.producerWith(lib, client.ProducerConfig{Codec: codec})
+}
+
+func (s *scene) producerWith(lib library, c client.ProducerConfig) producer {
+	s.t.Helper()
+	c.Connection = s.connection
+	p, err := lib.client(s.t).NewProducer(c)
 	check(s.t, err)
 	s.closeAtEnd(p)
 	return producer{p, s}

@@ -3,11 +3,15 @@
 // Java client in a JVM of its own that takes commands on its standard input.
 //
 // The clients keep their defaults, except that a consumer has one thread, so
-// that a queue's messages arrive in order, and requests wait longer for a busy
-// machine. The JSON names of the types here are those of the Java driver.
+// that a queue's messages arrive in order, an orderly one pauses only briefly
+// after a failure, and requests wait longer for a busy machine.
+// The JSON names of the types here are those of the Java driver.
 package client
 
-import "crypto/rand"
+import (
+	"crypto/rand"
+	"time"
+)
 
 // A Client is one official client library.
 type Client interface {
@@ -15,6 +19,9 @@ type Client interface {
 	// NewConsumer starts a member of a group, which reports to the Listener
 	// from other goroutines.
 	NewConsumer(ConsumerConfig, Listener) (Consumer, error)
+	// NewTransactor starts a transactional producer, which reports the message
+	// of each check to the Listener.
+	NewTransactor(TransactorConfig, Listener) (Transactor, error)
 	// Pull makes one pull at an offset of the caller's choice.
 	Pull(PullRequest) (PullResult, error)
 }
@@ -28,6 +35,9 @@ type Connection struct {
 	Instance string `json:"instance"`
 	// VIP turns on the VIP channel, which only Java has.
 	VIP bool `json:"vip"`
+	// Trace makes a producer or push consumer send traces. Go sends those of a
+	// whole process to the first name server that it is given for them.
+	Trace bool `json:"trace"`
 }
 
 func (c *Connection) setDefaults() {
@@ -42,7 +52,8 @@ type Queue struct {
 	ID     int    `json:"id"`
 }
 
-// A Message is what a producer sends.
+// A Message is what a producer sends. Its properties may be the system's own,
+// such as DELAY, which is all that the clients' setters for them write.
 type Message struct {
 	Topic      string            `json:"topic"`
 	Tag        string            `json:"tag"`
@@ -58,6 +69,8 @@ type Receipt struct {
 	OffsetID    string `json:"offsetId"`
 	Queue       Queue  `json:"queue"`
 	QueueOffset int64  `json:"queueOffset"`
+	// RecallHandle is set for a timer, by Java 5 only.
+	RecallHandle string `json:"recallHandle"`
 }
 
 // A Record is a stored message, as a client decoded it.
@@ -68,14 +81,25 @@ type Record struct {
 	StoreMillis int64  `json:"storeMillis"`
 	BornIP      string `json:"bornIp"`
 	StoreIP     string `json:"storeIp"`
+	Reconsumes  int    `json:"reconsumes"`
+	// Arrived is for a Listener to fill in.
+	Arrived time.Time `json:"-"`
 }
+
+// Stored returns the store time.
+func (r Record) Stored() time.Time { return time.UnixMilli(r.StoreMillis) }
 
 // ProducerConfig describes a producer.
 type ProducerConfig struct {
 	Connection
 	// Codec is LZ4 or ZSTD, with Java 5 only; zlib by default.
 	Codec string `json:"codec"`
+	// Uncompressed sends even a large body as it is.
+	Uncompressed bool `json:"uncompressed"`
 }
+
+// replyTimeout is how long a requester waits.
+const replyTimeout = 30 * time.Second
 
 // A Mode is a way to send.
 type Mode string
@@ -93,6 +117,38 @@ type Producer interface {
 	// to is nil. It returns when the outcome is known, with an empty receipt
 	// for OneWay.
 	Send(mode Mode, to *Queue, messages ...Message) (Receipt, error)
+	// Request sends a message and returns the body of its reply.
+	Request(Message) ([]byte, error)
+	// Reply answers a request that a consumer received.
+	Reply(request Record, body []byte) error
+	// Recall withdraws a timer and returns its unique key. Only Java 5 can.
+	Recall(topic, handle string) (string, error)
+	Close() error
+}
+
+// A Verdict is what a producer says of a transaction.
+type Verdict string
+
+// The verdicts.
+const (
+	Commit    Verdict = "COMMIT_MESSAGE"
+	Rollback  Verdict = "ROLLBACK_MESSAGE"
+	Undecided Verdict = "UNKNOW"
+)
+
+// TransactorConfig describes a transactional producer.
+type TransactorConfig struct {
+	Connection
+	Group string `json:"group"`
+	// OnCheck is the answer to every check.
+	OnCheck Verdict `json:"onCheck"`
+}
+
+// A Transactor sends messages in transactions, one at a time.
+type Transactor interface {
+	// Send stores a half message and then writes the verdict, to which no
+	// client reads an answer. Java leaves the receipt's offset id empty.
+	Send(Message, Verdict) (Receipt, error)
 	Close() error
 }
 
@@ -125,13 +181,25 @@ type ConsumerConfig struct {
 	Connection
 	Group string `json:"group"`
 	Topic string `json:"topic"`
-	// Filter is a tag expression.
+	// Filter is a tag expression, unless SQL92 is set.
 	Filter    string `json:"filter"`
+	SQL92     bool   `json:"sql92"`
 	Style     Style  `json:"style"`
 	Start     Start  `json:"start"`
 	Timestamp string `json:"timestamp"`
 	Broadcast bool   `json:"broadcast"`
+	// Failures makes a push or orderly consumer fail a message tagged Poison
+	// while its reconsume count is lower.
+	Failures int `json:"failures"`
+	// MaxReconsumes replaces the client's limit, unless it is 0.
+	MaxReconsumes int `json:"maxReconsumes"`
+	// RetryLevel is the delay level that a push consumer asks for after a
+	// failure. 0 leaves it to the broker, and -1 gives the message up.
+	RetryLevel int `json:"retryLevel"`
 }
+
+// Poison is the tag of the messages that ConsumerConfig.Failures applies to.
+const Poison = "poison"
 
 // A Listener hears from a consumer. Its methods must not block.
 type Listener interface {

@@ -3,11 +3,13 @@ package client
 import (
 	"context"
 	"errors"
+	"math"
 	"strings"
 	"time"
 
 	rocketmq "github.com/apache/rocketmq-client-go/v2"
 	"github.com/apache/rocketmq-client-go/v2/admin"
+	"github.com/apache/rocketmq-client-go/v2/consumer"
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/apache/rocketmq-client-go/v2/producer"
 )
@@ -34,17 +36,29 @@ func (Go) CreateTopic(ctx context.Context, c Connection, brokerAddr, topic strin
 // NewProducer implements Client.
 func (Go) NewProducer(c ProducerConfig) (Producer, error) {
 	c.setDefaults()
-	p, err := rocketmq.NewProducer(
-		producer.WithNsResolver(c.resolver()),
-		producer.WithInstanceName(c.Instance),
-		producer.WithGroupName("producers"),
-		producer.WithSendMsgTimeout(10*time.Second),
-		producer.WithQueueSelector(namedQueueOr{producer.NewRoundRobinQueueSelector()}),
-	)
+	options := c.producerOptions("producers")
+	if c.Uncompressed {
+		options = append(options, producer.WithCompressMsgBodyOverHowmuch(math.MaxInt32))
+	}
+	p, err := rocketmq.NewProducer(options...)
 	if err != nil {
 		return nil, err
 	}
 	return goProducer{p}, p.Start()
+}
+
+func (c Connection) producerOptions(group string) []producer.Option {
+	options := []producer.Option{
+		producer.WithNsResolver(c.resolver()),
+		producer.WithInstanceName(c.Instance),
+		producer.WithGroupName(group),
+		producer.WithSendMsgTimeout(10 * time.Second),
+		producer.WithQueueSelector(namedQueueOr{producer.NewRoundRobinQueueSelector()}),
+	}
+	if c.Trace {
+		options = append(options, producer.WithTrace(&primitive.TraceConfig{Resolver: c.resolver()}))
+	}
+	return options
 }
 
 // namedQueueOr picks the queue that a message names, or else asks another selector.
@@ -85,6 +99,28 @@ func (p goProducer) Send(mode Mode, to *Queue, messages ...Message) (Receipt, er
 		return receiptFromGo(p.producer.SendSync(ctx, batch...))
 	}
 }
+
+func (p goProducer) Request(m Message) ([]byte, error) {
+	reply, err := p.producer.Request(context.Background(), replyTimeout, m.toGo(nil))
+	if err != nil {
+		return nil, err
+	}
+	return reply.Body, nil
+}
+
+func (p goProducer) Reply(request Record, body []byte) error {
+	var received primitive.MessageExt
+	received.WithProperties(request.Properties)
+	reply, err := consumer.CreateReplyMessage(&received, nil)
+	if err != nil {
+		return err
+	}
+	reply.Body = body // CreateReplyMessage would parse it as properties
+	_, err = receiptFromGo(p.producer.SendSync(context.Background(), reply))
+	return err
+}
+
+func (goProducer) Recall(_, _ string) (string, error) { return "", errors.ErrUnsupported }
 
 func (m Message) toGo(to *Queue) *primitive.Message {
 	converted := primitive.NewMessage(m.Topic, m.Body)
@@ -129,5 +165,6 @@ func recordFromGo(m *primitive.MessageExt) Record {
 			Queue: queueFromGo(m.Queue), QueueOffset: m.QueueOffset,
 		},
 		SysFlag: int(m.SysFlag), StoreMillis: m.StoreTimestamp, BornIP: ip(m.BornHost), StoreIP: ip(m.StoreHost),
+		Reconsumes: int(m.ReconsumeTimes),
 	}
 }

@@ -32,6 +32,25 @@ func tagSelector(filter string) consumer.MessageSelector {
 	return consumer.MessageSelector{Type: consumer.TAG, Expression: filter}
 }
 
+func (c ConsumerConfig) selector() consumer.MessageSelector {
+	if c.SQL92 {
+		return consumer.MessageSelector{Type: consumer.SQL92, Expression: c.Filter}
+	}
+	return tagSelector(c.Filter)
+}
+
+// outcome is what a push consumer's callback returns for a message.
+func (c ConsumerConfig) outcome(ctx context.Context, m *primitive.MessageExt) consumer.ConsumeResult {
+	if m.GetTags() != Poison || int(m.ReconsumeTimes) >= c.Failures {
+		return consumer.ConsumeSuccess
+	}
+	if concurrently, ok := primitive.GetConcurrentlyCtx(ctx); ok {
+		concurrently.DelayLevelWhenNextConsume = c.RetryLevel
+		return consumer.ConsumeRetryLater
+	}
+	return consumer.SuspendCurrentQueueAMoment
+}
+
 // NewConsumer implements Client.
 func (Go) NewConsumer(c ConsumerConfig, listener Listener) (Consumer, error) {
 	c.setDefaults()
@@ -48,6 +67,12 @@ func (Go) NewConsumer(c ConsumerConfig, listener Listener) (Consumer, error) {
 	if c.Broadcast {
 		options = append(options, consumer.WithConsumerModel(consumer.BroadCasting))
 	}
+	if c.MaxReconsumes != 0 {
+		options = append(options, consumer.WithMaxReconsumeTimes(int32(c.MaxReconsumes)))
+	}
+	if c.Trace {
+		options = append(options, consumer.WithTrace(&primitive.TraceConfig{Resolver: c.resolver()}))
+	}
 	if c.Style == Poll {
 		return startGoPoller(c, options, listener)
 	}
@@ -55,12 +80,11 @@ func (Go) NewConsumer(c ConsumerConfig, listener Listener) (Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = push.Subscribe(c.Topic, tagSelector(c.Filter),
-		func(_ context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
-			for _, m := range messages {
-				listener.Received(recordFromGo(m))
-			}
-			return consumer.ConsumeSuccess, nil
+	err = push.Subscribe(c.Topic, c.selector(),
+		func(ctx context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
+			m := messages[0] // the default batch is of one
+			listener.Received(recordFromGo(m))
+			return c.outcome(ctx, m), nil
 		})
 	if err != nil {
 		return nil, err
@@ -127,7 +151,7 @@ type goPoller struct {
 }
 
 func startGoPoller(c ConsumerConfig, options []consumer.Option, listener Listener) (Consumer, error) {
-	puller, err := startGoPullConsumer(c.Topic, c.Filter, options...)
+	puller, err := startGoPullConsumer(c.Topic, c.selector(), options...)
 	if err != nil {
 		return nil, err
 	}
@@ -156,12 +180,12 @@ func (p *goPoller) Close() error {
 	return p.consumer.Shutdown()
 }
 
-func startGoPullConsumer(topic, filter string, options ...consumer.Option) (rocketmq.PullConsumer, error) {
+func startGoPullConsumer(topic string, selector consumer.MessageSelector, options ...consumer.Option) (rocketmq.PullConsumer, error) {
 	puller, err := rocketmq.NewPullConsumer(options...)
 	if err != nil {
 		return nil, err
 	}
-	if err := puller.Subscribe(topic, tagSelector(filter)); err != nil {
+	if err := puller.Subscribe(topic, selector); err != nil {
 		return nil, err
 	}
 	return puller, puller.Start()
@@ -172,7 +196,7 @@ func (Go) Pull(r PullRequest) (_ PullResult, err error) {
 	r.setDefaults()
 	// With no share of the queues, the consumer makes no pulls of its own.
 	noShare := func(_, _ string, _ []*primitive.MessageQueue, _ []string) []*primitive.MessageQueue { return nil }
-	puller, err := startGoPullConsumer(r.Topic, r.Filter, consumer.WithNsResolver(r.resolver()),
+	puller, err := startGoPullConsumer(r.Topic, tagSelector(r.Filter), consumer.WithNsResolver(r.resolver()),
 		consumer.WithInstance(r.Instance), consumer.WithGroupName(r.Group), consumer.WithStrategy(noShare))
 	if err != nil {
 		return PullResult{}, err

@@ -81,6 +81,34 @@ func (p javaProducer) Send(mode Mode, to *Queue, messages ...Message) (receipt R
 	return receipt, err
 }
 
+func (p javaProducer) Request(m Message) (body []byte, err error) {
+	err = p.call("request", map[string]any{"message": m, "timeoutMillis": replyTimeout.Milliseconds()}, &body)
+	return body, err
+}
+
+func (p javaProducer) Reply(request Record, body []byte) error {
+	return p.call("reply", map[string]any{"request": request.Message, "body": body}, nil)
+}
+
+func (p javaProducer) Recall(topic, handle string) (uniqueKey string, err error) {
+	err = p.call("recall", map[string]any{"topic": topic, "recallHandle": handle}, &uniqueKey)
+	return uniqueKey, err
+}
+
+// NewTransactor implements Client.
+func (j *Java) NewTransactor(c TransactorConfig, listener Listener) (Transactor, error) {
+	c.setDefaults()
+	object, err := j.open("transactor", c, listener)
+	return javaTransactor{object}, err
+}
+
+type javaTransactor struct{ javaObject }
+
+func (t javaTransactor) Send(m Message, verdict Verdict) (receipt Receipt, err error) {
+	err = t.call("transact", map[string]any{"message": m, "verdict": verdict}, &receipt)
+	return receipt, err
+}
+
 // NewConsumer implements Client.
 func (j *Java) NewConsumer(c ConsumerConfig, listener Listener) (Consumer, error) {
 	c.setDefaults()

@@ -9,43 +9,53 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"strconv"
 )
 
 // Request codes.
 const (
-	Send           = 10
-	Pull           = 11
-	QueryMessage   = 12
-	QueryOffset    = 14
-	UpdateOffset   = 15
-	CreateTopic    = 17
-	ViewMessage    = 33
-	Heartbeat      = 34
-	ConsumerList   = 38
-	MembersChanged = 40
-	Lock           = 41
-	Unlock         = 42
-	GetRoute       = 105
-	CreateGroup    = 200
-	SendShort      = 310
-	SendBatch      = 320
-	LitePull       = 361
+	Send             = 10
+	Pull             = 11
+	QueryMessage     = 12
+	QueryOffset      = 14
+	UpdateOffset     = 15
+	CreateTopic      = 17
+	ViewMessage      = 33
+	Heartbeat        = 34
+	SendBack         = 36
+	EndTransaction   = 37
+	ConsumerList     = 38
+	CheckTransaction = 39
+	MembersChanged   = 40
+	Lock             = 41
+	Unlock           = 42
+	GetRoute         = 105
+	CreateGroup      = 200
+	SendShort        = 310
+	SendBatch        = 320
+	Reply            = 324
+	ReplyShort       = 325
+	PushReply        = 326
+	LitePull         = 361
 )
 
 // Response codes.
 const (
 	Success               = 0
 	SystemError           = 1
+	MessageIllegal        = 13
 	NoPermission          = 16
 	NoTopic               = 17
 	PullNotFound          = 19
 	PullRetryImmediately  = 20
 	PullOffsetMoved       = 21
 	QueryNotFound         = 22
+	BadSubscription       = 23
 	NoSubscription        = 24
 	SubscriptionNotLatest = 25
 	NoGroup               = 26
+	NoFilter              = 27
 	InvalidParameter      = 29
 )
 
@@ -92,6 +102,13 @@ type Frame struct {
 // ReplyTo returns an empty response to a request.
 func ReplyTo(request *Frame, code int16) *Frame {
 	return &Frame{Code: code, Language: "JAVA", Version: version550, Opaque: request.Opaque, Flag: responseFlag}
+}
+
+// With returns a copy that differs in one field.
+func (f Frame) With(name, value string) *Frame {
+	f.Fields, f.header, f.Binary = maps.Clone(f.Fields), nil, false
+	f.Fields[name] = value
+	return &f
 }
 
 func (f *Frame) isResponse() bool { return f.Flag&responseFlag != 0 }

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -42,6 +43,8 @@ func (e Exchange) Is(codes ...int16) bool { return slices.Contains(codes, e.Requ
 type Hooks struct {
 	// Answer responds to a client's request, which the server then never sees.
 	Answer func(request *Frame) *Frame
+	// Rewrite gives the server another request than the client's.
+	Rewrite func(request *Frame) *Frame
 	// Replace gives the client another response than the server's.
 	Replace func(request, response *Frame) *Frame
 }
@@ -185,6 +188,9 @@ func (l *link) fromClient(f *Frame) (*Frame, net.Conn) {
 		if response := answer(f); response != nil {
 			return response, l.client
 		}
+	}
+	if rewrite := l.tap.mu.hooks.Rewrite; rewrite != nil {
+		f = cmp.Or(rewrite(f), f)
 	}
 	l.pending[f.Opaque] = l.record(f)
 	return f, l.server

@@ -4,11 +4,13 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.consumer.MessageSelector;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
 import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
+import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
@@ -20,7 +22,7 @@ final class Consumers {
     }
 
     private static AutoCloseable startPush(int id, JSONObject args) throws Exception {
-        var consumer = new DefaultMQPushConsumer(args.getString("group"));
+        var consumer = new DefaultMQPushConsumer(args.getString("group"), args.getBooleanValue("trace"), null);
         Driver.connect(consumer, args);
         consumer.setConsumeFromWhere(ConsumeFromWhere.valueOf(args.getString("start")));
         if (!args.getString("timestamp").isEmpty()) {
@@ -29,24 +31,43 @@ final class Consumers {
         if (args.getBooleanValue("broadcast")) {
             consumer.setMessageModel(Enum.valueOf(consumer.getMessageModel().getDeclaringClass(), "BROADCASTING"));
         }
+        if (args.getIntValue("maxReconsumes") != 0) {
+            consumer.setMaxReconsumeTimes(args.getIntValue("maxReconsumes"));
+        }
+        consumer.setSuspendCurrentQueueTimeMillis(10);
         consumer.setConsumeThreadMin(1);
         consumer.setConsumeThreadMax(1);
         consumer.setAwaitTerminationMillisWhenShutdown(30_000);
         consumer.setAllocateMessageQueueStrategy(new ReportingStrategy(id, args.getString("topic")));
-        consumer.subscribe(args.getString("topic"), args.getString("filter"));
+        consumer.subscribe(args.getString("topic"), selector(args));
         if (args.getString("style").equals("orderly")) {
             consumer.registerMessageListener((MessageListenerOrderly) (messages, context) -> {
                 report(id, messages);
-                return ConsumeOrderlyStatus.SUCCESS;
+                return fails(args, messages) ? ConsumeOrderlyStatus.SUSPEND_CURRENT_QUEUE_A_MOMENT : ConsumeOrderlyStatus.SUCCESS;
             });
         } else {
             consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
                 report(id, messages);
-                return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
+                context.setDelayLevelWhenNextConsume(args.getIntValue("retryLevel"));
+                return fails(args, messages) ? ConsumeConcurrentlyStatus.RECONSUME_LATER : ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
             });
         }
-        consumer.start();
+        try {
+            consumer.start();
+        } catch (MQClientException refused) {
+            consumer.shutdown(); // It is already running when the broker refuses its filter.
+            throw refused;
+        }
         return consumer::shutdown;
+    }
+
+    private static MessageSelector selector(JSONObject args) {
+        String filter = args.getString("filter");
+        return args.getBooleanValue("sql92") ? MessageSelector.bySql(filter) : MessageSelector.byTag(filter);
+    }
+
+    private static boolean fails(JSONObject args, List<MessageExt> messages) {
+        return messages.stream().anyMatch(m -> "poison".equals(m.getTags()) && m.getReconsumeTimes() < args.getIntValue("failures"));
     }
 
     @SuppressWarnings("deprecation") // commitSync is the only commit that 4.9 has.
@@ -55,7 +76,7 @@ final class Consumers {
         Driver.connect(consumer, args);
         consumer.setConsumeFromWhere(ConsumeFromWhere.valueOf(args.getString("start")));
         consumer.setAllocateMessageQueueStrategy(new ReportingStrategy(id, args.getString("topic")));
-        consumer.subscribe(args.getString("topic"), args.getString("filter"));
+        consumer.subscribe(args.getString("topic"), selector(args));
         consumer.start();
         var closing = new AtomicBoolean();
         var loop = new Thread(() -> {

@@ -7,6 +7,7 @@ import java.util.function.Function;
 import java.util.stream.Collectors;
 import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.common.message.Message;
+import org.apache.rocketmq.common.message.MessageAccessor;
 import org.apache.rocketmq.common.message.MessageClientExt;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
@@ -19,7 +20,7 @@ final class Convert {
             message.setKeys(json.getJSONArray("keys").toJavaList(String.class));
         }
         if (json.get("properties") != null) {
-            json.getJSONObject("properties").forEach((name, value) -> message.putUserProperty(name, (String) value));
+            json.getJSONObject("properties").forEach((name, value) -> MessageAccessor.putProperty(message, name, (String) value));
         }
         return message;
     }
@@ -37,7 +38,16 @@ final class Convert {
             .fluentPut("uniqueKey", result.getMsgId())
             .fluentPut("offsetId", result.getOffsetMsgId())
             .fluentPut("queue", queue(result.getMessageQueue()))
-            .fluentPut("queueOffset", result.getQueueOffset());
+            .fluentPut("queueOffset", result.getQueueOffset())
+            .fluentPut("recallHandle", recallHandle(result));
+    }
+
+    private static String recallHandle(SendResult result) {
+        try {
+            return (String) SendResult.class.getMethod("getRecallHandle").invoke(result);
+        } catch (ReflectiveOperationException before5) {
+            return null;
+        }
     }
 
     static JSONObject record(MessageExt m) {
@@ -53,6 +63,7 @@ final class Convert {
             .fluentPut("queueOffset", m.getQueueOffset())
             .fluentPut("sysFlag", m.getSysFlag())
             .fluentPut("storeMillis", m.getStoreTimestamp())
+            .fluentPut("reconsumes", m.getReconsumeTimes())
             .fluentPut("bornIp", ip(m.getBornHost()))
             .fluentPut("storeIp", ip(m.getStoreHost()));
     }

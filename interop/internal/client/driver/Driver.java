@@ -50,6 +50,8 @@ public final class Driver {
         switch (op) {
             case "producer":
                 return keep(id, new Sender(args));
+            case "transactor":
+                return keep(id, new Transactor(id, args));
             case "consumer":
                 return keep(id, Consumers.start(id, args));
             case "admin":
@@ -58,6 +60,14 @@ public final class Driver {
                 return Consumers.pull(args);
             case "send":
                 return ((Sender) CLIENTS.get(handle)).send(args);
+            case "request":
+                return ((Sender) CLIENTS.get(handle)).request(args);
+            case "reply":
+                return ((Sender) CLIENTS.get(handle)).reply(args);
+            case "recall":
+                return ((Sender) CLIENTS.get(handle)).recall(args);
+            case "transact":
+                return ((Transactor) CLIENTS.get(handle)).send(args);
             case "view":
                 return ((Lookup) CLIENTS.get(handle)).view(args);
             case "query":

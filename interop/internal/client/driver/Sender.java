@@ -5,15 +5,17 @@ import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.SendCallback;
 import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.client.producer.SendStatus;
+import org.apache.rocketmq.client.utils.MessageUtil;
 import org.apache.rocketmq.common.compression.CompressionType;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageQueue;
 
 /** A producer. */
 final class Sender implements AutoCloseable {
-    private final DefaultMQProducer producer = new DefaultMQProducer("producers");
+    private final DefaultMQProducer producer;
 
     Sender(JSONObject args) throws Exception {
+        producer = new DefaultMQProducer("producers", args.getBooleanValue("trace"), null);
         Driver.connect(producer, args);
         producer.setSendMsgTimeout(Driver.TIMEOUT_MILLIS);
         String codec = args.getString("codec");
@@ -21,6 +23,9 @@ final class Sender implements AutoCloseable {
             // 4.9 has no such method.
             DefaultMQProducer.class.getMethod("setCompressType", CompressionType.class)
                 .invoke(producer, CompressionType.of(codec));
+        }
+        if (args.getBooleanValue("uncompressed")) {
+            producer.setCompressMsgBodyOverHowmuch(Integer.MAX_VALUE);
         }
         producer.start();
     }
@@ -57,7 +62,22 @@ final class Sender implements AutoCloseable {
         }
     }
 
-    private static JSONObject receipt(SendResult result) {
+    byte[] request(JSONObject args) throws Exception {
+        return producer.request(Convert.message(args.getJSONObject("message")), args.getLongValue("timeoutMillis")).getBody();
+    }
+
+    JSONObject reply(JSONObject args) throws Exception {
+        Message request = Convert.message(args.getJSONObject("request"));
+        return receipt(producer.send(MessageUtil.createReplyMessage(request, args.getBytes("body"))));
+    }
+
+    String recall(JSONObject args) throws Exception {
+        // 4.9 has no such method.
+        return (String) DefaultMQProducer.class.getMethod("recallMessage", String.class, String.class)
+            .invoke(producer, args.getString("topic"), args.getString("recallHandle"));
+    }
+
+    static JSONObject receipt(SendResult result) {
         if (result.getSendStatus() != SendStatus.SEND_OK) {
             throw new IllegalStateException(result.toString());
         }
