@@ -93,6 +93,9 @@ func TestTrapNewGroupsFirstRetryIsOnTime(t *testing.T) {
 		start := time.Now()
 		got := s.failingConsumer(lib, client.ConsumerConfig{Failures: 1}).awaitCopies("again", 2)
 		expectNotBefore(s.t, got[1], start.Add(level3))
+		if apacheDiffers(s.t, "it may refuse Java's pulls until the next heartbeat") {
+			return
+		}
 		if wait := got[1].Arrived.Sub(got[0].Arrived); wait > (level3+routeRefresh)/2 {
 			s.t.Errorf("the first retry came after %v", wait)
 		}
