@@ -9,9 +9,6 @@ import (
 
 func TestSQL92Filter(t *testing.T) {
 	eachStyle(t, 1, func(s *scene, lib library, style client.Style) {
-		if lib.isGo() && style == client.Poll {
-			s.t.Skip("Go's pull consumer sends every filter as a tag expression")
-		}
 		m := s.consumer(lib, client.ConsumerConfig{
 			Style: style, SQL92: true, Filter: "TAGS = 'urgent' OR (amount BETWEEN 10 AND 20 AND NOT (region IN ('north', 'west')))",
 		})

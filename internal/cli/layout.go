@@ -8,6 +8,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
 )
 
 const (
@@ -52,7 +53,18 @@ func appendBlock(dst []byte, m *lookup.Message) []byte {
 	row("unique key", m.UniqueKey)
 	row("offset id", m.OffsetID)
 	row("sent", fmt.Sprintf("%s from %s", m.BornTime.Time().Format(timeLayout), m.BornHost))
-	row("stored", fmt.Sprintf("on %s (%s), queue %d, offset %d", m.Broker, m.StoreHost, m.QueueID, m.QueueOffset))
+	row("stored", fmt.Sprintf("on %s (%s), %s", m.Broker, m.StoreHost, shownPlace(m.QueueID, m.QueueOffset)))
+	if due := m.DueTime.Time().Format(timeLayout); m.State == protocol.StateScheduled {
+		row("due", due)
+	} else if m.State == protocol.StateUncommitted {
+		row("next check", due)
+	}
+	if m.Checks > 0 {
+		row("checks", fmt.Sprint(m.Checks))
+	}
+	if m.ContradictedTime != 0 {
+		row("warning", "its producer gave the opposite verdict at "+m.ContradictedTime.Time().Format(timeLayout)+", too late")
+	}
 	if m.ReconsumeTimes > 0 {
 		row("retries", fmt.Sprint(m.ReconsumeTimes))
 	}
@@ -64,6 +76,13 @@ func appendBlock(dst []byte, m *lookup.Message) []byte {
 		row("body", body)
 	}
 	return append(dst, '\n')
+}
+
+func shownPlace(queue int32, offset message.QueueOffset) string {
+	if offset == message.NotQueued {
+		return fmt.Sprintf("held back from queue %d", queue)
+	}
+	return fmt.Sprintf("queue %d, offset %d", queue, offset)
 }
 
 func shownBody(m *lookup.Message) string {
@@ -81,7 +100,8 @@ func shownProperties(m *lookup.Message) (pairs []string) {
 	for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
 		switch name {
 		case message.PropertyKeys, message.PropertyTags, message.PropertyUniqueKey,
-			message.PropertyWait, message.PropertyCluster, message.PropertyRegion, message.PropertyTraceOn:
+			message.PropertyWait, message.PropertyCluster, message.PropertyRegion, message.PropertyTraceOn,
+			message.PropertyTransactionID:
 		default:
 			pairs = append(pairs, name+"="+m.Properties[name])
 		}

@@ -43,7 +43,7 @@ func (p *printer) writeJSON(value any) {
 // printMessages writes each message as JSON or in the given layout, and flushes.
 func (p *printer) printMessages(run []client.Delivery, asJSON bool, layout func([]byte, *lookup.Message) []byte) error {
 	for _, d := range run {
-		if m := lookup.Describe(d.Broker, d.Record); asJSON {
+		if m := lookup.Describe(d); asJSON {
 			p.writeJSON(m)
 		} else {
 			p.write(layout(p.buffer(), m))

@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -14,11 +15,14 @@ import (
 	"github.com/contrailmq/contrail/internal/client"
 	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
 )
 
 type sendOptions struct {
-	labels client.Labels
-	json   bool
+	labels    client.Labels
+	delayText string
+	delay     time.Duration
+	json      bool
 }
 
 func newSendCommand() *cobra.Command {
@@ -32,6 +36,7 @@ Without BODY, or with -, each line of standard input is a message; blank lines a
 skipped. Lines go out in order, in batches that take turns among the topic's queues.
 At the first failure send stops, and says how many were stored.`,
 		Example: `  contrail send orders 'close order 1042' --key order-1042 --tag close
+  contrail send orders 'cancel 1042 if unpaid' --key order-1042 --delay 30m
   contrail send orders --json < orders.jsonl > receipts.jsonl
   tail -f app.log | contrail send logs
   contrail send temperatures -- -7`,
@@ -51,14 +56,22 @@ At the first failure send stops, and says how many were stored.`,
 	flags := cmd.Flags()
 	flags.StringArrayVar(&opts.labels.Keys, "key", nil, "a business `KEY` to find the message by; may be repeated")
 	flags.StringVar(&opts.labels.Tag, "tag", "", "the `TAG` that consumers filter by")
+	flags.StringVar(&opts.delayText, "delay", "", "deliver after `TIME`, such as 500ms, 10m or 3d")
 	flags.BoolVar(&opts.json, "json", false, "print a line of JSON for each message")
 	addNameServerFlag(cmd)
 	return cmd
 }
 
 func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
-	if err := refuseEmpty(cmd, "tag"); err != nil {
+	if err := refuseEmpty(cmd, "tag", "delay"); err != nil {
 		return err
+	}
+	if o.delayText != "" {
+		delay, ok := lookup.ParseSpan(strings.ToLower(strings.TrimSpace(o.delayText)))
+		if !ok {
+			return usagef("--delay %q is not a length of time; give a number and its unit, as in 500ms, 10m, 1h30m or 3d", o.delayText)
+		}
+		o.delay = (delay + time.Millisecond - 1).Truncate(time.Millisecond)
 	}
 	cluster, err := connect(cmd)
 	if err != nil {
@@ -157,7 +170,7 @@ func (s *sender) sendLines(ctx context.Context, stdin io.Reader) error {
 func (s *sender) send(ctx context.Context, lines []line) (unsent []line, err error) {
 	messages := make([]client.Message, len(lines))
 	for i, l := range lines {
-		messages[i] = client.Message{Body: l.text, Labels: s.labels}
+		messages[i] = client.Message{Body: l.text, Labels: s.labels, Delay: s.delay}
 	}
 	receipts, err := s.producer.Send(ctx, messages...)
 	for i := range receipts {
@@ -172,10 +185,14 @@ func (s *sender) print(r *client.Receipt, l line) {
 		s.warned = true
 		notef(s.cmd, "warning: message %s is stored, but %s; later ones may be like it", r.UniqueKey, r.Warning)
 	}
+	state := protocol.StateStored
+	if s.delay > 0 {
+		state, r.QueueOffset = protocol.StateScheduled, message.NotQueued
+	}
 	if s.json {
 		receipt := receiptJSON{Line: l.number, Summary: lookup.Summary{
 			Topic: s.topic, UniqueKey: r.UniqueKey, OffsetID: r.OffsetID,
-			Keys: append([]string{}, s.labels.Keys...), Tag: s.labels.Tag, State: lookup.StateStored,
+			Keys: append([]string{}, s.labels.Keys...), Tag: s.labels.Tag, State: state,
 			Broker: r.Queue.Broker.Name, QueueID: r.Queue.ID, QueueOffset: r.QueueOffset,
 		}}
 		receipt.SetBody(l.text)
@@ -185,8 +202,7 @@ func (s *sender) print(r *client.Receipt, l line) {
 	text := append(append(s.out.buffer(), "unique key "...), r.UniqueKey...)
 	text = appendSafe(append(text, "  offset id "...), r.OffsetID)
 	text = appendSafe(append(text, "  on "...), r.Queue.Broker.Name)
-	text = strconv.AppendInt(append(text, ", queue "...), int64(r.Queue.ID), 10)
-	text = strconv.AppendInt(append(text, ", offset "...), int64(r.QueueOffset), 10)
+	text = append(append(text, ", "...), shownPlace(r.Queue.ID, r.QueueOffset)...)
 	s.out.write(append(text, '\n'))
 }
 

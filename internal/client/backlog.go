@@ -27,7 +27,7 @@ func (f *follower) catchUp(ctx context.Context, readers []*queueReader, ends []m
 	heap.Init(&merge)
 	for len(merge) > 0 {
 		oldest := merge[0]
-		f.pending = append(f.pending, Delivery{oldest.reader.queue.Load().Broker.Name, oldest.records[0]})
+		f.pending = append(f.pending, Delivery{Broker: oldest.reader.queue.Load().Broker.Name, Record: oldest.records[0]})
 		if oldest.records = oldest.records[1:]; len(oldest.records) == 0 {
 			if err := cmp.Or(f.flush(), ctx.Err()); err != nil {
 				return err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
 )
 
 const (
@@ -23,6 +24,8 @@ const (
 type Delivery struct {
 	Broker string
 	Record message.Record
+	// Parked is set for a record that is in no queue, which only a search finds.
+	Parked *protocol.FindParked
 }
 
 // FollowOptions say what [Client.Follow] reads, and where it goes. Follow calls both functions
@@ -122,7 +125,7 @@ func (f *follower) run(ctx context.Context) error {
 		case event := <-f.events:
 			f.observe(event)
 			for _, record := range event.records {
-				f.pending = append(f.pending, Delivery{event.queue.Broker.Name, record})
+				f.pending = append(f.pending, Delivery{Broker: event.queue.Broker.Name, Record: record})
 			}
 			err = f.flush()
 		case event := <-routes:

@@ -3,7 +3,9 @@ package client
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -22,6 +24,8 @@ const maxLabelsSize = message.MaxPropertiesLength - 512
 type Message struct {
 	Body []byte
 	Labels
+	// Delay, in whole milliseconds, is how long the broker holds the message back.
+	Delay time.Duration
 }
 
 // Labels are what a message is found and filtered by.
@@ -82,13 +86,16 @@ func (l Labels) size() int {
 	return size
 }
 
-func (l Labels) appendProperties(p message.Properties, uniqueKey string) message.Properties {
+func (m *Message) appendProperties(p message.Properties, uniqueKey string) message.Properties {
 	p = message.AppendProperty(p, message.PropertyUniqueKey, uniqueKey)
-	if len(l.Keys) > 0 {
-		p = message.AppendProperty(p, message.PropertyKeys, strings.Join(l.Keys, " "))
+	if len(m.Keys) > 0 {
+		p = message.AppendProperty(p, message.PropertyKeys, strings.Join(m.Keys, " "))
 	}
-	if l.Tag != "" {
-		p = message.AppendProperty(p, message.PropertyTags, l.Tag)
+	if m.Tag != "" {
+		p = message.AppendProperty(p, message.PropertyTags, m.Tag)
+	}
+	if m.Delay > 0 {
+		p = message.AppendProperty(p, message.PropertyDelayMillis, strconv.FormatInt(m.Delay.Milliseconds(), 10))
 	}
 	return p
 }

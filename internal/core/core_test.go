@@ -81,18 +81,14 @@ func (b *testBroker) after(crashed *disktest.Disk) *testBroker {
 
 func (b *testBroker) killed() *testBroker { return b.after(b.disk.Kill()) }
 
-type outcome chan error
-
-func (o outcome) Done(err error) { o <- err }
-
 // submit sends to queue 0 of a topic. properties are names and values in turn.
-func (b *testBroker) submit(topic, body string, properties ...string) (*produce.Run, outcome) {
+func (b *testBroker) submit(topic, body string, properties ...string) (*produce.Run, replica.Outcome) {
 	send := produce.Send{TopicName: []byte(topic), Template: []byte(message.TemplateTopic), TemplateQueues: 1}
 	send.Body, send.BornHost = []byte(body), b.cfg.Addr
 	for pair := range slices.Chunk(properties, 2) {
 		send.Properties = message.AppendProperty(send.Properties, pair[0], pair[1])
 	}
-	run, done := b.Producer.NewRun(), make(outcome, 1)
+	run, done := b.Producer.NewRun(), make(replica.Outcome, 1)
 	if err := run.Add(&send); err != nil {
 		done <- err
 	} else {
@@ -227,12 +223,12 @@ func TestThreeCoresAgreeAfterALeaderChangeWithProposalsInFlight(t *testing.T) {
 		old.send("a")
 		check(t, old.Members.Connect(func(string) {}).Join(member("one"), time.Now()))
 		expect(t, "the first lock", old.lock("one"), true)
-		committed := make(outcome, 1)
+		committed := make(replica.Outcome, 1)
 		check(t, old.Consumer.Commit(consume.Place{Group: "G", Topic: "T"}, 1, committed.Done))
 		check(t, <-committed)
 
 		g.cut[first].Store(true)
-		var inFlight []outcome
+		var inFlight []replica.Outcome
 		for range 20 {
 			_, done := old.submit("T", "doomed")
 			inFlight = append(inFlight, done)

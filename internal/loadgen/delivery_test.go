@@ -23,7 +23,7 @@ func TestTransactionsReachTheirQueues(t *testing.T) {
 
 func TestDroppedCommitsDoNotCount(t *testing.T) {
 	// Like Apache, it answers the one-way requests that it sheds.
-	shed := refuseEvery(5, endTransaction)
+	shed := refuseEvery(5, protocol.EndTransaction)
 	topic := (&fakeBroker{refuse: func(req *remoting.Command) remoting.Code {
 		code := shed(req)
 		if code != protocol.Success {
@@ -37,7 +37,7 @@ func TestDroppedCommitsDoNotCount(t *testing.T) {
 	}
 	expect(t, 16, 0)(topic.Drain(t.Context(), count(MaxCount)))
 
-	topic = (&fakeBroker{refuse: refuseEvery(1, endTransaction)}).open(t)
+	topic = (&fakeBroker{refuse: refuseEvery(1, protocol.EndTransaction)}).open(t)
 	topic.stall = 0
 	expectError(t, "committed none of 3")(topic.Transact(t.Context(), LoneSender, count(3)))
 }
@@ -66,7 +66,7 @@ func TestEarlyTimersAreCountedApart(t *testing.T) {
 func dueTimes(t *testing.T) (*Topic, func() map[int64]int) {
 	seen := make(map[int64]int)
 	broker := &fakeBroker{refuse: func(req *remoting.Command) remoting.Code {
-		if due, err := strconv.ParseInt(string(message.Properties(req.Fields.Get("i")).Get(propertyDue)), 10, 64); err == nil {
+		if due, err := strconv.ParseInt(string(message.Properties(req.Fields.Get("i")).Get(message.PropertyDeliverAt)), 10, 64); err == nil {
 			seen[due]++
 		}
 		return protocol.Success

@@ -86,7 +86,7 @@ func (s fakeSession) Handle(req *remoting.Command) {
 	switch req.Code {
 	case protocol.SendMessageV2:
 		s.accept(fields.Int32("e"), req.Clone())
-	case endTransaction:
+	case protocol.EndTransaction:
 		s.commit(req)
 	case protocol.PullMessage:
 		s.pull(req.Header, fields.Int32("queueId"), fields.Int32("queueOffset"), fields.Int32("maxMsgNums"))
@@ -104,8 +104,8 @@ func (s fakeSession) Handle(req *remoting.Command) {
 func (s fakeSession) accept(queue int32, req *remoting.Command) {
 	m := &message.Message{Topic: string(req.Fields.Get("b")), QueueID: queue, Body: req.Body, Properties: req.Fields.Get("i")}
 	var ack remoting.Fields
-	switch due, _ := strconv.ParseInt(string(m.Properties.Get(propertyDue)), 10, 64); {
-	case string(m.Properties.Get(propertyHalf)) == "true":
+	switch due, _ := strconv.ParseInt(string(m.Properties.Get(message.PropertyDeliverAt)), 10, 64); {
+	case string(m.Properties.Get(message.PropertyHalf)) == "true":
 		offset := int64(len(s.halves))
 		s.halves = append(s.halves, m)
 		id := message.OffsetID{Host: s.conn.RemoteAddr(), Position: message.Position(offset * halfSpacing)}
@@ -129,7 +129,7 @@ func (s fakeSession) commit(req *remoting.Command) {
 	offset := fields.Int64("tranStateTableOffset")
 	m := s.halves[offset]
 	if req.IsOneWay() && fields.Int64("commitOrRollback") == 8 && fields.Int64("commitLogOffset") == offset*halfSpacing &&
-		fields.Text("producerGroup") == string(m.Properties.Get(propertyProducerGroup)) &&
+		fields.Text("producerGroup") == string(m.Properties.Get(message.PropertyProducerGroup)) &&
 		fields.Text("msgId") == string(m.Properties.Get(message.PropertyUniqueKey)) {
 		s.store(m)
 	}

@@ -58,21 +58,13 @@ type kind struct {
 	schedule Schedule
 }
 
-const (
-	propertyHalf          = "TRAN_MSG"
-	propertyProducerGroup = "PGROUP"
-	propertyDue           = "TIMER_DELIVER_MS"
-
-	flagPrepared message.SysFlag = 4
-)
-
 // marks returns the sysFlag of such a message, and its added properties as they stand in JSON.
 func (k kind) marks() (flag message.SysFlag, properties string) {
 	if k.half {
-		flag, properties = flagPrepared, propertyHalf+`\u0001true\u0002`+propertyProducerGroup+`\u0001`+group+`\u0002`
+		flag, properties = message.FlagPrepared, message.PropertyHalf+`\u0001true\u0002`+message.PropertyProducerGroup+`\u0001`+group+`\u0002`
 	}
 	if k.schedule != nil {
-		properties += propertyDue + `\u0001` + strings.Repeat("0", millisDigits) + `\u0002`
+		properties += message.PropertyDeliverAt + `\u0001` + strings.Repeat("0", millisDigits) + `\u0002`
 	}
 	return flag, properties
 }
@@ -106,7 +98,7 @@ func (t *Topic) newSendFrames(k kind, bodySize, window int) *sendFrames {
 	f.queue, f.born, f.opaque = after(`"e":"`), after(`"g":"`), after(`"opaque":`)
 	f.serial, f.uniqueKey = after(`KEYS\u0001`)+keyLength-serialDigits, after(`UNIQ_KEY\u0001`)
 	if k.schedule != nil {
-		f.due = after(propertyDue + `\u0001`)
+		f.due = after(message.PropertyDeliverAt + `\u0001`)
 	}
 	f.body, f.size = len(b), len(b)+bodySize
 	f.row = bytes.Repeat(append(b, make([]byte, bodySize)...), max(1, min(window, maxWrite/f.size)))

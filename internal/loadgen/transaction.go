@@ -9,12 +9,8 @@ import (
 	"time"
 
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
-)
-
-const (
-	endTransaction remoting.Code   = 37
-	flagCommitted  message.SysFlag = 8
 )
 
 // Transact is [Topic.Send] with half messages, each committed one-way once it is acknowledged.
@@ -54,7 +50,7 @@ func (t *Topic) newCommitter(w *worker, s *sender) *committer {
 	return &committer{
 		sender: s, answers: remoting.NewReader(w.socket),
 		fixed: fmt.Appendf(nil, `"producerGroup":"%s","topic":"%s","bname":%s,"commitOrRollback":"%d","fromTransactionCheck":"false"`,
-			group, t.name, quoted(t.broker.Name), flagCommitted),
+			group, t.name, quoted(t.broker.Name), message.FlagCommitted),
 	}
 }
 
@@ -74,7 +70,7 @@ func (c *committer) add(ack *remoting.Command) error {
 	if !ok || len(offset) == 0 || len(uniqueKey) == 0 {
 		return fmt.Errorf("a half message's acknowledgement lacks a msgId, queueOffset or transactionId: %s", ack.Fields)
 	}
-	b := append(beginRequest(c.frame, endTransaction), c.fixed...)
+	b := append(beginRequest(c.frame, protocol.EndTransaction), c.fixed...)
 	b = strconv.AppendInt(append(b, `,"commitLogOffset":"`...), int64(position), 10)
 	b = append(append(b, `","tranStateTableOffset":"`...), offset...)
 	b = append(append(b, `","msgId":"`...), uniqueKey...)

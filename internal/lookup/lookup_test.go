@@ -85,7 +85,7 @@ func (c fakeCluster) find(t rapid.TB, q Query) (bodies []string, report Report) 
 	t.Helper()
 	report, err := New(c).Find(context.Background(), q, func(run []client.Delivery) error {
 		for _, d := range run {
-			bodies = append(bodies, *Describe(d.Broker, d.Record).Body)
+			bodies = append(bodies, *Describe(d).Body)
 		}
 		return nil
 	})

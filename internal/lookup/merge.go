@@ -13,7 +13,7 @@ import (
 // that it needed, so a fetch ahead that is cancelled or fails does not spoil a complete result.
 type stream struct {
 	pages   <-chan page // nil after the last one
-	records []message.Record
+	records []client.Delivery
 	report  *BrokerReport
 }
 
@@ -50,13 +50,13 @@ func merge(ctx context.Context, streams []*stream, limit int, deliver func([]cli
 		if newest == nil {
 			break
 		}
-		record := newest.records[0]
+		next := newest.records[0]
 		newest.records = newest.records[1:]
 		// The order is total, so a message that two searches of one broker found comes twice in a row.
-		if newest.report != lastBroker || record.Position() != lastPosition {
-			run = append(run, client.Delivery{Broker: newest.report.Broker.Name, Record: record})
+		if newest.report != lastBroker || next.Record.Position() != lastPosition {
+			run = append(run, next)
 		}
-		lastBroker, lastPosition = newest.report, record.Position()
+		lastBroker, lastPosition = newest.report, next.Record.Position()
 	}
 	err = flush()
 	return found, err
@@ -83,7 +83,7 @@ func (s *stream) refill(ctx context.Context) error {
 }
 
 func (s *stream) newerThan(other *stream) bool {
-	a, b := s.records[0], other.records[0]
+	a, b := s.records[0].Record, other.records[0].Record
 	return cmp.Or(
 		cmp.Compare(a.StoreMillis(), b.StoreMillis()),
 		cmp.Compare(other.report.Broker.Name, s.report.Broker.Name),

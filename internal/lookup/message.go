@@ -4,14 +4,10 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/contrailmq/contrail/internal/client"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
 )
-
-// State is what a broker is doing with a message.
-type State string
-
-// StateStored is a message that consumers can read.
-const StateStored State = "stored"
 
 // Summary is what both the sender of a message and its finder know. The JSON names, here and in
 // [Message], are a public contract: fields may be added, and never renamed.
@@ -20,14 +16,16 @@ type Summary struct {
 	UniqueKey string `json:"uniqueKey"`
 	OffsetID  string `json:"offsetId"`
 	// Keys is never nil.
-	Keys  []string `json:"keys"`
-	Tag   string   `json:"tag"`
-	State State    `json:"state"`
+	Keys []string `json:"keys"`
+	Tag  string   `json:"tag"`
+	// State is one of those in package protocol.
+	State string `json:"state"`
 	// Exactly one of Body and BodyBase64 is set; see [Summary.SetBody].
-	Body        *string             `json:"body,omitempty"`
-	BodyBase64  []byte              `json:"bodyBase64,omitempty"`
-	Broker      string              `json:"broker"`
-	QueueID     int32               `json:"queueId"`
+	Body       *string `json:"body,omitempty"`
+	BodyBase64 []byte  `json:"bodyBase64,omitempty"`
+	Broker     string  `json:"broker"`
+	QueueID    int32   `json:"queueId"`
+	// QueueOffset is [message.NotQueued] for a record that consumers get only a copy of.
 	QueueOffset message.QueueOffset `json:"queueOffset"`
 }
 
@@ -49,6 +47,10 @@ type Message struct {
 	StoreTime      Timestamp `json:"storeTime"`
 	StoreHost      string    `json:"storeHost"`
 	ReconsumeTimes int32     `json:"reconsumeTimes"`
+	// These three are as in [protocol.FindParked].
+	DueTime          Timestamp `json:"dueTime,omitempty"`
+	Checks           int32     `json:"checks,omitempty"`
+	ContradictedTime Timestamp `json:"contradictedTime,omitempty"`
 	// Properties has all of them, those behind UniqueKey, Keys and Tag too. It is never nil.
 	Properties map[string]string `json:"properties"`
 }
@@ -64,18 +66,22 @@ func (t Timestamp) MarshalText() ([]byte, error) {
 	return t.Time().UTC().AppendFormat(nil, "2006-01-02T15:04:05.000Z"), nil
 }
 
-// Describe decodes a record that the named broker has, and decompresses its body.
-func Describe(broker string, r message.Record) *Message {
+// Describe decodes a record, and decompresses its body.
+func Describe(d client.Delivery) *Message {
+	r := d.Record
 	labels := r.Properties().Labels()
 	m := &Message{
 		Summary: Summary{
 			Topic: string(r.Topic()), UniqueKey: string(labels.UniqueKey), OffsetID: r.OffsetID().String(),
-			Keys: []string{}, Tag: string(labels.Tag), State: StateStored,
-			Broker: broker, QueueID: r.QueueID(), QueueOffset: r.QueueOffset(),
+			Keys: []string{}, Tag: string(labels.Tag), State: protocol.StateStored,
+			Broker: d.Broker, QueueID: r.QueueID(), QueueOffset: r.QueueOffset(),
 		},
 		BornTime: Timestamp(r.BornMillis()), BornHost: r.BornHost().String(),
 		StoreTime: Timestamp(r.StoreMillis()), StoreHost: r.StoreHost().String(),
 		ReconsumeTimes: r.ReconsumeCount(), Properties: make(map[string]string),
+	}
+	if p := d.Parked; p != nil {
+		m.State, m.DueTime, m.Checks, m.ContradictedTime = p.State, Timestamp(p.DueMillis), p.Checks, Timestamp(p.ContradictedMillis)
 	}
 	for key := range labels.Keys() {
 		m.Keys = append(m.Keys, string(key))

@@ -24,7 +24,7 @@ type search struct {
 
 // page is the matches of one response, newest first.
 type page struct {
-	records      []message.Record
+	records      []client.Delivery
 	oldestMillis int64
 	unreadable   int
 	err          error
@@ -73,12 +73,18 @@ func (s *search) fetch(ctx context.Context, p *page) error {
 		return errors.New("its search does not move on")
 	}
 	s.request.Cursor = cursor
+	var parked map[message.Position]*protocol.FindParked
+	if text := resp.Fields.Get(protocol.FindParkedField); len(text) > 0 {
+		if err := json.Unmarshal(text, &parked); err != nil {
+			return fmt.Errorf("its answer cannot be read: %w", err)
+		}
+	}
 	for record, err := range message.Records(resp.Body) {
 		if err != nil {
 			return fmt.Errorf("its answer cannot be read: %w", err)
 		}
 		if s.matches(record, p) {
-			p.records = append(p.records, record)
+			p.records = append(p.records, client.Delivery{Broker: s.broker.Name, Record: record, Parked: parked[record.Position()]})
 		}
 	}
 	return nil

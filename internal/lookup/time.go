@@ -21,7 +21,7 @@ func ParseSince(text string, now time.Time) (time.Time, error) {
 	if text != "" && strings.Trim(text, digits) == "" {
 		return parseEpoch(text)
 	}
-	if age, ok := parseAge(text); ok {
+	if age, ok := ParseSpan(text); ok {
 		return now.Add(-age), nil
 	}
 	// A fraction after the seconds is accepted by every layout that has seconds.
@@ -60,8 +60,8 @@ func parseEpoch(text string) (time.Time, error) {
 		"an age needs a unit, as in 2h, and a date needs dashes, as in 2026-03-01", text)
 }
 
-// parseAge is time.ParseDuration with days and weeks, and without signs.
-func parseAge(text string) (age time.Duration, ok bool) {
+// ParseSpan is time.ParseDuration with days and weeks, and without signs.
+func ParseSpan(text string) (age time.Duration, ok bool) {
 	for rest := text; rest != ""; {
 		afterNumber := strings.TrimLeft(rest, digits+".")
 		afterUnit := strings.TrimLeft(afterNumber, "smhdw")

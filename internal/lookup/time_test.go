@@ -69,7 +69,7 @@ func FuzzParseTime(f *testing.F) {
 		if until, err := ParseUntil(text, noon()); err != nil || since.IsZero() || until.Before(since) || until.Sub(since) >= day {
 			t.Errorf("%q: since %v, until %v, %v", text, since, until, err)
 		}
-		if _, isAge := parseAge(text); isAge && since.After(noon()) {
+		if _, isAge := ParseSpan(text); isAge && since.After(noon()) {
 			t.Errorf("the age %q is in the future", text)
 		}
 	})

@@ -55,7 +55,7 @@ func anyBytes() *rapid.Generator[[]byte] { return rapid.SliceOf(rapid.Byte()) }
 func unpack(r Record) (Message, Placement) {
 	m := Message{
 		string(r.Topic()), r.QueueID(), r.Flag(), r.SysFlag() &^ (FlagBornHostV6 | FlagStoreHostV6),
-		r.BornMillis(), r.BornHost(), r.ReconsumeCount(), r.Body(), r.Properties(),
+		r.BornMillis(), r.BornHost(), r.ReconsumeCount(), r.Copy("").Prepared, r.Body(), r.Properties(),
 	}
 	return m, Placement{r.OffsetID().Position, r.QueueOffset(), r.StoreMillis(), r.OffsetID().Host}
 }

@@ -131,4 +131,4 @@ func registerRequest(b Broker, names ...string) *remoting.Command {
 	return request(protocol.RegisterBroker, b, plainBody(protocol.DataVersion{Counter: 1, Timestamp: 1}, topics...))
 }
 
-func brokerA() Broker { return Broker{"east", "a", 0, "a:1"} }
+func brokerA() Broker { return Broker{Cluster: "east", Name: "a", Addr: "a:1"} }

@@ -17,10 +17,12 @@ import (
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
-func batchOf(bodies ...string) string {
+func batchOf(bodies ...string) string { return batchWith("", bodies...) }
+
+func batchWith(property string, bodies ...string) string {
 	var batch []byte
 	for _, body := range bodies {
-		batch = message.BatchEntry{Body: []byte(body)}.AppendTo(batch)
+		batch = message.BatchEntry{Body: []byte(body), Properties: message.Properties(properties(property))}.AppendTo(batch)
 	}
 	return string(batch)
 }

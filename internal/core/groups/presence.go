@@ -29,8 +29,13 @@ type Presence struct {
 type seat struct {
 	presence *Presence
 	wants    *control.Member
-	filters  map[string]filter.Compiled // by topic
+	filters  map[string]subscription // by topic
 	heard    time.Time
+}
+
+type subscription struct {
+	asked control.Filter
+	filter.Compiled
 }
 
 // Connect returns the presence of a new connection. changed tells its client that a group's
@@ -70,9 +75,9 @@ func (p *Presence) Join(r *control.Member, now time.Time) error {
 	if err != nil || p.renew(r, now) {
 		return err
 	}
-	s := &seat{presence: p, wants: r, filters: make(map[string]filter.Compiled), heard: now}
+	s := &seat{presence: p, wants: r, filters: make(map[string]subscription), heard: now}
 	for _, sub := range r.Subscriptions {
-		s.filters[sub.Topic] = m.filters.Get(sub.Filter)
+		s.filters[sub.Topic] = subscription{sub.Filter, m.filters.Get(sub.Filter)}
 	}
 	p.leave(func(old *seat) bool { return old.wants.Group == r.Group && old.wants.Client != r.Client })
 
@@ -133,10 +138,11 @@ func (p *Presence) leave(which func(*seat) bool) {
 // pull never has to wait for a heartbeat.
 func (p *Presence) Filter(group, topic string, brought *control.Filter) (*filter.Filter, error) {
 	m := p.members
+	// The official Go client's pull consumer calls every filter that it brings a list of tags.
+	if own, ok := p.ownFilter(group, topic); ok && (brought == nil || brought.Expression == own.asked.Expression) {
+		return own.Filter, own.Err
+	}
 	if brought == nil {
-		if own, ok := p.ownFilter(group, topic); ok {
-			return own.Filter, own.Err
-		}
 		durable, ok := m.catalog.State.Subscription(group, topic)
 		if !ok {
 			return nil, fault.NoSubscription.Errorf("no member of the group %q has subscribed to %q; its next heartbeat will", group, topic)
@@ -147,7 +153,7 @@ func (p *Presence) Filter(group, topic string, brought *control.Filter) (*filter
 	return compiled.Filter, compiled.Err
 }
 
-func (p *Presence) ownFilter(group, topic string) (own filter.Compiled, ok bool) {
+func (p *Presence) ownFilter(group, topic string) (own subscription, ok bool) {
 	p.members.mu.RLock()
 	defer p.members.mu.RUnlock()
 	if s := p.seats[group]; s != nil {
