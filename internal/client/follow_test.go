@@ -34,7 +34,7 @@ func sendTo(t *testing.T, c *Client, srv *server.Server, queue int32, tag, body 
 	p, _ := c.Producer("T")
 	p.queues = []Queue{{"T", Broker{Addr: srv.BrokerAddr().String()}, queue}}
 	p.routedAt = p.routedAt.AddDate(9000, 0, 0)
-	if _, err := p.Send(t.Context(), Message{[]byte(body), Labels{Tag: tag}}); err != nil {
+	if _, err := p.Send(t.Context(), Message{Body: []byte(body), Labels: Labels{Tag: tag}}); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -44,8 +44,22 @@ func expect(t *testing.T, want Settings, file string, sets ...string) {
 	}
 }
 
+func TestDelayLevels(t *testing.T) {
+	want := Default()
+	want.DelayLevels = []time.Duration{50 * time.Millisecond, time.Minute, 48 * time.Hour}
+	expect(t, want, "", "messageDelayLevel= 50ms  1M,2d ")
+	for _, bad := range []string{"", "5", "1.5s", "-1s", "1w", "9999999999999d"} {
+		if _, _, err := Load("", []string{"messageDelayLevel=" + bad}); err == nil {
+			t.Errorf("%q was accepted", bad)
+		}
+	}
+}
+
 func TestDefaults(t *testing.T) {
+	const s, m, h = time.Second, time.Minute, time.Hour
 	expect(t, Settings{
+		DelayLevels: []time.Duration{s, 5 * s, 10 * s, 30 * s, m, 2 * m, 3 * m, 4 * m, 5 * m, 6 * m, 7 * m, 8 * m, 9 * m, 10 * m, 20 * m, 30 * m, h, 2 * h},
+		MaxDelay:    366 * 24 * h, FirstCheck: 6 * s, CheckInterval: 30 * s, MaxChecks: 15, Recalls: true, SQLFilters: true, Traces: true,
 		DataDir: "contrail-data", SegmentBytes: 1 << 30, MaxMessageBytes: 4 << 20,
 		IndexSlots: 5_000_000, IndexEntries: 20_000_000, FlushInterval: 500 * time.Millisecond,
 		RetainFor: 72 * time.Hour, DeleteHours: [24]bool{4: true}, RetentionInterval: 10 * time.Second,

@@ -39,6 +39,11 @@ var samples = []control.Record{
 	},
 	&control.Locks{Group: "billing", Owner: "c1", Queues: []control.Queue{queue}},
 	&control.Trim{Before: 1 << 30},
+	&control.Steps{{WasDueMillis: 1_700_000_000_001, Parked: control.Parked{
+		Position: 300, Size: 200, Status: control.Committed, DueMillis: 1_700_000_000_002, Checks: 3,
+		SettledMillis: 1_700_000_000_004, Copy: 900, ContradictedMillis: 1_700_000_000_005,
+	}}},
+	&control.Keep{Before: 1 << 20},
 }
 
 func TestGolden(t *testing.T) {

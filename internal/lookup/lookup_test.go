@@ -194,7 +194,7 @@ func TestGrepLooksIntoCompressedBodies(t *testing.T) {
 func TestJSONNamesAreFrozen(t *testing.T) {
 	var b fakeBroker
 	b.add(1772375400120, "", 0, "\xff")
-	got, err := json.Marshal(Describe("a", b.log[0]))
+	got, err := json.Marshal(Describe(client.Delivery{Broker: "a", Record: b.log[0]}))
 	const want = `{"topic":"T","uniqueKey":"","offsetId":"7F000001000000010000000000000000","keys":[],"tag":"","state":"stored",` +
 		`"bodyBase64":"/w==","broker":"a","queueId":0,"queueOffset":0,"bornTime":"1970-01-01T00:00:00.000Z","bornHost":"127.0.0.1:1",` +
 		`"storeTime":"2026-03-01T14:30:00.120Z","storeHost":"127.0.0.1:1","reconsumeTimes":0,"properties":{}}`
