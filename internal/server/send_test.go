@@ -17,10 +17,12 @@ import (
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
-func batchOf(bodies ...string) string {
+func batchOf(bodies ...string) string { return batchWith("", bodies...) }
+
+func batchWith(property string, bodies ...string) string {
 	var batch []byte
 	for _, body := range bodies {
-		batch = message.BatchEntry{Body: []byte(body)}.AppendTo(batch)
+		batch = message.BatchEntry{Body: []byte(body), Properties: message.Properties(properties(property))}.AppendTo(batch)
 	}
 	return string(batch)
 }
@@ -36,7 +38,7 @@ func TestBadSendsAreRefusedWithTheirCause(t *testing.T) {
 	}{
 		{"T", "", nil, protocol.MessageIllegal, "body is empty"},
 		{"T", strings.Repeat("x", 1001), nil, protocol.MessageIllegal, "maxMessageSize is 1000"},
-		{"T", "x", []any{"i", properties("A=" + strings.Repeat("x", 32767))}, protocol.MessageIllegal, "limit is 32767"},
+		{"T", "x", []any{"i", properties("A=" + strings.Repeat("x", 32767))}, protocol.MessageIllegal, "limit is 32500"},
 		{"a/b", "x", nil, protocol.InvalidParameter, `contains '/'`},
 		{"", "x", nil, protocol.InvalidParameter, "name is empty"},
 		{strings.Repeat("t", 128), "x", nil, protocol.InvalidParameter, "shorten it to 127"},
