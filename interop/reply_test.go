@@ -56,9 +56,8 @@ func TestRequestGetsItsReplyFromEveryClient(t *testing.T) {
 
 func TestReplyToNobodyIsAnError(t *testing.T) {
 	eachShared(t, libraries, 1, func(s *scene, lib library) {
-		p := s.producer(lib)
-		p.send(s.with("question", "CORRELATION_ID", "1", "REPLY_TO_CLIENT", "gone", "TTL", "3000"))
-		if err := p.Reply(s.pushConsumer(lib).awaitOnly("question")[0], []byte("answer")); err == nil {
+		s.rawSendWith("CORRELATION_ID\x011\x02REPLY_TO_CLIENT\x01gone\x02TTL\x013000\x02", "0", "question")
+		if err := s.producer(lib).Reply(s.pushConsumer(lib).awaitOnly("question")[0], []byte("answer")); err == nil {
 			s.t.Error("the reply succeeded")
 		}
 	})

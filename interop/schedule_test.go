@@ -196,12 +196,8 @@ func TestRecall(t *testing.T) {
 		uniqueKey, err := p.Recall(s.topic, receipts[0].RecallHandle)
 		check(s.t, err)
 		expect(s.t, "the key recalled", uniqueKey, receipts[0].UniqueKey)
-		if apacheDiffers(s.t, "a recall succeeds whether or not its message is pending") {
-			_, err := p.Recall(s.topic, receipts[0].RecallHandle)
-			check(s.t, err)
-		} else {
-			expectRecallRefused(p, "a recalled message", receipts[0].RecallHandle)
-		}
+		_, err = p.Recall(s.topic, receipts[0].RecallHandle) // As a client does after a timeout.
+		check(s.t, err)
 		m.awaitOnly("ordinary", "kept", "behind")
 		expectRecallRefused(p, "a delivered message", receipts[1].RecallHandle)
 	})

@@ -99,9 +99,15 @@ func TestBatchBecomesConsecutiveMessages(t *testing.T) {
 // rawSend stores a message in queue 0 as no official client would send it.
 func (s *scene) rawSend(sysFlag, body string) *wire.Frame {
 	s.t.Helper()
+	return s.rawSendWith("TAGS\x01raw\x02", sysFlag, body)
+}
+
+// rawSendWith uses a connection that ends with the send.
+func (s *scene) rawSendWith(properties, sysFlag, body string) *wire.Frame {
+	s.t.Helper()
 	return mustCall(s.t, s.node.broker, wire.Send, wire.Fields{
 		"producerGroup": "producers", "topic": s.topic, "defaultTopic": "TBW102", "defaultTopicQueueNums": "4",
-		"queueId": "0", "sysFlag": sysFlag, "bornTimestamp": "1", "flag": "0", "properties": "TAGS\x01raw\x02",
+		"queueId": "0", "sysFlag": sysFlag, "bornTimestamp": "1", "flag": "0", "properties": properties,
 	}, body)
 }
 

@@ -22,9 +22,10 @@ type Cache struct {
 
 // Handle is a file borrowed from a [Cache].
 type Handle struct {
-	cache *Cache
-	path  string
-	file  File
+	cache  *Cache
+	path   string
+	file   File
+	mapped *mapping
 	// Guarded by cache.mu. The cache counts as a user while element is set.
 	users   int
 	element *list.Element
@@ -53,7 +54,7 @@ func (c *Cache) Acquire(path string) (*Handle, error) {
 	if err != nil {
 		return nil, missingIsDamage(path, err)
 	}
-	h := &Handle{cache: c, path: path, file: file, users: 2}
+	h := &Handle{cache: c, path: path, file: file, mapped: newMapping(file), users: 2}
 	h.element = c.mu.recent.PushFront(h)
 	c.mu.open[path] = h
 	return h, nil
@@ -86,6 +87,9 @@ func (c *Cache) evict(h *Handle) {
 
 // Read fills p from offset. A file that ends too early is damage.
 func (h *Handle) Read(p []byte, offset int64) error {
+	if h.mapped.read(p, offset) {
+		return nil
+	}
 	n, err := h.file.ReadAt(p, offset)
 	switch {
 	case n == len(p):
@@ -105,6 +109,7 @@ func (h *Handle) Release() {
 
 func (h *Handle) release() {
 	if h.users--; h.users == 0 {
+		h.mapped.close()
 		_ = h.file.Close() // Nothing was written through it.
 	}
 }

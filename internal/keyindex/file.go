@@ -51,6 +51,8 @@ type fileInfo struct {
 	Sealed  bool   `json:"sealed"`
 	// Checksum covers the entries of a file that is not sealed; see openFile.checksum.
 	Checksum uint32 `json:"checksum"`
+
+	path string
 }
 
 func (f *fileInfo) name() string { return fmt.Sprintf("%020d", f.FirstPosition) }

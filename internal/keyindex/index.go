@@ -96,6 +96,7 @@ func (x *Index) load() error {
 
 func (x *Index) loadFile(info fileInfo) error {
 	path := x.path(info.name())
+	info.path = path
 	if info.Slots == 0 || info.Entries == 0 || x.mu.open != nil {
 		return &disk.DamageError{Path: x.path(manifestName), Problem: "it describes an impossible file"}
 	}
@@ -192,7 +193,7 @@ func (x *Index) roll(position message.Position, millis int64) (err error) {
 		}
 		f.Sealed, x.mu.open = true, nil
 		x.mu.sealed = append(x.mu.sealed, f.fileInfo)
-		x.unsynced = append(x.unsynced, x.path(f.name()))
+		x.unsynced = append(x.unsynced, f.path)
 		if err := f.file.Close(); err != nil {
 			return err
 		}
@@ -204,7 +205,8 @@ func (x *Index) roll(position message.Position, millis int64) (err error) {
 	if next.slots == nil {
 		next.slots = make([]uint32, next.Slots)
 	}
-	if next.file, err = disk.Create(x.cfg.FS, x.path(next.name())); err == nil {
+	next.path = x.path(next.name())
+	if next.file, err = disk.Create(x.cfg.FS, next.path); err == nil {
 		x.mu.open = next
 	}
 	return err
@@ -223,7 +225,7 @@ func (x *Index) Checkpoint(through commitlog.Mark) (finish func() error, err err
 		}
 		info := f.fileInfo
 		info.Checksum = f.checksum()
-		m.Files, paths = append(m.Files, info), append(paths, x.path(f.name()))
+		m.Files, paths = append(m.Files, info), append(paths, f.path)
 	}
 	return func() error {
 		for _, path := range paths {
@@ -259,7 +261,7 @@ func (x *Index) Trim(start message.Position) error {
 	x.mu.Unlock()
 	err := x.save(manifest{x.saved.Through, x.saved.Files[count:]})
 	for i := 0; i < count && err == nil; i++ {
-		path := x.path(expired[i].name())
+		path := expired[i].path
 		err = x.cfg.FS.Remove(path)
 		x.files.Forget(path)
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/message"
@@ -90,6 +91,8 @@ func (w *walk) searchFile(c *chain) error {
 	return err
 }
 
+var blocks = sync.Pool{New: func() any { return new([blockSize]byte) }}
+
 // chain reads one file's entries, a checked block at a time.
 type chain struct {
 	index  *Index
@@ -138,14 +141,14 @@ func (c *chain) entry(n uint32) (entry, error) {
 
 // broken is for a link that leads nowhere, or that could lead in a circle.
 func (c *chain) broken(n uint32) error {
-	return &disk.DamageError{Path: c.index.path(c.info.name()), Offset: c.info.entryOffset(n), Problem: "a chain is broken"}
+	return &disk.DamageError{Path: c.info.path, Offset: c.info.entryOffset(n), Problem: "a chain is broken"}
 }
 
 func (c *chain) loadBlock(number uint32) error {
 	size := min(blockEntries, c.info.Entries-number*blockEntries) * entrySize
 	offset := c.info.entryOffset(number * blockEntries)
 	if c.block == nil {
-		c.block = make([]byte, blockSize)
+		c.block = blocks.Get().(*[blockSize]byte)[:]
 	}
 	c.number = number
 	if c.open == nil {
@@ -178,14 +181,14 @@ func (c *chain) readSealed(p []byte, offset, checksumOffset int64) error {
 func (c *chain) readChecked(p []byte, offset int64, sum uint32) error {
 	err := c.read(p, offset)
 	if err == nil && disk.Checksum(p) != sum {
-		return &disk.DamageError{Path: c.index.path(c.info.name()), Offset: offset, Problem: "a block does not match its checksum"}
+		return &disk.DamageError{Path: c.info.path, Offset: offset, Problem: "a block does not match its checksum"}
 	}
 	return err
 }
 
 func (c *chain) read(p []byte, offset int64) (err error) {
 	if c.handle == nil {
-		if c.handle, err = c.index.files.Acquire(c.index.path(c.info.name())); err != nil {
+		if c.handle, err = c.index.files.Acquire(c.info.path); err != nil {
 			return err
 		}
 	}
@@ -193,6 +196,9 @@ func (c *chain) read(p []byte, offset int64) (err error) {
 }
 
 func (c *chain) close() {
+	if c.block != nil {
+		blocks.Put((*[blockSize]byte)(c.block[:blockSize]))
+	}
 	if c.handle != nil {
 		c.handle.Release()
 	}

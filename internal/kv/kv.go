@@ -25,7 +25,9 @@ type Config struct {
 	Dir string
 	// SyncLog makes all that has been applied durable in the commit log.
 	SyncLog func() error
-	Log     *slog.Logger
+	// Uncompressed is for data that is small beside the log, and read on the hot path.
+	Uncompressed bool
+	Log          *slog.Logger
 }
 
 // DB is a Pebble database whose writes are lost in a crash until they are flushed. What
@@ -73,6 +75,9 @@ func Open(cfg Config) (*DB, error) {
 				}
 			},
 		},
+	}
+	if cfg.Uncompressed {
+		opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	}
 	if err := disk.MakeDir(cfg.FS, cfg.Dir); err != nil {
 		return nil, err

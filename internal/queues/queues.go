@@ -75,6 +75,7 @@ type tail struct {
 
 // Open opens the view, or creates an empty one.
 func Open(cfg kv.Config) (*View, error) {
+	cfg.Uncompressed = true
 	db, err := kv.Open(cfg)
 	if err != nil {
 		return nil, err

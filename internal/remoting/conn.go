@@ -29,7 +29,8 @@ type Conn struct {
 	opaque  atomic.Int32
 	calls   calls
 	slots   chan struct{}
-	workers sync.WaitGroup
+	workers *workers
+	working sync.WaitGroup
 	flusher sync.WaitGroup
 
 	mu struct {
@@ -41,8 +42,8 @@ type Conn struct {
 	drained sync.Cond // on mu: the backlog shrank
 }
 
-func newConn(socket net.Conn) *Conn {
-	c := &Conn{socket: socket, direct: newDirectWriter(socket), slots: make(chan struct{}, maxWorkers)}
+func newConn(socket net.Conn, workers *workers) *Conn {
+	c := &Conn{socket: socket, direct: newDirectWriter(socket), workers: workers, slots: make(chan struct{}, maxWorkers)}
 	c.drained.L = &c.mu
 	if tcp, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
 		addr := tcp.AddrPort()
@@ -90,7 +91,8 @@ func (c *Conn) Reply(req *Header, code Code, remark string, fields Fields, body 
 // session's Close has returned.
 func (c *Conn) Go(work func()) {
 	c.slots <- struct{}{}
-	c.workers.Go(func() { c.work(work) })
+	c.working.Add(1)
+	c.workers.start(job{c, work})
 }
 
 // Do is Go on the caller's goroutine.

@@ -2,6 +2,8 @@ package remoting
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -88,7 +90,8 @@ func (s *scanner) peek() byte {
 }
 
 func (s *scanner) take(b byte) bool {
-	if s.peek() != b {
+	// Clients write no white space.
+	if (s.pos >= len(s.data) || s.data[s.pos] != b) && s.peek() != b {
 		return false
 	}
 	s.pos++
@@ -178,32 +181,43 @@ func (s *scanner) text() []byte {
 		return nil
 	}
 	data, start := s.data, s.pos
-	read := start
-	for read < len(data) && data[read] != '"' && data[read] != '\\' {
-		read++
-	}
+	read := plainUntil(data, start)
 	for write := read; read < len(data); {
-		switch b := data[read]; b {
-		case '"':
+		if data[read] == '"' {
 			s.pos = read + 1
 			return data[start:write:write]
-		case '\\':
-			r, size := unescape(data[read:])
-			if size == 0 {
-				s.pos = read
-				s.fail()
-				return nil
-			}
-			read += size
-			write += utf8.EncodeRune(data[write:], r)
-		default:
-			data[write] = b
-			read++
-			write++
 		}
+		// The separators of properties are nearly all the escapes there are.
+		if rest := data[read:]; len(rest) > 5 && string(rest[:5]) == `\u000` && rest[5]-'0' <= 9 {
+			data[write], read, write = rest[5]-'0', read+6, write+1
+		} else if r, size := unescape(rest); size > 0 {
+			read, write = read+size, write+utf8.EncodeRune(data[write:], r)
+		} else {
+			s.pos = read
+			s.fail()
+			return nil
+		}
+		end := plainUntil(data, read)
+		read, write = end, write+copy(data[write:], data[read:end])
 	}
 	s.fail()
 	return nil
+}
+
+// plainUntil returns the index of the next quote or backslash, or the end. It tests eight bytes at a time.
+func plainUntil(data []byte, at int) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; at+8 <= len(data); at += 8 {
+		word := binary.LittleEndian.Uint64(data[at:])
+		quotes, slashes := word^(ones*'"'), word^(ones*'\\')
+		if found := ((quotes-ones)&^quotes | (slashes-ones)&^slashes) & highs; found != 0 {
+			return at + bits.TrailingZeros64(found)/8
+		}
+	}
+	for at < len(data) && data[at] != '"' && data[at] != '\\' {
+		at++
+	}
+	return at
 }
 
 // unescape reads the escape that b begins with. Its size is 0 if it is invalid.

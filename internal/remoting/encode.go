@@ -52,13 +52,26 @@ func BeginFrame(dst []byte, h *Header) FrameWriter {
 // Text adds a field.
 func (w *FrameWriter) Text(name, value string) { appendField(w, name, value) }
 
+// Plain adds a field whose name and value are known to need no escaping, as ids and numbers do.
+func (w *FrameWriter) Plain(name string, value []byte) {
+	if w.encoding != JSON {
+		appendField(w, name, value)
+		return
+	}
+	b := w.buf
+	if len(b) > w.fields {
+		b = append(b, ',')
+	}
+	w.buf = append(append(append(append(append(b, '"'), name...), `":"`...), value...), '"')
+}
+
 // Bytes adds a field.
 func (w *FrameWriter) Bytes(name string, value []byte) { appendField(w, name, value) }
 
 // Int adds a field in decimal. It is quoted in JSON: the official Go client reads no other form.
 func (w *FrameWriter) Int(name string, value int64) {
 	var digits [20]byte
-	appendField(w, name, strconv.AppendInt(digits[:0], value, 10))
+	w.Plain(name, strconv.AppendInt(digits[:0], value, 10))
 }
 
 func appendField[T string | []byte](w *FrameWriter, name string, value T) {

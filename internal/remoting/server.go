@@ -38,6 +38,7 @@ type Server struct {
 	log      *slog.Logger
 	stopping atomic.Bool
 	running  sync.WaitGroup
+	workers  *workers
 
 	mu struct {
 		sync.Mutex
@@ -48,7 +49,7 @@ type Server struct {
 
 // NewServer returns a server that calls open for each new connection.
 func NewServer(open func(*Conn) Session, log *slog.Logger) *Server {
-	s := &Server{open: open, log: log}
+	s := &Server{open: open, log: log, workers: newWorkers()}
 	s.mu.conns = make(map[*Conn]struct{})
 	return s
 }
@@ -77,6 +78,7 @@ func (s *Server) Shutdown(ctx context.Context) {
 	s.eachConn(func(c *Conn) { _ = c.socket.SetReadDeadline(time.Now()) })
 	defer context.AfterFunc(ctx, func() { s.eachConn((*Conn).Close) })()
 	s.running.Wait()
+	s.workers.stop()
 }
 
 func (s *Server) eachConn(visit func(*Conn)) {
@@ -102,7 +104,7 @@ func (s *Server) accept(l net.Listener) {
 			continue
 		}
 		failing = false
-		c := newConn(socket)
+		c := newConn(socket, s.workers)
 		s.mu.Lock()
 		s.mu.conns[c] = struct{}{}
 		s.mu.Unlock()
@@ -117,7 +119,7 @@ func (s *Server) serve(c *Conn) {
 	}
 	c.calls.end()
 	session.Close()
-	c.workers.Wait()
+	c.working.Wait()
 	c.awaitBacklog(0)
 	if s.stopping.Load() {
 		linger(c.socket)

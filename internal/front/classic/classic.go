@@ -27,8 +27,9 @@ type Front struct {
 	BrokerName  string
 	Log         *slog.Logger
 
-	// clients lists connections by client id, for the replies to their request messages.
-	clients directory.Directory[*remoting.Conn]
+	// Replies to request messages go to a client id. clients has those that heartbeats gave, and
+	// requesters those in the requests of connections that have sent no heartbeat yet.
+	clients, requesters directory.Directory[*remoting.Conn]
 
 	runs        sync.Pool // of *sendRun
 	verdictRuns sync.Pool // of *verdictRun
@@ -50,10 +51,11 @@ type session struct {
 	conn     *remoting.Conn
 	presence *groups.Presence
 	// Those of the current read; nil if it has had none.
-	sends    *sendRun
-	verdicts *verdictRun
-	pushes   chan struct{} // a token for each reply that is on its way to its requester
-	holds    holds
+	sends      *sendRun
+	verdicts   *verdictRun
+	pushes     chan struct{} // a token for each reply that is on its way to its requester
+	introduced bool          // it has sent a heartbeat
+	holds      holds
 	// unanswered counts the requests whose replies some other goroutine will write.
 	unanswered sync.WaitGroup
 }
@@ -166,6 +168,7 @@ func (s *session) Flush() {
 func (s *session) Close() {
 	s.Parked.Producers.Drop(s)
 	s.clients.Drop(s.conn)
+	s.requesters.Drop(s.conn)
 	s.releaseHolds()
 	s.presence.Close()
 	s.unanswered.Wait()

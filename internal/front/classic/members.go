@@ -66,6 +66,7 @@ func (s *session) heartbeat(req *request) (response, error) {
 		return response{}, err
 	}
 	now := time.Now()
+	s.introduced = true
 	s.clients.Add([]byte(h.ClientID), s.conn, now)
 	for _, p := range h.Producers {
 		s.Parked.Producers.Add([]byte(p.Group), s, now)

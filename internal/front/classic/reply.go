@@ -62,7 +62,7 @@ func (s *session) storeAndPush(req *request) (response, error) {
 
 func (s *session) push(item *produce.Item) error {
 	now := time.Now()
-	requesters := s.clients.Find(string(item.ReplyTo), now)
+	requesters := append(s.requesters.Find(string(item.ReplyTo), now), s.clients.Find(string(item.ReplyTo), now)...)
 	if len(requesters) == 0 {
 		return fault.NotFound.Errorf("the requester %.200q is not connected to this broker", item.ReplyTo)
 	}

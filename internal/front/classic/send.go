@@ -104,8 +104,8 @@ func (s *session) send(req *remoting.Command) {
 	// The official Go client may send these up to 30 s before its first heartbeat.
 	if item := &run.Items()[len(run.Items())-1]; item.ProducerGroup != nil {
 		s.Parked.Producers.Add(item.ProducerGroup, s, time.Now())
-	} else if item.ReplyTo != nil && item.ReconsumeCount == 0 {
-		s.clients.Add(item.ReplyTo, s.conn, time.Now())
+	} else if item.ReplyTo != nil && !s.introduced {
+		s.requesters.Add(item.ReplyTo, s.conn, time.Now())
 	}
 }
 
@@ -152,16 +152,16 @@ func (run *sendRun) appendReply(req *remoting.Header, items []produce.Item) {
 	}
 	header, w, first := req.Response(protocol.Success, ""), &run.frame, &items[0]
 	*w = remoting.BeginFrame(run.out, &header)
-	w.Bytes("msgId", run.ids[:len(run.ids)-1])
+	w.Plain("msgId", run.ids[:len(run.ids)-1])
 	w.Int("queueId", int64(first.QueueID))
 	w.Int("queueOffset", shownOffset(first.At.QueueOffset))
 	w.Bytes("transactionId", first.UniqueKey)
 	if first.Recallable {
 		run.ids = run.session.Parked.AppendHandle(run.ids[:0], first.Topic, first.DueMillis, first.UniqueKey)
-		w.Bytes("recallHandle", run.ids)
+		w.Plain("recallHandle", run.ids)
 	}
 	// Java assumes these two if they are absent, but the official Go client then traces nothing.
-	w.Text(message.PropertyRegion, message.DefaultRegion)
-	w.Text(message.PropertyTraceOn, "true")
+	w.Plain(message.PropertyRegion, []byte(message.DefaultRegion))
+	w.Plain(message.PropertyTraceOn, []byte("true"))
 	run.out = w.End(w.EndHeader())
 }
