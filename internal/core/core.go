@@ -148,8 +148,8 @@ func (b *Broker) assemble(s *config.Settings) {
 		MaxBodyBytes: s.MaxMessageBytes, Writable: permission&control.Write != 0, Refusal: b.keeper.Refusal,
 	})
 	b.Parked = parked.New(parked.Config{
-		Store: st, Log: node, TopicOf: state.TopicOf, Schedule: delays, CheckInterval: s.CheckInterval, MaxChecks: s.MaxChecks,
-		BrokerName: s.BrokerName, Recalls: s.Recalls, Logger: b.log,
+		Store: st, Log: node, TopicOf: state.TopicOf, Sent: b.Producer.Sent, Schedule: delays,
+		CheckInterval: s.CheckInterval, MaxChecks: s.MaxChecks, BrokerName: s.BrokerName, Recalls: s.Recalls, Logger: b.log,
 	})
 }
 

@@ -27,7 +27,10 @@ type Config struct {
 	SyncLog func() error
 	// Uncompressed is for data that is small beside the log, and read on the hot path.
 	Uncompressed bool
-	Log          *slog.Logger
+	// Fences are one-byte keys, in order, that no file may span. Files that held the busy ends of two
+	// tables would overlap all that lies between, and have it rewritten at every compaction.
+	Fences string
+	Log    *slog.Logger
 }
 
 // DB is a Pebble database whose writes are lost in a crash until they are flushed. What
@@ -75,6 +78,12 @@ func Open(cfg Config) (*DB, error) {
 				}
 			},
 		},
+	}
+	opts.Experimental.SpanPolicyFunc = func(start []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
+		if next := strings.IndexFunc(cfg.Fences, func(fence rune) bool { return string(fence) > string(start) }); next >= 0 {
+			end = []byte{cfg.Fences[next]}
+		}
+		return pebble.SpanPolicy{}, end, nil
 	}
 	if cfg.Uncompressed {
 		opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })

@@ -36,6 +36,9 @@ const (
 	keyPrefix     = 'k'
 )
 
+// Fences sets the two large tables apart; see [kv.Config].
+const Fences = string(duePrefix) + string(duePrefix+1) + string(rowPrefix) + string(rowPrefix+1)
+
 // Lot is the parked messages.
 type Lot struct {
 	db *kv.DB

@@ -156,6 +156,7 @@ func (s *Store) kvConfig(dir string) kv.Config {
 // openState falls back on replaying from genesis, for as long as the log reaches back there.
 func (s *Store) openState() (err error) {
 	genesis, cfg := s.log.Genesis(), s.kvConfig(stateDir)
+	cfg.Fences = parking.Fences
 	s.state, s.progress, err = state.Open(cfg)
 	if errors.Is(err, disk.ErrDamaged) && s.log.First() == genesis.Mark() {
 		s.cfg.Log.Warn("rebuilding the state store from the commit log", "cause", err)

@@ -21,13 +21,16 @@ func (s *Service) Run(ctx context.Context) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	c := clock{Service: s, moves: s.NewMoves()}
+	var pace pacer
 	for ctx.Err() == nil {
 		sleep, earlier := min(time.Until(time.UnixMilli(s.lot.NextMillis())), longestSleep), s.lot.Earlier()
 		if sleep <= 0 {
-			if c.round() {
-				continue
+			if sleep, earlier = longestSleep, nil; c.round() {
+				sleep = pace.after(len(c.due), s.cfg.Sent(), time.Now())
 			}
-			sleep, earlier = longestSleep, nil
+		}
+		if sleep == 0 {
+			continue
 		}
 		timer.Reset(sleep)
 		select {

@@ -47,7 +47,9 @@ type Config struct {
 	Store Store
 	Log   Log
 	// TopicOf returns the topic that a record belongs to.
-	TopicOf  func(*message.Record) *state.Topic
+	TopicOf func(*message.Record) *state.Topic
+	// Sent counts the messages that producers have sent.
+	Sent     func() int64
 	Schedule *schedule.Policy
 	// A half message is checked every CheckInterval, until MaxChecks have reached a producer.
 	CheckInterval time.Duration

@@ -6,6 +6,7 @@ package produce
 
 import (
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
@@ -56,6 +57,7 @@ type Producer struct {
 	// stamp is the properties that every message gets. Clients read the reply topic's name from
 	// them, and whether to trace.
 	stamp message.Properties
+	sent  atomic.Int64
 }
 
 // New returns a producer.
@@ -63,8 +65,11 @@ func New(cfg Config) *Producer {
 	stamp := message.AppendProperty(nil, message.PropertyCluster, cfg.Cluster)
 	stamp = message.AppendProperty(stamp, message.PropertyRegion, message.DefaultRegion)
 	stamp = message.AppendProperty(stamp, message.PropertyTraceOn, "true")
-	return &Producer{cfg, message.NewUniqueKeys(), stamp}
+	return &Producer{cfg: cfg, uniqueKeys: message.NewUniqueKeys(), stamp: stamp}
 }
+
+// Sent counts the messages submitted so far.
+func (p *Producer) Sent() int64 { return p.sent.Load() }
 
 // Send is one request of a producer. Its slices are borrowed until its run is submitted.
 type Send struct {

@@ -119,6 +119,7 @@ func (r *Run) Submit(w replica.Waiter) {
 	if r.awaitsDisk {
 		until = replica.Applied
 	}
+	r.producer.sent.Add(int64(len(r.items)))
 	r.producer.cfg.Log.Submit(w, until, r.fill)
 }
 
