@@ -379,8 +379,9 @@ func TestStepsHappenOnceAcrossALeaderChange(t *testing.T) {
 		g.cut[first].Store(false)
 		pass(2 * time.Second)
 		expect(t, "the queue", fmt.Sprint(slices.Sorted(strings.FieldsSeq(next.bodies("T")))), "[half timer]")
+		pass(time.Second)
 		wantLog, _ := next.dump()
 		log, _ := old.dump()
-		expect(t, "the old leader's log is the new one's", slices.Equal(log, wantLog), true)
+		expect(t, fmt.Sprintf("the old leader's %d bytes of log are the new one's %d", len(log), len(wantLog)), slices.Equal(log, wantLog), true)
 	})
 }

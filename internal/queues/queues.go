@@ -33,6 +33,7 @@ const (
 	entrySize    = 16
 	chunkEntries = 128
 	chunkSize    = chunkEntries * entrySize
+	recentChunks = 256
 
 	chunkPrefix = 'q'
 	queueKeyEnd = 13
@@ -58,11 +59,20 @@ type View struct {
 	db      *kv.DB
 	dir     string
 	through commitlog.Mark
+	recent  [recentChunks]recentChunk
 
 	mu struct {
 		sync.RWMutex
 		tails map[control.Queue]*tail // written only by Add, which so may read it unlocked
 	}
+}
+
+type recentChunk struct {
+	mu      sync.Mutex
+	queue   control.Queue
+	first   message.QueueOffset
+	full    bool
+	entries [chunkSize]byte
 }
 
 // tail is the chunk of a queue that is being filled.
@@ -151,7 +161,37 @@ func (v *View) chunk(dst []byte, q control.Queue, first message.QueueOffset) ([]
 			return dst, nil
 		}
 	}
-	return v.db.Read(dst, chunkKey(q, first))
+	return v.storedChunk(dst, q, first)
+}
+
+// storedChunk remembers full chunks, which never change, since a consumer reads each in several pulls.
+func (v *View) storedChunk(dst []byte, q control.Queue, first message.QueueOffset) ([]byte, error) {
+	c := &v.recent[(uint64(q.Topic)*31+uint64(q.ID))%recentChunks]
+	c.mu.Lock()
+	hit := c.full && c.queue == q && c.first == first
+	if hit {
+		dst = append(dst, c.entries[:]...)
+	}
+	if c.mu.Unlock(); hit {
+		return dst, nil
+	}
+	out, err := v.db.Read(dst, chunkKey(q, first))
+	if len(out)-len(dst) == chunkSize {
+		c.mu.Lock()
+		c.queue, c.first, c.full = q, first, true
+		copy(c.entries[:], out[len(dst):])
+		c.mu.Unlock()
+	}
+	return out, err
+}
+
+func (v *View) forgetRecent() {
+	for i := range v.recent {
+		c := &v.recent[i]
+		c.mu.Lock()
+		c.full = false
+		c.mu.Unlock()
+	}
 }
 
 // Read fills dst with the entries from an offset on, all of which must be there and unexpired.
@@ -223,6 +263,7 @@ func (v *View) Checkpoint(through commitlog.Mark) (finish func() error, err erro
 
 // Trim deletes the full chunks whose records all lie before start.
 func (v *View) Trim(start message.Position) error {
+	defer v.forgetRecent()
 	it, err := v.db.NewIter(&pebble.IterOptions{LowerBound: []byte{chunkPrefix}})
 	if err != nil {
 		return v.db.Classify(err)

@@ -87,9 +87,17 @@ func NewRequest(code Code, fields Fields, body []byte) *Command {
 
 // Clone returns a copy that shares no memory with c.
 func (c *Command) Clone() *Command {
-	clone := &Command{Header: c.Header, Fields: make(Fields, len(c.Fields)), Body: bytes.Clone(c.Body)}
+	clone, size := &Command{Header: c.Header, Fields: make(Fields, len(c.Fields)), Body: bytes.Clone(c.Body)}, 0
+	for _, f := range c.Fields {
+		size += len(f.Name) + len(f.Value)
+	}
+	all := make([]byte, 0, size)
+	keep := func(text []byte) []byte {
+		all = append(all, text...)
+		return all[len(all)-len(text) : len(all) : len(all)]
+	}
 	for i, f := range c.Fields {
-		clone.Fields[i] = Field{bytes.Clone(f.Name), bytes.Clone(f.Value)}
+		clone.Fields[i] = Field{keep(f.Name), keep(f.Value)}
 	}
 	return clone
 }

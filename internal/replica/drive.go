@@ -64,12 +64,15 @@ func (n *Node) drive() {
 // sync is the group commit: one fsync answers every append that Raft has been waiting on.
 func (n *Node) sync() {
 	n.mu.Lock()
-	responses := n.mu.unsynced
+	responses, written := n.mu.unsynced, len(n.mu.written)
 	n.mu.unsynced, n.mu.syncing = nil, true
 	n.mu.Unlock()
 	err := n.cfg.Log.Sync()
 	n.run(func() {
-		if n.mu.syncing = false; err != nil {
+		if n.mu.syncing = false; err == nil {
+			err = n.applyWritten(written)
+		}
+		if err != nil {
 			n.stop(err)
 		} else {
 			n.deliver(responses)
@@ -87,6 +90,13 @@ func (n *Node) flush() {
 
 func (n *Node) propose() {
 	n.mu.taken = n.seq.take(n.mu.taken[:0])
+	defer clear(n.mu.taken)
+	if n.lone {
+		if err := n.writeAlone(n.mu.taken); err != nil {
+			n.stop(err)
+		}
+		return
+	}
 	for i, b := range n.mu.taken {
 		if b.size > 0 && n.mu.raft.Propose(b.builder.Bytes()) != nil {
 			// Everything sequenced since is stamped for the wrong place.
@@ -96,7 +106,6 @@ func (n *Node) propose() {
 		}
 		n.mu.inFlight = append(n.mu.inFlight, b)
 	}
-	clear(n.mu.taken)
 }
 
 func (n *Node) advance(input func()) (err error) {
@@ -159,9 +168,6 @@ func (n *Node) append(m *pb.Message) error {
 		n.mu.unsynced = append(n.mu.unsynced, m.GetResponses()...)
 		ask(n.syncSoon)
 	}
-	if wrote && n.mustSync {
-		n.settleWritten()
-	}
 	return nil
 }
 
@@ -179,17 +185,24 @@ func (n *Node) apply(m *pb.Message) error {
 			return fmt.Errorf("entry %d changes the group's members, which needs a newer Contrail", e.GetIndex())
 		}
 		n.mu.applying = n.mu.storage.frame(n.mu.applied, e)
-		if err := n.cfg.Machine.Apply(&n.mu.applying); err != nil {
+		if err := n.applyFrame(&n.mu.applying); err != nil {
 			return err
 		}
-		n.mu.applied = n.mu.applying.End
 	}
 	n.mu.applying = commitlog.Frame{}
 	n.mu.storage.forget(n.mu.applied.Index)
-	n.visible.Store(int64(n.mu.applied.Position))
-	n.progressed.Broadcast()
 	n.settleApplied()
 	n.deliver(m.GetResponses())
+	return nil
+}
+
+func (n *Node) applyFrame(frame *commitlog.Frame) error {
+	if err := n.cfg.Machine.Apply(frame); err != nil {
+		return err
+	}
+	n.mu.applied = frame.End
+	n.visible.Store(int64(frame.End.Position))
+	n.progressed.Broadcast()
 	return nil
 }
 
@@ -199,17 +212,6 @@ func (n *Node) deliver(responses []*pb.Message) {
 			_ = n.mu.raft.Step(m) // Raft takes its own responses.
 		} else {
 			n.cfg.Send(m)
-		}
-	}
-}
-
-// settleWritten runs on a lone node, where every batch in flight has been written by now.
-func (n *Node) settleWritten() {
-	for _, b := range n.mu.inFlight {
-		if len(b.early) > 0 {
-			n.promised.Store(int64(b.end))
-			n.mu.settled = append(n.mu.settled, settlement{waiters: b.early})
-			b.early = nil
 		}
 	}
 }
@@ -263,6 +265,7 @@ func (n *Node) closeSequencer() {
 func (n *Node) stop(err error) {
 	if n.mu.err == nil {
 		n.mu.err = err
+		n.settleApplied()
 		n.resign()
 		n.progressed.Broadcast()
 		close(n.stopped)

@@ -1,11 +1,11 @@
 // Package replica is the only write path: it sequences proposals, runs them through Raft into
-// the commit log, and applies what commits. A lone node is a Raft group of one.
+// the commit log, and applies what commits. A lone node is a Raft group of one; see alone.go.
 //
 // A proposal goes through these steps:
 //
 //  1. Sequenced: it is encoded into the open batch, with the offsets that it will have.
-//  2. Written: Raft hands the batch back as an entry, and it is appended to the log. From here it
-//     survives a killed process.
+//  2. Written: the batch is appended to the log as a Raft entry. From here it survives a killed
+//     process.
 //  3. Synced: one fsync covers all that was written. From here it survives a power cut. A lone
 //     node without SyncWrites skips this step and syncs on a timer; a group never may, since
 //     Raft breaks if a member forgets an entry.
@@ -20,6 +20,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -80,12 +81,14 @@ type Node struct {
 		storage  storage
 		applied  commitlog.Mark
 		applying commitlog.Frame
-		leading  bool          // the sequencer is open
-		ledIn    uint64        // the term in which it last was
-		inFlight []*Batch      // proposed and not yet applied, oldest first
-		unsynced []*pb.Message // Raft's responses that wait for the next fsync
-		syncing  bool          // earlier ones wait for the fsync under way
-		settled  []settlement  // to be told once mu is released
+		leading  bool              // the sequencer is open
+		ledIn    uint64            // the term in which it last was
+		inFlight []*Batch          // proposed and not yet applied, oldest first
+		unsynced []*pb.Message     // Raft's responses that wait for the next fsync
+		syncing  bool              // earlier ones wait for the fsync under way
+		settled  []settlement      // to be told once mu is released
+		written  []commitlog.Frame // by a lone node, and not yet applied
+		entries  []commitlog.Entry
 		taken    []*Batch
 		err      error
 	}
@@ -188,7 +191,10 @@ func (n *Node) Submit(w Waiter, until Until, fill func(*Batch)) {
 	drive, err := n.seq.add(w, until && Until(n.lone && n.mustSync), fill)
 	if err != nil {
 		w.Done(err)
-	} else if drive {
+	} else if drive != driven {
+		if drive == driveAfterOthers {
+			runtime.Gosched()
+		}
 		n.drive()
 	}
 }

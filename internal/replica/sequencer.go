@@ -18,6 +18,9 @@ const (
 	// pendingBytes bounds what is sequenced and not yet applied. Beyond it, proposers wait.
 	pendingBytes = 16 << 20
 	spareBatches = 8
+	// A batch below smallBatch is worth sharing, for crowdedFor drives after two proposers have met.
+	smallBatch = 16 << 10
+	crowdedFor = 8
 )
 
 var (
@@ -108,6 +111,7 @@ type sequencer struct {
 		spare   []*Batch
 		pending int  // bytes of closed batches that are not yet applied
 		driving bool // some goroutine has promised to propose what is here
+		crowded int  // counts down the drives since two proposers last met
 	}
 	room sync.Cond // on mu: pending fell, or the sequencer closed
 }
@@ -130,15 +134,26 @@ func (s *sequencer) discard() []*Batch {
 	return s.takeLocked(nil)
 }
 
-// add runs fill on the open batch. If drive is set, the caller must see to its being proposed.
-func (s *sequencer) add(w Waiter, until Until, fill func(*Batch)) (drive bool, err error) {
+// duty says whether a proposer must see to its batch being proposed.
+type duty uint8
+
+const (
+	driven duty = iota
+	driveNow
+	// driveAfterOthers lets the goroutines that are ready to run add to the batch first. That waits
+	// for nobody, but wakes another core, which a lone sender should not pay for.
+	driveAfterOthers
+)
+
+// add runs fill on the open batch.
+func (s *sequencer) add(w Waiter, until Until, fill func(*Batch)) (duty, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.mu.open && s.mu.pending > pendingBytes {
 		s.room.Wait()
 	}
 	if !s.mu.open {
-		return false, ErrNotLeader
+		return driven, ErrNotLeader
 	}
 	if s.mu.filling == nil {
 		s.mu.filling = s.newBatch()
@@ -150,11 +165,19 @@ func (s *sequencer) add(w Waiter, until Until, fill func(*Batch)) (drive bool, e
 	} else {
 		b.waiters = append(b.waiters, w)
 	}
-	if b.builder.Size() >= batchBytes {
+	size := b.builder.Size()
+	if size >= batchBytes {
 		s.closeBatch()
 	}
-	drive, s.mu.driving = !s.mu.driving, true
-	return drive, nil
+	if s.mu.driving {
+		s.mu.crowded = crowdedFor
+		return driven, nil
+	}
+	if s.mu.driving = true; s.mu.crowded == 0 || size >= smallBatch {
+		return driveNow, nil
+	}
+	s.mu.crowded--
+	return driveAfterOthers, nil
 }
 
 func (s *sequencer) newBatch() *Batch {

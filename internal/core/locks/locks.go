@@ -123,17 +123,28 @@ func (t *Table) OwnerGone(group, client string) {
 
 // Sweep logs the end of expired leases, so that a restart does not bring them back.
 func (t *Table) Sweep(now time.Time) {
+	t.mu.Lock()
+	none := len(t.expired(now)) == 0
+	if t.mu.Unlock(); none {
+		return
+	}
 	_ = t.change(func(b *replica.Batch) { // Only a leader has leases to end.
-		for group, locks := range t.mu.groups {
-			var expired []control.Queue
-			for q, held := range locks {
-				if !now.Before(held.expires) {
-					expired = append(expired, q)
-				}
-			}
-			t.free(b, group, expired)
+		for group, queues := range t.expired(now) {
+			t.free(b, group, queues)
 		}
 	})
+}
+
+func (t *Table) expired(now time.Time) map[string][]control.Queue {
+	expired := make(map[string][]control.Queue)
+	for group, locks := range t.mu.groups {
+		for q, held := range locks {
+			if !now.Before(held.expires) {
+				expired[group] = append(expired[group], q)
+			}
+		}
+	}
+	return expired
 }
 
 // change goes through the log even when it adds nothing, which confirms that this broker leads.

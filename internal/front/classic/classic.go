@@ -33,7 +33,7 @@ type Front struct {
 
 	runs        sync.Pool // of *sendRun
 	verdictRuns sync.Pool // of *verdictRun
-	buffers     sync.Pool // of *[]byte
+	buffers     sync.Pool // of *recordBuffer
 }
 
 // Open returns the session that serves c, for [remoting.NewServer].
@@ -172,21 +172,4 @@ func (s *session) Close() {
 	s.releaseHolds()
 	s.presence.Close()
 	s.unanswered.Wait()
-}
-
-// keptBuffer is the largest buffer that is used again.
-const keptBuffer = 1 << 20
-
-func (f *Front) takeBuffer() *[]byte {
-	if b, ok := f.buffers.Get().(*[]byte); ok {
-		return b
-	}
-	return new([]byte)
-}
-
-func (f *Front) giveBack(b *[]byte) {
-	if cap(*b) <= keptBuffer {
-		*b = (*b)[:0]
-		f.buffers.Put(b)
-	}
 }

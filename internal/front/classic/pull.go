@@ -35,7 +35,6 @@ type pull struct {
 	header   remoting.Header
 	count    int
 	deadline time.Time // zero if it may not be held
-	frame    remoting.FrameWriter
 
 	// Set while it is held, under holds.mu.
 	watch *store.Watch
@@ -88,7 +87,7 @@ func (p *pull) try() {
 	for {
 		var r consume.Result
 		var err error
-		if *buffer, r, err = p.Read((*buffer)[:0], p.count); err != nil {
+		if buffer.records, r, err = p.Read(buffer.records[:0], p.count); err != nil {
 			p.fail(err)
 			return
 		}
@@ -173,19 +172,9 @@ var pullStatuses = [...]struct {
 	consume.TooLarge:    {protocol.PullOffsetMoved, "OFFSET_OVERFLOW_BADLY"},
 }
 
-// reply writes its header behind the records, and sends the two in the right order.
-func (p *pull) reply(r *consume.Result, buffer *[]byte) {
-	defer p.session.unanswered.Done()
-	if p.header.IsOneWay() {
-		return
-	}
-	status, size := pullStatuses[r.Outcome], len(*buffer)
-	header, w := p.header.Response(status.code, status.name), &p.frame
-	*w = remoting.BeginFrame(*buffer, &header)
-	w.Int("nextBeginOffset", int64(r.Next))
-	w.Int("minOffset", int64(r.First))
-	w.Int("maxOffset", int64(r.End))
-	w.Int("suggestWhichBrokerId", protocol.MasterID)
-	*buffer = w.EndBefore(w.EndHeader(), size)
-	p.session.conn.Write((*buffer)[size:], (*buffer)[:size])
+func (p *pull) reply(r *consume.Result, buffer *recordBuffer) {
+	status := pullStatuses[r.Outcome]
+	p.session.replyWithRecords(&p.header, status.code, status.name, buffer, number{"nextBeginOffset", int64(r.Next)},
+		number{"minOffset", int64(r.First)}, number{"maxOffset", int64(r.End)}, number{"suggestWhichBrokerId", protocol.MasterID})
+	p.session.unanswered.Done()
 }

@@ -42,18 +42,18 @@ func (s *session) query(req *request) (r response, err error) {
 	}
 	buffer := s.takeBuffer()
 	defer s.giveBack(buffer)
-	if *buffer, err = s.Search.Query(*buffer, &q); err != nil {
+	if buffer.records, err = s.Search.Query(buffer.records, &q); err != nil {
 		return r, err
 	}
 	millis, position, err := s.Search.NewestIndexed()
 	if err != nil {
 		return r, err
 	}
-	if len(*buffer) == 0 {
+	if len(buffer.records) == 0 {
 		r.code, r.remark = protocol.QueryNotFound, "no message of that topic has that key within that time"
 	}
-	fields := remoting.Fields{}.WithInt("indexLastUpdateTimestamp", millis).WithInt("indexLastUpdatePhyoffset", int64(position))
-	s.conn.Reply(&req.Header, r.code, r.remark, fields, *buffer)
+	s.replyWithRecords(&req.Header, r.code, r.remark, buffer,
+		number{"indexLastUpdateTimestamp", millis}, number{"indexLastUpdatePhyoffset", int64(position)})
 	return response{later: true}, nil
 }
 
