@@ -32,6 +32,15 @@ func (l *Log) NewReader() Reader { return Reader{log: l} }
 
 // Read fills p from position, within one segment.
 func (r *Reader) Read(p []byte, position message.Position) error {
+	return r.read(p, position, (*disk.Handle).Read)
+}
+
+// ReadLone is Read where nothing nearby will be read soon.
+func (r *Reader) ReadLone(p []byte, position message.Position) error {
+	return r.read(p, position, (*disk.Handle).ReadLone)
+}
+
+func (r *Reader) read(p []byte, position message.Position, read func(*disk.Handle, []byte, int64) error) error {
 	// The segment that was the newest when it was opened may have been closed since.
 	if r.handle == nil || position < r.start || position >= r.end ||
 		r.end == math.MaxInt64 && r.log.activeSegment().Start.Position != r.start {
@@ -39,7 +48,7 @@ func (r *Reader) Read(p []byte, position message.Position) error {
 			return err
 		}
 	}
-	return r.handle.Read(p, int64(position-r.start))
+	return read(r.handle, p, int64(position-r.start))
 }
 
 // Room returns size, or less if position's segment is closed before that many bytes.

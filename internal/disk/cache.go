@@ -90,6 +90,11 @@ func (h *Handle) Read(p []byte, offset int64) error {
 	if h.mapped.read(p, offset) {
 		return nil
 	}
+	return h.ReadLone(p, offset)
+}
+
+// ReadLone is Read where nothing nearby will be read soon, so that mapping it would not pay.
+func (h *Handle) ReadLone(p []byte, offset int64) error {
 	n, err := h.file.ReadAt(p, offset)
 	switch {
 	case n == len(p):

@@ -21,7 +21,7 @@ const (
 	blockBytes  = 1 << 20
 	// A block that was in memory is trusted to be so for trustFor; one that was not is asked
 	// about again after doubtFor.
-	trustFor = time.Second
+	trustFor = 3 * time.Second
 	doubtFor = 10 * time.Millisecond
 	// shedAfter is how long pages stay mapped, and so count toward our resident size.
 	shedAfter = 10 * time.Second

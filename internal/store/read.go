@@ -52,7 +52,7 @@ func (r *Reader) appendUnsized(dst []byte, position message.Position) ([]byte, m
 	have := r.log.Room(position, min(firstRead, int(r.store.End()-position)))
 	dst = slices.Grow(dst, max(have, 4))
 	head := dst[len(dst) : len(dst)+max(have, 4)]
-	if err := r.log.Read(head, position); err != nil {
+	if err := r.log.ReadLone(head, position); err != nil {
 		return dst, message.Record{}, err
 	}
 	size := int64(binary.BigEndian.Uint32(head))
@@ -120,7 +120,7 @@ func (r *Reader) appendVouchedFor(dst []byte, position message.Position) ([]byte
 func (r *Reader) peek(position message.Position) (message.Record, error) {
 	room := r.log.Room(position, int(min(maxRecordSize, r.store.End()-position)))
 	data := make([]byte, min(room, firstRead))
-	err := r.log.Read(data, position)
+	err := r.log.ReadLone(data, position)
 	if err == nil && len(data) >= 8 && binary.BigEndian.Uint32(data[4:]) == message.Magic {
 		if size := int64(binary.BigEndian.Uint32(data)); size > int64(len(data)) && size <= int64(room) {
 			data = make([]byte, size)
