@@ -6,6 +6,8 @@ import "fmt"
 const (
 	// TemplateTopic lends its route and settings to topics that are created by a first send.
 	TemplateTopic = "TBW102"
+	// TraceTopic is where clients send their traces.
+	TraceTopic = "RMQ_SYS_TRACE_TOPIC"
 	// RetryPrefix and DeadLetterPrefix are followed by a group's name.
 	RetryPrefix      = "%RETRY%"
 	DeadLetterPrefix = "%DLQ%"

@@ -32,6 +32,10 @@ const (
 	PropertyRetryTopic = "RETRY_TOPIC"
 	PropertyOriginID   = "ORIGIN_MESSAGE_ID"
 
+	// PropertyRedelivered marks a copy that an operator asked for, with the offset id of its source.
+	// In a retry topic it is a redelivery, and in the message's own topic a republication.
+	PropertyRedelivered = "CONTRAIL_REDELIVERED"
+
 	PropertyReplyTo = "REPLY_TO_CLIENT"
 )
 

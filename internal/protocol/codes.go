@@ -42,6 +42,10 @@ const (
 const (
 	// Find is described at [FindRequest].
 	Find remoting.Code = 28001
+	// Why is described at [WhyRequest].
+	Why remoting.Code = 28002
+	// Redeliver is described at [RedeliverRequest].
+	Redeliver remoting.Code = 28003
 )
 
 // Requests from a broker to a client.

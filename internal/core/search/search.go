@@ -158,14 +158,19 @@ type gathering struct {
 	err        error
 }
 
+func unlessExpired(err error) error {
+	if errors.Is(err, store.ErrExpired) {
+		return nil
+	}
+	return err
+}
+
 // consider keeps the record at a position if it matches. It reports false if it could not deal
 // with it, for an error or for want of room.
 func (g *gathering) consider(position message.Position) bool {
 	out, record, err := g.reader.AppendAt(g.out, position)
 	if err != nil {
-		if !errors.Is(err, store.ErrExpired) {
-			g.err = err
-		}
+		g.err = unlessExpired(err)
 		return g.err == nil
 	}
 	size := len(record.Bytes())

@@ -10,7 +10,6 @@ import (
 const (
 	selfTestTopic    = "SELF_TEST_TOPIC"
 	offsetMovedTopic = "OFFSET_MOVED_EVENT"
-	traceTopic       = "RMQ_SYS_TRACE_TOPIC"
 	replySuffix      = "_REPLY_TOPIC"
 )
 
@@ -42,7 +41,7 @@ func (c *Catalog) system() []control.TopicConfig {
 		all = append(all, topic(reply, 1, both))
 	}
 	if c.cfg.Traces {
-		all = append(all, topic(traceTopic, 1, both))
+		all = append(all, topic(message.TraceTopic, 1, both))
 	}
 	if c.cfg.BrokerName != c.cfg.Cluster {
 		all = append(all, topic(c.cfg.BrokerName, 1, both))
