@@ -19,15 +19,17 @@ const Version = 1
 type Type uint16
 
 const (
-	typeTopic   Type = 1
-	typeGroup   Type = 2
-	typeMember  Type = 3
-	typeLeave   Type = 4
-	typeOffsets Type = 5
-	typeLocks   Type = 6
-	typeTrim    Type = 7
-	typeSteps   Type = 8
-	typeKeep    Type = 9
+	typeTopic      Type = 1
+	typeGroup      Type = 2
+	typeMember     Type = 3
+	typeLeave      Type = 4
+	typeOffsets    Type = 5
+	typeLocks      Type = 6
+	typeTrim       Type = 7
+	typeSteps      Type = 8
+	typeKeep       Type = 9
+	typeDeliveries Type = 10
+	typeRecording  Type = 11
 )
 
 // Record is a pointer to one of this package's record types.
@@ -59,6 +61,10 @@ func newRecord(t Type) Record {
 		return new(Steps)
 	case typeKeep:
 		return new(Keep)
+	case typeDeliveries:
+		return new(Deliveries)
+	case typeRecording:
+		return new(Recording)
 	}
 	return nil
 }

@@ -31,7 +31,7 @@ var samples = []control.Record{
 		Group: "billing", Client: "c1", Broadcasting: true, Polls: true, Start: control.StartFirst,
 		Subscriptions: []control.Subscription{{Topic: "orders", Filter: control.Filter{Language: "TAG", Expression: "a || b"}}},
 	},
-	&control.Leave{Group: "billing", Client: "c1"},
+	&control.Leave{Group: "billing", Client: "c1", Millis: 1_700_000_000_000},
 	&control.Offsets{
 		{GroupQueue: control.GroupQueue{Group: "audit", Queue: control.Queue{Topic: 300}}, Next: 1},
 		{GroupQueue: control.GroupQueue{Group: "audit", Queue: queue}, Next: 1 << 40},
@@ -44,6 +44,14 @@ var samples = []control.Record{
 		SettledMillis: 1_700_000_000_004, Copy: 900, ContradictedMillis: 1_700_000_000_005,
 	}}},
 	&control.Keep{Before: 1 << 20},
+	&control.Deliveries{
+		{ID: 7, Runs: []control.Run{{Queue: queue, From: 5, To: 37, AgoMillis: 150}, {Queue: queue, From: 1 << 40, To: 1<<40 + 1}}},
+		{
+			Reader: control.Reader{Group: "billing", Client: "c1", Filter: control.Filter{Language: "TAG", Expression: "a"}},
+			Runs:   []control.Run{{Queue: queue, To: 1, AgoMillis: 3}},
+		},
+	},
+	&control.Recording{On: true},
 }
 
 func TestGolden(t *testing.T) {

@@ -65,6 +65,8 @@ func (*Member) Type() Type { return typeMember }
 type Leave struct {
 	Group  string `json:"group"`
 	Client string `json:"client"`
+	// Millis is when the broker found it gone.
+	Millis int64 `json:"millis,omitempty"`
 }
 
 // Type implements [Record].

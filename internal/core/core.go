@@ -21,11 +21,13 @@ import (
 	"github.com/contrailmq/contrail/internal/core/offsets"
 	"github.com/contrailmq/contrail/internal/core/parked"
 	"github.com/contrailmq/contrail/internal/core/produce"
+	"github.com/contrailmq/contrail/internal/core/redeliver"
 	"github.com/contrailmq/contrail/internal/core/retention"
 	"github.com/contrailmq/contrail/internal/core/retry"
 	"github.com/contrailmq/contrail/internal/core/schedule"
 	"github.com/contrailmq/contrail/internal/core/search"
 	"github.com/contrailmq/contrail/internal/core/topics"
+	"github.com/contrailmq/contrail/internal/core/why"
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/replica"
 	"github.com/contrailmq/contrail/internal/store"
@@ -48,16 +50,18 @@ type Config struct {
 
 // Services is what front ends call.
 type Services struct {
-	Topics   *topics.Catalog
-	Groups   *groups.Catalog
-	Members  *groups.Members
-	Filters  *filter.Cache
-	Locks    *locks.Table
-	Parked   *parked.Service
-	Retries  *retry.Service
-	Producer *produce.Producer
-	Consumer *consume.Service
-	Search   *search.Service
+	Topics       *topics.Catalog
+	Groups       *groups.Catalog
+	Members      *groups.Members
+	Filters      *filter.Cache
+	Locks        *locks.Table
+	Parked       *parked.Service
+	Retries      *retry.Service
+	Producer     *produce.Producer
+	Consumer     *consume.Service
+	Search       *search.Service
+	Why          *why.Service
+	Redeliveries *redeliver.Service
 }
 
 // Broker is a running broker without its front ends.
@@ -95,9 +99,10 @@ func Open(cfg Config) (*Broker, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	b := &Broker{store: st, node: node, log: cfg.Log, elected: make(chan struct{}, 1), stop: stop}
 	b.assemble(s)
+	b.assembleHindsight(s)
 	if err = node.Start(b.lead); err == nil && node.Leading() {
 		<-b.elected
-		err = b.Topics.EnsureSystem()
+		err = b.begin()
 	}
 	if err != nil {
 		_ = b.Close() // It would repeat the cause.
@@ -117,7 +122,7 @@ func Open(cfg Config) (*Broker, error) {
 func (b *Broker) assemble(s *config.Settings) {
 	st, state, node := b.store, b.store.State(), b.node
 	permission := control.Permission(s.Permission)
-	b.offsets = offsets.New(state, node)
+	b.offsets = offsets.New(state, st.History(), node)
 	b.keeper = &retention.Keeper{
 		Policy: retention.Policy{
 			RetainFor: s.RetainFor, DeleteHours: s.DeleteHours, RetainBytes: s.RetainBytes,
@@ -153,6 +158,27 @@ func (b *Broker) assemble(s *config.Settings) {
 	})
 }
 
+// assembleHindsight adds the services that look back at what the others did.
+func (b *Broker) assembleHindsight(s *config.Settings) {
+	st, state := b.store, b.store.State()
+	b.Why = &why.Service{
+		Search: b.Search, Store: st, State: state, History: st.History(), Offsets: b.offsets, Filters: b.Filters,
+		Parked: st.Parked().Get, Online: b.Members.Online, Owner: b.Locks.Owner, BrokerName: s.BrokerName,
+	}
+	b.Redeliveries = &redeliver.Service{
+		Search: b.Search, State: state, Parked: st.Parked().Get, RetryTopic: b.Groups.RetryTopic,
+		Commit: b.node.Commit, Sync: st.Log().Sync, Refusal: b.keeper.Refusal,
+	}
+}
+
+// begin makes a new leader's first proposals.
+func (b *Broker) begin() error {
+	if err := b.node.Record(&control.Recording{On: true}); err != nil {
+		return err
+	}
+	return b.Topics.EnsureSystem()
+}
+
 func rewinds(st *store.Store) *consume.Rewinds {
 	subscribed := make(map[string][]control.TopicID)
 	for group, names := range st.State().Subscriptions() {
@@ -185,7 +211,7 @@ func (b *Broker) keepHouse(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-b.elected:
-			_ = b.Topics.EnsureSystem() // It fails only if the next leader has to do it.
+			_ = b.begin() // It fails only if the next leader has to do it.
 		case now := <-sweeps.C:
 			b.Members.Sweep(now)
 			b.Locks.Sweep(now)
@@ -200,6 +226,7 @@ func (b *Broker) Done() <-chan struct{} { return b.node.Done() }
 func (b *Broker) Close() error {
 	b.stop()
 	b.running.Wait()
+	_ = b.node.Record(&control.Recording{}) // Without it, the next leader assumes the worst.
 	if err := b.node.Close(); err != nil {
 		_ = b.store.Close() // It would repeat the cause.
 		return err

@@ -11,6 +11,8 @@ type WhyRequest struct {
 	Positions []message.Position `json:"positions,omitempty"`
 	// Group leaves out all other groups.
 	Group string `json:"group,omitempty"`
+	// ZoneSeconds is the distance east of UTC of the zone in which texts give times.
+	ZoneSeconds int `json:"zoneSeconds,omitempty"`
 	// Cursor continues after an earlier page.
 	Cursor string `json:"cursor,omitempty"`
 }
@@ -28,8 +30,10 @@ type WhyResponse struct {
 
 // Trail is what one broker knows of one message: all records with its unique key and first topic.
 type Trail struct {
-	// Record is the one that stands for the message: its first in a queue, else its first.
-	Record []byte      `json:"record"`
+	// Position is that of the record that stands for the message: its first in a queue, if it has one.
+	Position message.Position `json:"position"`
+	// Record is that record. It is left out if it is very large, or positions were asked about.
+	Record []byte      `json:"record,omitempty"`
 	Parked *FindParked `json:"parked,omitempty"`
 	// Asked is the position in the request that led here, if any.
 	Asked message.Position `json:"asked,omitempty"`

@@ -59,7 +59,9 @@ type State struct {
 		topics        *table[string, *Topic]
 		groups        *table[string, *control.GroupConfig]
 		members       *table[within, *control.Member]
-		subscriptions *table[within, control.Filter]
+		subscriptions *table[within, Subscription]
+		audiences     map[string][]string // the groups in subscriptions, by topic
+		habits        *table[string, Habits]
 		offsets       *table[control.GroupQueue, message.QueueOffset]
 		locks         *table[control.GroupQueue, string]
 	}
@@ -76,10 +78,11 @@ func Open(cfg kv.Config) (*State, Checkpoint, error) {
 	m.topics = newTable('t', textCodec, jsonCodec[*Topic]())
 	m.groups = newTable('g', textCodec, jsonCodec[*control.GroupConfig]())
 	m.members = newTable('m', withinCodec, jsonCodec[*control.Member]())
-	m.subscriptions = newTable('s', withinCodec, jsonCodec[control.Filter]())
+	m.subscriptions = newTable('s', withinCodec, jsonCodec[Subscription]())
+	m.habits = newTable('e', textCodec, jsonCodec[Habits]())
 	m.offsets = newTable('o', groupQueueCodec, offsetCodec)
 	m.locks = newTable('l', groupQueueCodec, textCodec)
-	s.tables = []storedTable{s.ends, m.topics, m.groups, m.members, m.subscriptions, m.offsets, m.locks}
+	s.tables = []storedTable{s.ends, m.topics, m.groups, m.members, m.subscriptions, m.habits, m.offsets, m.locks}
 
 	checkpoint, err := s.load()
 	if err != nil {
@@ -93,6 +96,10 @@ func (s *State) load() (c Checkpoint, err error) {
 		if err := t.load(s.db); err != nil {
 			return c, err
 		}
+	}
+	s.mu.audiences = make(map[string][]string)
+	for key := range s.mu.subscriptions.rows {
+		s.mu.audiences[key.name] = append(s.mu.audiences[key.name], key.group)
 	}
 	err = s.db.ReadJSON([]byte(checkpointKey), &c)
 	return c, err
@@ -117,15 +124,17 @@ func (s *State) Apply(position message.Position, record control.Record) error {
 	case *control.Member:
 		m.members.put(within{r.Group, r.Client}, r)
 		for _, sub := range r.Subscriptions {
-			m.subscriptions.put(within{r.Group, sub.Topic}, sub.Filter)
+			s.subscribe(position, r, sub)
 		}
 	case *control.Leave:
 		m.members.remove(within{r.Group, r.Client})
+		m.habits.put(r.Group, Habits{r.Millis, m.habits.rows[r.Group].Locks})
 	case *control.Offsets:
 		for _, o := range *r {
 			m.offsets.put(o.GroupQueue, o.Next)
 		}
 	case *control.Locks:
+		m.habits.put(r.Group, Habits{m.habits.rows[r.Group].LeftMillis, true})
 		for _, q := range r.Queues {
 			if key := (control.GroupQueue{Group: r.Group, Queue: q}); r.Owner == "" {
 				m.locks.remove(key)
@@ -146,12 +155,15 @@ func (s *State) QueueEnds() map[control.Queue]message.QueueOffset { return maps.
 func (s *State) SetQueueEnd(q control.Queue, end message.QueueOffset) { s.ends.put(q, end) }
 
 // Save stores all changes together with their checkpoint. They are durable after [State.Flush],
-// or whenever Pebble likes.
-func (s *State) Save(c Checkpoint) error {
+// or whenever Pebble likes. more adds what others keep in the database.
+func (s *State) Save(c Checkpoint, more ...func(*pebble.Batch)) error {
 	b := s.db.NewBatch()
 	defer b.Close()
 	for _, t := range s.tables {
 		t.save(b)
+	}
+	for _, add := range more {
+		add(b)
 	}
 	_ = b.Set([]byte(checkpointKey), jsonCodec[Checkpoint]().append(nil, c), nil)
 	return b.Commit(pebble.NoSync)
@@ -206,10 +218,8 @@ func (s *State) Members() []*control.Member {
 
 // Subscription returns the filter that a member of a group last asked of a topic.
 func (s *State) Subscription(group, topic string) (control.Filter, bool) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	filter, ok := s.mu.subscriptions.rows[within{group, topic}]
-	return filter, ok
+	sub, ok := s.Subscribed(group, topic)
+	return sub.Filter, ok
 }
 
 // Subscriptions returns the topics that each group has ever subscribed to.

@@ -90,7 +90,7 @@ func (s *Store) applyBatch(frame *commitlog.Frame) error {
 
 func (s *Store) applyControl(item *batch.Item) error {
 	record, err := item.Control()
-	if err != nil {
+	if err != nil || s.applyHistory(item.Position, record) {
 		return err
 	}
 	switch r := record.(type) {

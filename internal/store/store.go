@@ -20,6 +20,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/commitlog"
 	"github.com/contrailmq/contrail/internal/disk"
+	"github.com/contrailmq/contrail/internal/history"
 	"github.com/contrailmq/contrail/internal/keyindex"
 	"github.com/contrailmq/contrail/internal/kv"
 	"github.com/contrailmq/contrail/internal/message"
@@ -49,6 +50,7 @@ type Store struct {
 	log     *commitlog.Log
 	state   *state.State
 	parked  *parking.Lot
+	history *history.History
 	heads   heads
 	queues  *managed[*queues.View]
 	index   *managed[*keyindex.Index]
@@ -62,6 +64,7 @@ type Store struct {
 	saved    commitlog.Mark // by the last checkpoint
 	// viewsUnsaved is set when a view was replayed since then.
 	viewsUnsaved bool
+	historyStart message.Position // to which the history has been expired
 	applyMu      sync.Mutex
 	progress     state.Checkpoint
 	due          message.Position // where the next checkpoint is asked for
@@ -127,6 +130,9 @@ func (s *Store) recover() (err error) {
 	s.publishProgress()
 	s.heads.load(s.state.QueueEnds())
 	s.parked = parking.New(s.state.DB())
+	if s.history, err = history.Open(s.state.DB(), s.progress.Applied.Position); err != nil {
+		return beyondRepair(err)
+	}
 
 	s.queues = manage(s, queuesDir, addToQueue, func() (*queues.View, error) { return queues.Open(s.kvConfig(queuesDir)) })
 	s.index = manage(s, indexDir, addToIndex, func() (*keyindex.Index, error) {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
+
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/message"
 )
@@ -66,7 +68,7 @@ func (s *Store) Checkpoint() error {
 	for _, v := range s.views() {
 		v.trim(start)
 	}
-	return s.log.Trim(start)
+	return errors.Join(s.log.Trim(start), s.expireHistory(start))
 }
 
 // saveViews returns the start of the log at the checkpoint.
@@ -105,5 +107,5 @@ func (s *Store) saveState() error {
 			s.state.SetQueueEnd(q, h.next)
 		}
 	})
-	return s.state.Save(s.progress)
+	return s.history.Save(s.progress.Applied.Position, func(fill func(*pebble.Batch)) error { return s.state.Save(s.progress, fill) })
 }

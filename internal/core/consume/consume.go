@@ -5,6 +5,7 @@ package consume
 import (
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/filter"
+	"github.com/contrailmq/contrail/internal/core/groups"
 	"github.com/contrailmq/contrail/internal/core/topics"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
@@ -37,11 +38,12 @@ type Groups interface {
 type Offsets interface {
 	Get(control.GroupQueue) (message.QueueOffset, bool)
 	Commit(key control.GroupQueue, next message.QueueOffset, logged func(error))
+	Offered(reader *control.Reader, q control.Queue, from, to message.QueueOffset)
 }
 
 // Member is the asking connection's part in groups.
 type Member interface {
-	Filter(group, topic string, brought *control.Filter) (*filter.Filter, error)
+	Filter(group, topic string, brought *control.Filter) (control.Reader, *filter.Filter, error)
 	Wants(group string) *control.Member
 }
 
@@ -95,6 +97,7 @@ func (s *Service) Open(m Member, at Place, from message.QueueOffset, brought *co
 		return Pull{}, err
 	}
 	p := Pull{service: s, key: control.GroupQueue{Group: g.Name, Queue: t.Queue(at.QueueID)}, asked: from, from: from}
-	p.filter, err = m.Filter(g.Name, t.Name, brought)
+	p.reader, p.filter, err = m.Filter(g.Name, t.Name, brought)
+	p.recorded = !groups.IsForTools(g.Name)
 	return p, err
 }

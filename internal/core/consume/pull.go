@@ -51,9 +51,12 @@ func (r *Result) AtEnd() bool {
 type Pull struct {
 	service *Service
 	key     control.GroupQueue
-	filter  *filter.Filter
-	asked   message.QueueOffset
-	from    message.QueueOffset // beyond what earlier reads have filtered out
+	reader  control.Reader
+	// recorded is unset for a tool, whose reading is no delivery.
+	recorded bool
+	filter   *filter.Filter
+	asked    message.QueueOffset
+	from     message.QueueOffset // beyond what earlier reads have filtered out
 }
 
 // Commit commits an offset that came along with the pull.
@@ -66,7 +69,16 @@ func (p *Pull) Watch(wake func()) *store.Watch {
 }
 
 // Read appends up to count records to dst. It never steps over one that cannot be read.
-func (p *Pull) Read(dst []byte, count int) (_ []byte, r Result, err error) {
+func (p *Pull) Read(dst []byte, count int) ([]byte, Result, error) {
+	from := p.from
+	dst, r, err := p.read(dst, count)
+	if p.recorded && err == nil {
+		p.service.Offsets.Offered(&p.reader, p.key.Queue, from, p.from)
+	}
+	return dst, r, err
+}
+
+func (p *Pull) read(dst []byte, count int) (_ []byte, r Result, err error) {
 	s := p.service
 	s.AwaitAcknowledged()
 	reader := s.Store.NewReader()

@@ -49,8 +49,8 @@ func Defaults(name string) control.GroupConfig {
 	return control.GroupConfig{Name: name, RetryQueues: 1, MaxRetries: DefaultMaxRetries}
 }
 
-// isForTools reports whether a group is one that Apache's tools take for granted.
-func isForTools(name string) bool { return name == "TOOLS_CONSUMER" || name == "SELF_TEST_C_GROUP" }
+// IsForTools reports whether a group is one that Apache's tools take for granted.
+func IsForTools(name string) bool { return name == "TOOLS_CONSUMER" || name == "SELF_TEST_C_GROUP" }
 
 // Find returns a group, or nil.
 func (c *Catalog) Find(name string) *control.GroupConfig { return c.State.Group(name) }
@@ -63,7 +63,7 @@ func (c *Catalog) Get(name string) (*control.GroupConfig, error) {
 	if err := message.CheckGroup(name); err != nil {
 		return nil, fault.Invalid.Wrap(err)
 	}
-	if !c.AutoCreate && !isForTools(name) {
+	if !c.AutoCreate && !IsForTools(name) {
 		return nil, fault.NoGroup.Errorf(
 			"the group %q does not exist, and autoCreateSubscriptionGroup is off; create it with mqadmin updateSubGroup", name)
 	}

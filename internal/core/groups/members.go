@@ -137,7 +137,7 @@ func (m *Members) log(keys ...memberKey) error {
 				b.AddControl(known.latest)
 				m.mu.logged[key] = known.latest
 			case known == nil && logged != nil:
-				b.AddControl(&control.Leave{Group: key.group, Client: key.client})
+				b.AddControl(&control.Leave{Group: key.group, Client: key.client, Millis: b.Millis()})
 				delete(m.mu.logged, key)
 			}
 		}

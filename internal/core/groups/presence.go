@@ -20,6 +20,9 @@ const (
 
 // Presence is one connection's part in groups. Its reader alone calls Join, Leave and Close.
 type Presence struct {
+	// Peer names the client in the delivery history until it has sent a heartbeat.
+	Peer string
+
 	members *Members
 	changed func(group string)
 	seats   map[string]*seat // by group
@@ -133,33 +136,37 @@ func (p *Presence) leave(which func(*seat) bool) {
 	})
 }
 
-// Filter returns the filter for a pull: the one that it brings, else this connection's own, else
+// Filter returns who pulls, and with which filter: the one that it brings, else this connection's own, else
 // the group's last durable one. So members that disagree do not overwrite each other, and a
 // pull never has to wait for a heartbeat.
-func (p *Presence) Filter(group, topic string, brought *control.Filter) (*filter.Filter, error) {
+func (p *Presence) Filter(group, topic string, brought *control.Filter) (control.Reader, *filter.Filter, error) {
 	m := p.members
+	client, own, ok := p.ownFilter(group, topic)
+	reader := control.Reader{Group: group, Client: client, Filter: own.asked}
 	// The official Go client's pull consumer calls every filter that it brings a list of tags.
-	if own, ok := p.ownFilter(group, topic); ok && (brought == nil || brought.Expression == own.asked.Expression) {
-		return own.Filter, own.Err
+	if ok && (brought == nil || brought.Expression == own.asked.Expression) {
+		return reader, own.Filter, own.Err
 	}
 	if brought == nil {
 		durable, ok := m.catalog.State.Subscription(group, topic)
 		if !ok {
-			return nil, fault.NoSubscription.Errorf("no member of the group %q has subscribed to %q; its next heartbeat will", group, topic)
+			return reader, nil, fault.NoSubscription.Errorf("no member of the group %q has subscribed to %q; its next heartbeat will", group, topic)
 		}
 		brought = &durable
 	}
 	compiled := m.filters.Get(*brought)
-	return compiled.Filter, compiled.Err
+	reader.Filter = *brought
+	return reader, compiled.Filter, compiled.Err
 }
 
-func (p *Presence) ownFilter(group, topic string) (own subscription, ok bool) {
+func (p *Presence) ownFilter(group, topic string) (client string, own subscription, ok bool) {
 	p.members.mu.RLock()
 	defer p.members.mu.RUnlock()
 	if s := p.seats[group]; s != nil {
 		own, ok = s.filters[topic]
+		return s.wants.Client, own, ok
 	}
-	return own, ok
+	return p.Peer, own, false
 }
 
 // Wants returns what this connection's member of a group last said. A request can come by a

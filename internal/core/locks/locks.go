@@ -109,6 +109,16 @@ func (t *Table) Holds(group string, now time.Time) bool {
 	return false
 }
 
+// Owner returns the client that has a queue locked, or "".
+func (t *Table) Owner(key control.GroupQueue, now time.Time) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if held := t.mu.groups[key.Group][key.Queue]; now.Before(held.expires) {
+		return held.owner
+	}
+	return ""
+}
+
 // OwnerGone shortens the leases of a client that has left its group without unlocking.
 func (t *Table) OwnerGone(group, client string) {
 	t.mu.Lock()

@@ -1,7 +1,8 @@
-// Package offsets keeps where each group is in each queue.
+// Package offsets keeps where each group is in each queue, and what it was given.
 //
-// Commits gather in memory and go into the log as one record, so a crash can take a group back
-// by a fraction of a second, and deliver those messages again. A commit that is answered is logged.
+// Commits and deliveries gather in memory and go into the log together, so a crash can take a group
+// back by a fraction of a second, and deliver those messages again. A commit that is answered is
+// logged, and so is every delivery before it.
 package offsets
 
 import (
@@ -32,8 +33,10 @@ type Log interface {
 
 // Book is the committed offsets. It is safe for concurrent use.
 type Book struct {
-	state State
-	log   Log
+	state   State
+	readers Readers
+	log     Log
+	writeMu sync.Mutex // one write at a time
 	// Each holds at most one request for Run.
 	soon, now chan struct{}
 
@@ -42,13 +45,16 @@ type Book struct {
 		fresh   map[control.GroupQueue]message.QueueOffset
 		writing map[control.GroupQueue]message.QueueOffset // on their way into the state
 		waiters []func(error)
+		lanes   map[control.GroupQueue]*lane
+		runs    []*run // not yet logged
 	}
 }
 
 // New returns a book, which logs nothing until it is run.
-func New(state State, log Log) *Book {
-	b := &Book{state: state, log: log, soon: make(chan struct{}, 1), now: make(chan struct{}, 1)}
+func New(state State, readers Readers, log Log) *Book {
+	b := &Book{state: state, readers: readers, log: log, soon: make(chan struct{}, 1), now: make(chan struct{}, 1)}
 	b.mu.fresh = make(map[control.GroupQueue]message.QueueOffset)
+	b.mu.lanes = make(map[control.GroupQueue]*lane)
 	return b
 }
 
@@ -91,16 +97,20 @@ func (b *Book) set(key control.GroupQueue, next message.QueueOffset, logged func
 	if logged != nil {
 		b.mu.waiters, when = append(b.mu.waiters, logged), b.now
 	}
+	ask(when)
+	return true
+}
+
+func ask(requests chan<- struct{}) {
 	select {
-	case when <- struct{}{}:
+	case requests <- struct{}{}:
 	default:
 	}
-	return true
 }
 
 // Run logs commits until ctx ends, and then the last ones.
 func (b *Book) Run(ctx context.Context) {
-	defer b.write()
+	defer b.Flush()
 	for {
 		select {
 		case <-ctx.Done():
@@ -113,14 +123,17 @@ func (b *Book) Run(ctx context.Context) {
 			case <-time.After(interval):
 			}
 		}
-		b.write()
+		b.Flush()
 	}
 }
 
-// write drops the commits if it fails: this broker no longer leads, and clients commit again.
-func (b *Book) write() {
+// Flush logs all that has gathered. It drops that if it fails: this broker no longer leads, and
+// clients commit again.
+func (b *Book) Flush() {
+	b.writeMu.Lock()
+	defer b.writeMu.Unlock()
 	b.mu.Lock()
-	writing, waiters := b.mu.fresh, b.mu.waiters
+	writing, waiters, runs := b.mu.fresh, b.mu.waiters, b.takeRuns()
 	b.mu.writing, b.mu.fresh, b.mu.waiters = writing, make(map[control.GroupQueue]message.QueueOffset), nil
 	b.mu.Unlock()
 
@@ -131,11 +144,16 @@ func (b *Book) write() {
 		}
 	}
 	var err error
-	if len(record) > 0 {
+	if len(record) > 0 || len(runs) > 0 {
+		deliveries := b.gather(runs)
 		slices.SortFunc(record, func(x, y control.Offset) int {
 			return cmp.Or(strings.Compare(x.Group, y.Group), cmp.Compare(x.Queue.Topic, y.Queue.Topic), cmp.Compare(x.Queue.ID, y.Queue.ID))
 		})
-		err = b.log.Commit(func(batch *replica.Batch) { batch.AddControl(&record) })
+		err = b.log.Commit(func(batch *replica.Batch) {
+			if addDeliveries(batch, deliveries); len(record) > 0 {
+				batch.AddControl(&record)
+			}
+		})
 	}
 	b.mu.Lock()
 	b.mu.writing = nil

@@ -88,7 +88,7 @@ func (r *Run) addProperty(name, value []byte) []byte {
 func (r *Run) copyProperties(item *Item, w *wishes) {
 	for name, value := range item.Properties.All() {
 		switch string(name) {
-		case message.PropertyCluster, message.PropertyRegion, message.PropertyTraceOn, message.PropertyTransactionID:
+		case message.PropertyCluster, message.PropertyRegion, message.PropertyTraceOn, message.PropertyTransactionID, message.PropertyRedelivered:
 			continue
 		case message.PropertyUniqueKey:
 			item.UniqueKey = r.addProperty(name, value)

@@ -94,7 +94,7 @@ func (s *Service) SendBack(f Failure) error {
 
 // failedProperties adds, once, what lets a consumer show the message as it first was.
 func failedProperties(r message.Record) message.Properties {
-	p := r.Properties().AppendWithout(nil, message.PropertyDelayLevel)
+	p := r.Properties().AppendWithout(nil, message.PropertyDelayLevel, message.PropertyRedelivered)
 	if len(p.Get(message.PropertyRetryTopic)) == 0 {
 		p = message.AppendProperty(p, message.PropertyRetryTopic, r.Topic())
 	}

@@ -42,6 +42,7 @@ func (f *Front) Open(c *remoting.Conn) remoting.Session {
 	s.presence = f.Members.Connect(func(group string) {
 		c.Notify(remoting.NewRequest(protocol.NotifyMembersChanged, remoting.Fields{}.With("consumerGroup", group), nil))
 	})
+	s.presence.Peer = "a client at " + c.RemoteAddr().Addr().String()
 	return s
 }
 
@@ -86,6 +87,9 @@ func withField(name string, value int64) response {
 
 func withJSON(body any) (response, error) {
 	text, err := json.Marshal(body)
+	if len(text) > maxReplyBody {
+		return response{}, fault.Invalid.Errorf("the answer has %d bytes, more than a frame holds; ask for less", len(text))
+	}
 	return response{body: text}, err
 }
 
@@ -122,6 +126,8 @@ var handlers = map[remoting.Code]handler{
 	protocol.QueryMessage:         beside((*session).query),
 	protocol.ViewMessageByID:      beside((*session).view),
 	protocol.Find:                 beside((*session).find),
+	protocol.Why:                  beside((*session).why),
+	protocol.Redeliver:            beside((*session).redeliver),
 	protocol.UpdateTopic:          beside((*session).putTopic),
 	protocol.UpdateGroup:          beside((*session).putGroup),
 	protocol.GetTopicConfig:       (*session).getTopic,

@@ -1,0 +1,181 @@
+// Package redeliver sends stored messages again at an operator's wish: to one group, through its
+// retry topic, or to all, through their own.
+package redeliver
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/fault"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/replica"
+	"github.com/contrailmq/contrail/internal/state"
+)
+
+// maxPositions bounds one request.
+const maxPositions = 1000
+
+// Search finds records.
+type Search interface {
+	View(dst []byte, position message.Position) ([]byte, message.Record, error)
+	ByKey(key string, before message.Position, visit func(message.Record) bool) error
+}
+
+// State is what is known of topics and groups.
+type State interface {
+	Topic(name string) *state.Topic
+	Group(name string) *control.GroupConfig
+	Subscribed(group, topic string) (state.Subscription, bool)
+	Habits(group string) state.Habits
+}
+
+// Service is safe for concurrent use.
+type Service struct {
+	Search     Search
+	State      State
+	Parked     func(message.Position) (control.Parked, bool, error)
+	RetryTopic func(*control.GroupConfig) (*state.Topic, error)
+	Commit     func(func(*replica.Batch)) error
+	// Sync makes what was committed survive a power cut.
+	Sync func() error
+	// Refusal returns why sends are refused for now, or nil.
+	Refusal func() error
+
+	mu sync.Mutex // one request at a time, so that "once" holds
+}
+
+// Redeliver returns once the copies are on disk. A message that cannot be sent is refused alone.
+func (s *Service) Redeliver(req *protocol.RedeliverRequest) (resp protocol.RedeliverResponse, err error) {
+	if len(req.Positions) > maxPositions {
+		return resp, fault.Invalid.Errorf("%d messages were named, and one request takes %d", len(req.Positions), maxPositions)
+	}
+	g := s.State.Group(req.Group)
+	if g == nil {
+		return resp, fault.NoGroup.Errorf("this broker has no group %.200q; letter case matters", req.Group)
+	}
+	if err := s.Refusal(); err != nil && !req.DryRun {
+		return resp, err
+	}
+	if g.Ordered || s.State.Habits(g.Name).Locks {
+		resp.Warning = fmt.Sprintf("the group %s consumes in order, and a message that is sent again comes out of order", g.Name)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, position := range req.Positions {
+		result, err := s.one(req, g, position)
+		if err != nil {
+			result = protocol.Redelivery{Result: protocol.Refused, Reason: err.Error()}
+		}
+		resp.Results = append(resp.Results, result)
+	}
+	if req.DryRun {
+		return resp, nil
+	}
+	return resp, s.Sync()
+}
+
+func (s *Service) one(req *protocol.RedeliverRequest, g *control.GroupConfig, position message.Position) (result protocol.Redelivery, err error) {
+	r, err := s.source(position)
+	if err != nil {
+		return result, err
+	}
+	topic := string(r.FirstTopic())
+	if !req.Republish {
+		if err := s.checkReadsRetries(g.Name, topic, r); err != nil {
+			return result, err
+		}
+		topic = message.RetryPrefix + g.Name
+	}
+	if req.Once {
+		if result.OffsetID, err = s.earlierCopy(r, topic); result.OffsetID != "" || err != nil {
+			result.Result = protocol.AlreadyRedelivered
+			return result, err
+		}
+	}
+	m, err := freshCopy(r, topic, req.Republish)
+	if result.Result = protocol.WouldRedeliver; req.DryRun || err != nil {
+		return result, err
+	}
+	t := s.State.Topic(topic)
+	if !req.Republish {
+		t, err = s.RetryTopic(g)
+	} else if t == nil {
+		err = fmt.Errorf("this broker has no topic %q", topic)
+	}
+	if err != nil {
+		return result, err
+	}
+	m.QueueID %= max(min(t.ReadQueues, t.WriteQueues), 1)
+	var at message.Placement
+	err = s.Commit(func(b *replica.Batch) { at = b.AddMessage(t.Queue(m.QueueID), &m) })
+	return protocol.Redelivery{Result: protocol.Redelivered, OffsetID: message.OffsetID{Host: at.StoreHost, Position: at.Position}.String()}, err
+}
+
+// source refuses a message that no consumer was ever meant to have, or not yet.
+func (s *Service) source(position message.Position) (message.Record, error) {
+	_, r, err := s.Search.View(nil, position)
+	if err != nil {
+		return r, err
+	}
+	if group, _ := r.GroupOf(); !r.IsParked() || len(group) > 0 {
+		return r, nil
+	}
+	switch p, _, err := s.Parked(position); {
+	case err != nil:
+		return r, err
+	case p.Copy != 0:
+		return s.source(p.Copy)
+	case p.Status == control.Scheduled:
+		return r, errors.New("it is scheduled, and its time has not come")
+	case p.Status.Pending():
+		return r, errors.New("its transaction has not been committed")
+	}
+	return r, errors.New("its producer recalled it or rolled it back")
+}
+
+func (s *Service) checkReadsRetries(group, topic string, r message.Record) error {
+	const instead = "; reset the group's offset, or use --republish, which every group of the topic gets"
+	sub, ok := s.State.Subscribed(group, topic)
+	switch own, _ := r.GroupOf(); {
+	case !ok && string(own) != group:
+		return fmt.Errorf("the group %s has never subscribed to %s", group, topic)
+	case sub.Broadcasting:
+		return fmt.Errorf("the group %s broadcasts, and so reads no retry topic%s", group, instead)
+	case sub.Polls:
+		return fmt.Errorf("the group %s polls, and so reads no retry topic%s", group, instead)
+	}
+	return nil
+}
+
+// earlierCopy returns the offset id of a copy that was made of r for a topic, or "".
+func (s *Service) earlierCopy(r message.Record, topic string) (id string, err error) {
+	source := r.OffsetID().String()
+	err = s.Search.ByKey(string(r.Properties().Get(message.PropertyUniqueKey)), 0, func(later message.Record) bool {
+		if string(later.Topic()) == topic && string(later.Properties().Get(message.PropertyRedelivered)) == source {
+			id = later.OffsetID().String()
+		}
+		return id == "" && later.Position() > r.Position()
+	})
+	return id, err
+}
+
+// freshCopy has failed no attempt, and so has all its retries before it.
+func freshCopy(r message.Record, topic string, republish bool) (message.Message, error) {
+	m := r.Copy(topic)
+	origin := r.Properties().Get(message.PropertyOriginID)
+	if len(origin) == 0 {
+		origin = r.OffsetID().AppendTo(nil)
+	}
+	p := r.Properties().AppendWithout(nil, message.PropertyDelayLevel, message.PropertyRetryTopic, message.PropertyOriginID, message.PropertyRedelivered)
+	if !republish {
+		p = message.AppendProperty(message.AppendProperty(p, message.PropertyRetryTopic, r.FirstTopic()), message.PropertyOriginID, origin)
+	}
+	m.ReconsumeCount, m.Properties = 0, message.AppendProperty(p, message.PropertyRedelivered, r.OffsetID().String())
+	if len(m.Properties) > message.MaxPropertiesLength {
+		return m, errors.New("its properties leave no room for those of a redelivery")
+	}
+	return m, nil
+}

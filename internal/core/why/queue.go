@@ -1,0 +1,203 @@
+package why
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/core/filter"
+	"github.com/contrailmq/contrail/internal/history"
+	"github.com/contrailmq/contrail/internal/protocol"
+)
+
+// gapMillis is how long after a crash a commit may still be that of a delivery made before it.
+const gapMillis = 120_000
+
+// reading is what one group did with one record.
+type reading struct {
+	deliveries, drops []history.Event
+	// confirmed is the first pass of its offset after a delivery, and passed the latest of all.
+	confirmed, passed *history.Event
+}
+
+// read works out again, from the filter of the time, which offers were deliveries.
+func (c *groupCase) read(r *record, note func(protocol.Event)) (got reading) {
+	for _, e := range r.events {
+		if e.Group != c.name {
+			continue
+		}
+		var line protocol.Event
+		switch {
+		case e.Kind == history.Offered && c.selects(e.Filter, r):
+			got.deliveries = append(got.deliveries, e)
+			line = seen(e.Millis, "delivered", r, "delivered to %s", clientName(e.Client))
+		case e.Kind == history.Offered:
+			got.drops = append(got.drops, e)
+			line = seen(e.Millis, "filtered", r, "dropped by %s of %s", describeFilter(e.Filter), clientName(e.Client))
+		case e.Kind == history.Rewound:
+			line = seen(e.Millis, "rewound", r, "the group's offset moved back over it, from %d to %d", e.To, e.From)
+		default:
+			if got.passed = &e; got.confirmed == nil && len(got.deliveries) > 0 {
+				got.confirmed = &e
+			}
+			line = seen(e.Millis, "passed", r, "the group's offset passed it, to %d", e.To)
+		}
+		line.Client = e.Client
+		note(line)
+	}
+	return got
+}
+
+// selects takes a filter that was not recorded for one that selects all.
+func (c *groupCase) selects(f control.Filter, r *record) bool {
+	return c.Filters.Get(f).Filter.Selects(r.Properties)
+}
+
+func clientName(client string) string { return cmp.Or(client, "a client") }
+
+func describeFilter(f control.Filter) string {
+	if f.Language == filter.Tags {
+		return fmt.Sprintf("the tag filter %.200q", f.Expression)
+	}
+	return fmt.Sprintf("the %s filter %.200q", f.Language, f.Expression)
+}
+
+// inQueue judges a record that consumers can read.
+func (c *groupCase) inQueue(r *record) (v verdict) {
+	got, key := c.read(r, c.note), control.GroupQueue{Group: c.name, Queue: r.queue}
+	committed, hasOffset := c.Offsets.Get(key)
+	behindOffset := hasOffset && committed > r.offset
+	pull, pulled := c.Offsets.LastPull(key)
+	switch {
+	case c.subscription.Broadcasting && (len(got.deliveries) > 0 || len(got.drops) == 0):
+		v = c.broadcast(&got)
+	case len(got.deliveries) > 0 && (got.confirmed != nil || behindOffset):
+		v = c.consumed(&got)
+	case len(got.deliveries) > 0:
+		v = c.delivered(r, &got)
+	case len(got.drops) > 0 && (behindOffset || got.passed == nil):
+		v = c.filtered(r, got.drops[len(got.drops)-1])
+	case behindOffset:
+		v = c.passedOver(r, got.passed)
+	case !hasOffset && pulled && pull.From > r.offset:
+		v = verdict{
+			outcome: protocol.OutcomeSkipped, next: c.redeliverCommand(r),
+			reason: fmt.Sprintf("the group started later: %s reads the queue from offset %d, and the message is at %d", clientName(pull.Client), pull.From, r.offset),
+		}
+	default:
+		v = c.waiting(r)
+	}
+	if n := len(got.deliveries); n > 0 {
+		v.lastMillis = got.deliveries[n-1].Millis
+	}
+	return v
+}
+
+// summary says to whom, when and how often a record was delivered.
+func (c *groupCase) summary(got *reading) string {
+	last := got.deliveries[len(got.deliveries)-1]
+	if n := len(got.deliveries); n > 1 {
+		return fmt.Sprintf("delivered %d times, last to %s at %s", n, clientName(last.Client), c.since(last.Millis))
+	}
+	return fmt.Sprintf("delivered to %s at %s", clientName(last.Client), c.since(last.Millis))
+}
+
+func (c *groupCase) broadcast(got *reading) verdict {
+	deliveries := "no client has fetched it"
+	if len(got.deliveries) > 0 {
+		deliveries = c.summary(got)
+	}
+	return verdict{
+		outcome: protocol.OutcomeUnknown, next: "look in the consumers' logs, or switch tracing on in them",
+		reason: "the group broadcasts, so each client keeps its own offset and reports no failure; " + deliveries,
+	}
+}
+
+func (c *groupCase) consumed(got *reading) verdict {
+	v := verdict{outcome: protocol.OutcomeConsumed, reason: c.summary(got) + "; the group's offset passed it"}
+	if got.confirmed != nil {
+		v.reason += " at " + c.at(got.confirmed.Millis)
+	}
+	if c.subscription.Polls {
+		v.reason += ". Its application polls, and may commit before its work is done"
+	} else {
+		v.reason += ", and it was not sent back"
+	}
+	return v
+}
+
+func (c *groupCase) delivered(r *record, got *reading) verdict {
+	v := verdict{
+		outcome: protocol.OutcomeDelivered, evidence: protocol.Seen, reason: c.summary(got) + ", and not yet confirmed",
+		next: "consumers confirm every 5 s; if this lasts, look for a stuck handler in " + clientName(got.deliveries[len(got.deliveries)-1].Client),
+	}
+	owner := c.Owner(control.GroupQueue{Group: c.name, Queue: r.queue}, c.now)
+	switch front := c.front(r); {
+	case len(c.online) == 0 && !c.pulledLately(r):
+		v.reason += "; " + c.nobodyOnline()
+		v.next = "start a consumer of the group, and it is delivered again"
+	case owner != "" && front != nil:
+		return front.blocks(c, "it has been fetched, but the group consumes in order and is blocked")
+	case owner != "":
+		v.reason += ". The group consumes in order, so the queue is blocked on it; such a consumer retries by itself, and its attempts cannot be seen"
+		v.next = "if this lasts, the log of " + owner + " says why it fails"
+	case front != nil:
+		v.reason += ". It may be done already: the group's offset is held " + front.describe(c)
+	}
+	return v
+}
+
+func (c *groupCase) filtered(r *record, drop history.Event) verdict {
+	v := verdict{
+		outcome: protocol.OutcomeFiltered, evidence: protocol.Seen, next: "if it was meant for this group: " + c.redeliverCommand(r),
+		reason: fmt.Sprintf("dropped at %s by %s, which %s had then", c.at(drop.Millis), describeFilter(drop.Filter), clientName(drop.Client)),
+	}
+	for _, member := range c.online {
+		if f, ok := member.Filter(r.Topic); ok && c.Filters.Get(f).Err == nil && c.selects(f, r) {
+			if member.Client == drop.Client || !c.disagree(r.Topic) {
+				v.reason += fmt.Sprintf("; today's, %.200q, would select it", f.Expression)
+			} else {
+				v.reason += fmt.Sprintf("; the members disagree: %s has %.200q, which would select it", member.Client, f.Expression)
+				v.next = "give every member of the group the same filter, then: " + c.redeliverCommand(r)
+			}
+			break
+		}
+	}
+	return v
+}
+
+// disagree reports whether the members that are online have different filters for a topic.
+func (c *groupCase) disagree(topic string) bool {
+	var filters []control.Filter
+	for _, member := range c.online {
+		if f, ok := member.Filter(topic); ok {
+			filters = append(filters, f)
+		}
+	}
+	return len(slices.Compact(filters)) > 1
+}
+
+// passedOver judges a record behind the group's offset that no client is known to have had.
+func (c *groupCase) passedOver(r *record, pass *history.Event) verdict {
+	v := verdict{outcome: protocol.OutcomeUnknown, next: c.redeliverCommand(r)}
+	if pass == nil {
+		v.reason = "the group's offset is past it, and the broker has no record of how it got there"
+		return v
+	}
+	for _, gap := range c.History.Gaps() {
+		if r.id.Position < gap.Position && gap.Millis <= pass.Millis && pass.Millis < gap.Millis+gapMillis && c.subscription.Since < gap.Position {
+			v.reason = fmt.Sprintf("the group's offset passed it at %s, just after the broker crashed with its last deliveries unrecorded; "+
+				"it was consumed, unless the offset was reset then", c.at(pass.Millis))
+			v.next = "look for it in the consumer's log"
+			return v
+		}
+	}
+	v.outcome = protocol.OutcomeSkipped
+	if pass.Kind == history.Began {
+		v.reason = fmt.Sprintf("the group started later: its first offset, at %s, was %d, and the message is at %d", c.at(pass.Millis), pass.To, r.offset)
+	} else {
+		v.reason = fmt.Sprintf("the group's offset was reset from %d to %d at %s, and the message, at %d, was never delivered", pass.From, pass.To, c.at(pass.Millis), r.offset)
+	}
+	return v
+}

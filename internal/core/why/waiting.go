@@ -1,0 +1,167 @@
+package why
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/fault"
+	"github.com/contrailmq/contrail/internal/history"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/queues"
+)
+
+const (
+	// idleMillis is longer than any client leaves a queue of its own without a pull.
+	idleMillis = 30_000
+	// stuckMillis is two of the intervals at which clients commit.
+	stuckMillis = 10_000
+)
+
+// waiting says why a record in a queue has not been delivered.
+func (c *groupCase) waiting(r *record) verdict {
+	v := verdict{outcome: protocol.OutcomeWaiting, evidence: protocol.Seen}
+	key := control.GroupQueue{Group: c.name, Queue: r.queue}
+	front, reading := c.front(r), c.pulledLately(r)
+	switch g := c.State.Group(c.name); {
+	case g != nil && g.Paused:
+		v.reason, v.next = "the group is paused", "resume it with mqadmin updateSubGroup -s true"
+	case len(c.online) == 0 && !reading:
+		v.reason, v.next = c.nobodyOnline(), "start a consumer of the group"
+	case front != nil && c.Owner(key, c.now) != "":
+		return front.blocks(c, "the group consumes in order, and is blocked")
+	case front != nil && c.now.UnixMilli()-front.delivery.Millis > stuckMillis:
+		return front.blocks(c, c.ahead(r)+", and the group is blocked")
+	case !reading:
+		v.reason, v.next = c.nobodyReads(r)
+	default:
+		v.reason, v.next = c.ahead(r), "it is delivered in its turn; more consumers, up to one for each queue, would catch up sooner"
+	}
+	if f := c.subscription.Filter; r.group == "" && f.Language != "" && !c.selects(f, r) {
+		v.reason += "; " + describeFilter(f) + " will drop it"
+	}
+	return v
+}
+
+// pulledLately leaves out a member's pulls once the member has gone.
+func (c *groupCase) pulledLately(r *record) bool {
+	pull, ok := c.Offsets.LastPull(control.GroupQueue{Group: c.name, Queue: r.queue})
+	if !ok || c.now.UnixMilli()-pull.Millis > idleMillis {
+		return false
+	}
+	if c.State.Habits(c.name).LeftMillis < pull.Millis {
+		return true
+	}
+	for _, member := range c.online {
+		if member.Client == pull.Client {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *groupCase) nobodyOnline() string {
+	if left := c.State.Habits(c.name).LeftMillis; left != 0 {
+		return "no consumer of the group has been online since " + c.since(left)
+	}
+	return "no consumer of the group is online"
+}
+
+func (c *groupCase) ahead(r *record) string {
+	_, bounds, err := c.Store.Entries(nil, r.queue, 0)
+	c.fail(err)
+	committed, _ := c.Offsets.Get(control.GroupQueue{Group: c.name, Queue: r.queue})
+	switch count := int64(r.offset - max(committed, bounds.First)); {
+	case count <= 0:
+		return fmt.Sprintf("it is next in queue %d", r.QueueID)
+	case count == 1:
+		return fmt.Sprintf("1 message is ahead of it in queue %d", r.QueueID)
+	default:
+		return fmt.Sprintf("%d messages are ahead of it in queue %d", count, r.QueueID)
+	}
+}
+
+// nobodyReads looks for the cause among the members. They divide the queues by themselves, each
+// assuming that all have its topics and an id of their own.
+func (c *groupCase) nobodyReads(r *record) (reason, next string) {
+	reason = fmt.Sprintf("nobody reads queue %d of %s", r.QueueID, r.Topic)
+	var others []string
+	for _, member := range c.online {
+		f, ok := member.Filter(r.Topic)
+		switch {
+		case !ok:
+			others = append(others, member.Client)
+		case member.Connections > 1:
+			return fmt.Sprintf("%s: %d clients have the id %s, so they take the same queues and leave others", reason, member.Connections, member.Client),
+				"give each client an instance name of its own"
+		case c.Filters.Get(f).Err != nil:
+			return fmt.Sprintf("%s: the pulls of %s are refused: %v", reason, member.Client, c.Filters.Get(f).Err), "mend that filter"
+		}
+	}
+	switch t := c.State.Topic(r.Topic); {
+	case len(others) == len(c.online):
+		return reason + ": no member that is online subscribes to that topic", "subscribe to it again, or ignore this if the group is done with the topic"
+	case len(others) > 0:
+		return fmt.Sprintf("%s: the members have different topics, and are still given a share of this one's queues: %.300s",
+				reason, strings.Join(others, ", ")+" did not subscribe to it"),
+			"give every member of the group the same subscriptions, or use a group for each topic"
+	case t != nil && (r.QueueID >= t.ReadQueues || t.Permission&control.Read == 0):
+		return reason + ": the topic's settings close it to reading", "open it with mqadmin updateTopic, with -p 6 and as many queues to read as to write"
+	}
+	if pull, ok := c.Offsets.LastPull(control.GroupQueue{Group: c.name, Queue: r.queue}); ok {
+		reason += fmt.Sprintf("; %s last did at %s", clientName(pull.Client), c.since(pull.Millis))
+	}
+	return reason + "; " + c.ahead(r), "members divide the queues every 20 s; if this lasts, look in their logs"
+}
+
+// obstacle is the message at which a group's offset stands.
+type obstacle struct {
+	record   *record
+	delivery history.Event
+}
+
+// front returns the delivered and unconfirmed message that holds the group's offset before r, or nil.
+func (c *groupCase) front(r *record) *obstacle {
+	committed, _ := c.Offsets.Get(control.GroupQueue{Group: c.name, Queue: r.queue})
+	if committed >= r.offset {
+		return nil
+	}
+	var room [1]queues.Entry
+	entries, _, err := c.Store.Entries(room[:], r.queue, committed)
+	if c.fail(err); len(entries) == 0 || err != nil {
+		return nil
+	}
+	_, stored, err := c.Search.View(nil, entries[0].Position)
+	if c.fail(err); err != nil {
+		return nil
+	}
+	first := c.keep(stored)
+	first.events, err = c.History.Of(first.queue, first.offset)
+	c.fail(err)
+	if got := c.read(first, func(protocol.Event) {}); len(got.deliveries) > 0 {
+		return &obstacle{first, got.deliveries[len(got.deliveries)-1]}
+	}
+	return nil
+}
+
+func (c *groupCase) fail(err error) {
+	if c.err == nil && fault.KindOf(err) != fault.NotFound {
+		c.err = err
+	}
+}
+
+func (o *obstacle) describe(c *groupCase) string {
+	name := o.record.id.String()
+	if keys := o.record.Properties.Get(message.PropertyKeys); len(keys) > 0 {
+		name += fmt.Sprintf(" (key %.100s)", keys)
+	}
+	return fmt.Sprintf("by the message %s, which %s has had since %s", name, clientName(o.delivery.Client), c.since(o.delivery.Millis))
+}
+
+func (o *obstacle) blocks(c *groupCase, lead string) verdict {
+	return verdict{
+		outcome: protocol.OutcomeWaiting, reason: lead + " " + o.describe(c),
+		next: fmt.Sprintf("if this lasts, see why %s does not finish that one: contrail why %v", clientName(o.delivery.Client), o.record.id),
+	}
+}
