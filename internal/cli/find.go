@@ -46,6 +46,11 @@ Exit status: 0 found, 1 nothing found or failed, 2 wrong usage,
 		},
 		RunE: opts.run,
 	}
+	opts.addFlags(cmd)
+	return cmd
+}
+
+func (opts *findOptions) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&opts.query.Topic, "topic", "", "only messages of this `TOPIC`")
 	flags.StringVar(&opts.query.Tag, "tag", "", "only messages with exactly this `TAG`")
@@ -55,7 +60,6 @@ Exit status: 0 found, 1 nothing found or failed, 2 wrong usage,
 	flags.IntVar(&opts.query.Limit, "limit", 0, "only the newest `N` messages (default all)")
 	flags.BoolVar(&opts.json, "json", false, "print a line of JSON for each message")
 	addNameServerFlag(cmd)
-	return cmd
 }
 
 func (o *findOptions) run(cmd *cobra.Command, args []string) error {

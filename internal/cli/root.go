@@ -34,7 +34,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "contrail",
-		Short: "A message broker for Apache RocketMQ's clients that can find any message again",
+		Short: "A message broker for Apache RocketMQ's clients that can say what became of every message",
 		Long: `Contrail is a message broker that Apache RocketMQ's clients use unchanged.
 
 Exit status: 0 done, 1 failed or nothing found, 2 wrong usage,
@@ -42,12 +42,14 @@ Exit status: 0 done, 1 failed or nothing found, 2 wrong usage,
 		Example: `  contrail serve
   contrail send orders 'close order 1042' --key order-1042
   contrail find order-1042
+  contrail why order-1042
   contrail tail orders`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newServeCommand(), newSendCommand(), newTailCommand(), newFindCommand(), newBenchCommand())
+	root.AddCommand(newWhyCommand(), newRedeliverCommand(), newDLQCommand())
 	return root
 }
 

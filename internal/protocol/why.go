@@ -91,7 +91,7 @@ type RedeliverRequest struct {
 	Positions []message.Position `json:"positions"`
 	// Republish stores the messages in their own topic again, where every group gets them.
 	Republish bool `json:"republish,omitempty"`
-	// Once leaves out a record that has been redelivered to the group before.
+	// Once leaves out a record whose message has been sent again since.
 	Once   bool `json:"once,omitempty"`
 	DryRun bool `json:"dryRun,omitempty"`
 }

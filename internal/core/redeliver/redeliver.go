@@ -3,6 +3,7 @@
 package redeliver
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"sync"
@@ -150,11 +151,11 @@ func (s *Service) checkReadsRetries(group, topic string, r message.Record) error
 	return nil
 }
 
-// earlierCopy returns the offset id of a copy that was made of r for a topic, or "".
+// earlierCopy returns the offset id of a copy that an operator has put into a topic since r, or "".
 func (s *Service) earlierCopy(r message.Record, topic string) (id string, err error) {
-	source := r.OffsetID().String()
 	err = s.Search.ByKey(string(r.Properties().Get(message.PropertyUniqueKey)), 0, func(later message.Record) bool {
-		if string(later.Topic()) == topic && string(later.Properties().Get(message.PropertyRedelivered)) == source {
+		if later.Position() > r.Position() && string(later.Topic()) == topic && bytes.Equal(later.FirstTopic(), r.FirstTopic()) &&
+			len(later.Properties().Get(message.PropertyRedelivered)) > 0 {
 			id = later.OffsetID().String()
 		}
 		return id == "" && later.Position() > r.Position()

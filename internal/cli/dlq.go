@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/contrailmq/contrail/internal/lookup"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
+)
+
+type dlqOptions struct {
+	findOptions
+	group, key, outcome string
+	how                 protocol.RedeliverRequest
+	again               bool
+}
+
+func newDLQCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "dlq",
+		Short: "List, redrive or export a group's dead letters",
+		Long: `Work in bulk on the messages that a group did not consume: its dead letters or, with
+--outcome and --topic, those that it skipped or filtered.`,
+		Example: `  contrail dlq list --group billing --since 2h
+  contrail dlq redrive --group billing --grep timeout --dry-run
+  contrail dlq export --group billing > dead.jsonl
+  contrail dlq redrive --group billing --outcome skipped --topic orders`,
+		Args: func(_ *cobra.Command, _ []string) error { return errors.New("give one of list, redrive and export") },
+		RunE: func(*cobra.Command, []string) error { return nil },
+	}
+	var opts dlqOptions
+	redrive := opts.command("redrive", "Send them to the group again, oldest first, with a result for each", opts.redrive)
+	addRedeliveryFlags(redrive, &opts.how)
+	redrive.Flags().BoolVar(&opts.again, "again", false, "also send dead letters that have been sent again before")
+	cmd.AddCommand(opts.command("list", "List them, newest first", opts.list), redrive,
+		opts.command("export", "Print them whole, as JSON Lines", func(cmd *cobra.Command, service *lookup.Service) error {
+			opts.json = true
+			return opts.list(cmd, service)
+		}))
+	return cmd
+}
+
+func (o *dlqOptions) command(name, short string, run func(*cobra.Command, *lookup.Service) error) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name + " --group GROUP", Short: short, Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := o.complete(cmd, args); err != nil {
+				return err
+			}
+			cluster, err := connect(cmd)
+			if err != nil {
+				return err
+			}
+			defer cluster.Close()
+			return run(cmd, lookup.New(cluster))
+		},
+	}
+	cmd.Flags().StringVar(&o.group, "group", "", "the consumer `GROUP`")
+	cmd.Flags().StringVar(&o.key, "key", "", "only messages with this id or `KEY`")
+	cmd.Flags().StringVar(&o.outcome, "outcome", protocol.OutcomeDeadLettered, "the `OUTCOME` to look for: dead-lettered, skipped or filtered")
+	o.addFlags(cmd)
+	return cmd
+}
+
+func (o *dlqOptions) complete(cmd *cobra.Command, args []string) error {
+	if len(args) == 1 && o.group != "" {
+		return usagef("the group is given twice; for a message's key, use --key")
+	} else if len(args) == 1 {
+		o.group = args[0]
+	}
+	o.group = strings.TrimPrefix(o.group, message.DeadLetterPrefix)
+	switch err := message.CheckGroup(o.group); {
+	case err != nil:
+		return usagef("%w; give it with --group", err)
+	case o.outcome != protocol.OutcomeDeadLettered && o.outcome != protocol.OutcomeSkipped && o.outcome != protocol.OutcomeFiltered:
+		return usagef("--outcome %q is not dead-lettered, skipped or filtered", o.outcome)
+	case o.outcome != protocol.OutcomeDeadLettered && o.query.Topic == "":
+		return usagef("--outcome %s needs the --topic to look through", o.outcome)
+	}
+	if err := refuseEmpty(cmd, "key", "topic"); err != nil {
+		return err
+	}
+	if args = nil; o.key != "" {
+		args = []string{o.key}
+	}
+	// The query is checked as that of the topic which is browsed.
+	topic := o.query.Topic
+	defer func() { o.query.Topic = topic }()
+	o.query.Topic = cmp.Or(topic, message.DeadLetterPrefix+o.group)
+	return o.completeQuery(cmd, args)
+}
+
+func (o *dlqOptions) list(cmd *cobra.Command, service *lookup.Service) error {
+	out := newPrinter(cmd)
+	return o.each(cmd, service, func(misses []*lookup.Miss) error {
+		for _, m := range misses {
+			if o.json {
+				out.writeJSON(m)
+				continue
+			}
+			text := m.StoreTime.Time().Format(eventLayout) + "  " + m.OffsetID + "  " + m.Topic
+			for _, key := range m.Keys {
+				text += "  key=" + key
+			}
+			if text += "  " + m.Reason; m.RedeliveredAs != "" {
+				text += ", redelivered"
+			}
+			out.write(append(appendSafe(out.buffer(), text+"  "+shorten(shownBody(m.Message), 60)), '\n'))
+		}
+		return out.flush()
+	})
+}
+
+func (o *dlqOptions) redrive(cmd *cobra.Command, service *lookup.Service) error {
+	var targets []lookup.Target
+	searched := o.each(cmd, service, func(misses []*lookup.Miss) error {
+		for _, m := range misses {
+			targets = append(targets, m.Target())
+		}
+		return nil
+	})
+	if searched != nil && !errors.Is(searched, reportedError(exitIncomplete)) {
+		return searched
+	}
+	slices.Reverse(targets)
+	o.how.Group, o.how.Once = o.group, !o.again
+	return cmp.Or(redeliver(cmd, service, targets, o.how, o.json), searched)
+}
+
+func (o *dlqOptions) each(cmd *cobra.Command, service *lookup.Service, deliver func([]*lookup.Miss) error) error {
+	report, err := service.Missed(cmd.Context(), o.query, o.group, o.outcome, deliver)
+	switch {
+	case err != nil:
+		return err
+	case report.Found == 0 && report.Complete():
+		notef(cmd, "found no message that the group %s has %s; letter case matters in its name", o.group, o.outcome)
+		return reportedError(exitFailed)
+	}
+	return o.conclude(cmd, &report)
+}

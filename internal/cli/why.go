@@ -1,0 +1,163 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/lookup"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
+)
+
+// whyLimit is more than anybody reads, and more than one order has messages.
+const whyLimit = 100
+
+type whyOptions struct {
+	findOptions
+	group string
+}
+
+func newWhyCommand() *cobra.Command {
+	var opts whyOptions
+	cmd := &cobra.Command{
+		Use:   "why TERM",
+		Short: "Say what became of a message in each consumer group",
+		Long: `Print a message's timeline and, for each group that subscribes to its topic, the
+outcome, the reason and the next step. Messages come oldest first.
+
+TERM is an offset id, a unique key or a business key. No client needs tracing.
+An outcome is waiting, delivered, consumed, retrying, dead-lettered, filtered, skipped
+or unknown. It is "seen" if the broker did it or was told, and otherwise "inferred".
+
+Exit status: 0 found, 1 nothing found or failed, 2 wrong usage,
+3 a broker did not answer, so the story may be incomplete.`,
+		Example: `  contrail why order-1042
+  contrail why order-1042 --topic orders --group billing
+  contrail why 7F00000100002A9F0000000000000000 --json`,
+		Args: oneTerm,
+		RunE: opts.run,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&opts.query.Topic, "topic", "", "only messages of this `TOPIC`")
+	flags.StringVar(&opts.group, "group", "", "only this consumer `GROUP`")
+	flags.IntVar(&opts.query.Limit, "limit", whyLimit, "only the newest `N` messages")
+	flags.BoolVar(&opts.json, "json", false, "print a line of JSON for each message")
+	addNameServerFlag(cmd)
+	return cmd
+}
+
+func oneTerm(_ *cobra.Command, args []string) error {
+	if len(args) != 1 || args[0] == "" {
+		return errors.New("give one TERM: a message's offset id, unique key or business key")
+	}
+	return nil
+}
+
+// ask returns the stories, or an error that has been explained.
+func (o *whyOptions) ask(cmd *cobra.Command, service *lookup.Service, term string) (lookup.Stories, error) {
+	o.query.Term = term
+	if err := errors.Join(refuseEmpty(cmd, "topic", "group"), checkLimit(cmd, o.query.Limit)); err != nil {
+		return lookup.Stories{}, err
+	}
+	if err := o.query.Check(); err != nil {
+		return lookup.Stories{}, usageError{err}
+	}
+	if err := message.CheckGroup(o.group); o.group != "" && err != nil {
+		return lookup.Stories{}, usageError{err}
+	}
+	stories, err := service.Why(cmd.Context(), o.query, o.group)
+	if errors.Is(err, client.ErrNoBroker) {
+		notef(cmd, "nothing was searched: %s", explain(err))
+		err = reportedError(exitIncomplete)
+	}
+	if err == nil && stories.Found == 0 {
+		// A search says best why there is nothing: an expired id, a topic that does not exist.
+		if report, err := service.Find(cmd.Context(), o.query, func([]client.Delivery) error { return nil }); err == nil && report.Found == 0 && stories.Complete() {
+			stories.Report = report
+		}
+	}
+	return stories, err
+}
+
+func (o *whyOptions) run(cmd *cobra.Command, args []string) error {
+	cluster, err := connect(cmd)
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	stories, err := o.ask(cmd, lookup.New(cluster), args[0])
+	if err != nil {
+		return err
+	}
+	out := newPrinter(cmd)
+	for _, story := range stories.All {
+		if o.json {
+			out.writeJSON(story)
+		} else {
+			out.write(appendStory(out.buffer(), story, o.group))
+		}
+	}
+	if err := out.flush(); err != nil {
+		return err
+	}
+	if stories.More {
+		notef(cmd, "these are the newest %d messages, and there are more; raise --limit, or narrow with --topic", stories.Found)
+	}
+	err = o.conclude(cmd, &stories.Report)
+	if stories.Found == 0 && stories.Complete() {
+		notef(cmd, "so within that time it was never stored, or was sent without this key; look in the producer's log")
+	}
+	return err
+}
+
+// appendStory keeps to the rule of [appendBlock]: no text of a user's starts a line.
+func appendStory(dst []byte, s *lookup.Story, group string) []byte {
+	line := func(format string, args ...any) { dst = append(appendSafe(dst, fmt.Sprintf(format, args...)), '\n') }
+	events := func(indent string, timeline []lookup.Event) {
+		for _, e := range timeline {
+			line("%s%s  %s", indent, e.Time.Time().Format(eventLayout), e.Text)
+		}
+	}
+	heading := []string{"topic " + s.Topic}
+	if s.Tag != "" {
+		heading = append(heading, "tag "+s.Tag)
+	}
+	if len(s.Keys) > 0 {
+		heading = append(heading, "key "+strings.Join(s.Keys, " "))
+	}
+	line("Message %s: %s", s.UniqueKey, strings.Join(heading, ", "))
+	line("  body: %s", shorten(shownBody(s.Message), 200))
+	events("  ", s.Timeline)
+	for _, g := range s.Groups {
+		line("")
+		line("  Group %s: %s (%s)", g.Group, strings.ToUpper(g.Outcome), g.Evidence)
+		events("    ", g.Timeline)
+		line("    why:  %s", g.Reason)
+		if g.Next != "" {
+			line("    next: %s", g.Next)
+		}
+	}
+	switch {
+	case len(s.Groups) > 0:
+	case group != "":
+		line("  The group %s has never subscribed to this topic on %s.", group, s.Broker)
+	case s.State == protocol.StateStored:
+		line("  No group has ever subscribed to this topic on %s, so nobody has consumed it.", s.Broker)
+	default:
+		line("  It is %s. No group has ever subscribed to this topic on %s.", s.State, s.Broker)
+	}
+	return append(dst, '\n')
+}
+
+const eventLayout = "2006-01-02 15:04:05.000"
+
+func shorten(text string, runes int) string {
+	if short := fmt.Sprintf("%.*s", runes, text); len(short) < len(text) {
+		return short + "..."
+	}
+	return text
+}

@@ -1,0 +1,109 @@
+package lookup
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
+)
+
+// requestPositions is how many records one request names.
+const requestPositions = 100
+
+// Uncertain is the result of a redelivery whose broker did not answer.
+const Uncertain = "unknown"
+
+// Target is a record to send again. Its JSON names, and those of [Result], are a public contract.
+type Target struct {
+	Topic     string   `json:"topic"`
+	UniqueKey string   `json:"uniqueKey"`
+	OffsetID  string   `json:"offsetId"`
+	Keys      []string `json:"keys"`
+	Tag       string   `json:"tag"`
+
+	broker   client.Broker
+	position message.Position
+}
+
+// Target returns the record that stands for the story's message.
+func (s *Story) Target() Target {
+	return Target{s.Topic, s.UniqueKey, s.OffsetID, s.Keys, s.Tag, s.broker, s.position}
+}
+
+// Result is what a redelivery did with one message.
+type Result struct {
+	Target
+	Group string `json:"group"`
+	// Result is one of those in package protocol, or [Uncertain].
+	Result string `json:"result"`
+	// CopyID is the offset id of the copy.
+	CopyID  string `json:"copyOffsetId,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+	Warning string `json:"warning,omitempty"`
+}
+
+// Redeliver sends targets again, in order, as how says; its positions are ignored. Each target gets
+// a result, also if its broker fails. The error is ctx's or report's.
+func (s *Service) Redeliver(ctx context.Context, targets []Target, how protocol.RedeliverRequest, report func([]Result) error) error {
+	for run := range byBroker(targets) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		how.Positions = positionsOf(run)
+		var resp protocol.RedeliverResponse
+		// The request under way is awaited, to keep the results exact.
+		err := call(context.WithoutCancel(ctx), s.cluster, run[0].broker, protocol.Redeliver, &how, &resp)
+		if err == nil && len(resp.Results) != len(run) {
+			err = errors.New("its answer lacks results")
+		}
+		results := make([]Result, len(run))
+		for i, t := range run {
+			results[i] = Result{Target: t, Group: how.Group, Warning: resp.Warning}
+			switch r := &results[i]; {
+			case err == nil:
+				r.Result, r.CopyID, r.Reason = resp.Results[i].Result, resp.Results[i].OffsetID, resp.Results[i].Reason
+			case client.HasCode(err, protocol.GroupNotExist), client.HasCode(err, protocol.ServiceNotAvailable), errors.Is(err, ErrNotServed):
+				r.Result, r.Reason = protocol.Refused, t.broker.Name+": "+err.Error()
+			default:
+				r.Result, r.Reason = Uncertain, t.broker.Name+": "+err.Error()
+			}
+		}
+		if err := report(results); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// byBroker yields runs of targets that one request can name.
+func byBroker(targets []Target) func(yield func([]Target) bool) {
+	return func(yield func([]Target) bool) {
+		for chunk := range slices.Chunk(targets, 10*requestPositions) {
+			chunk = slices.Clone(chunk)
+			for len(chunk) > 0 {
+				var run []Target
+				chunk = slices.DeleteFunc(chunk, func(t Target) bool {
+					takes := len(run) == 0 || t.broker == run[0].broker && len(run) < requestPositions
+					if takes {
+						run = append(run, t)
+					}
+					return takes
+				})
+				if !yield(run) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func positionsOf(targets []Target) []message.Position {
+	positions := make([]message.Position, len(targets))
+	for i := range targets {
+		positions[i] = targets[i].position
+	}
+	return positions
+}

@@ -1,0 +1,255 @@
+package lookup
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
+)
+
+// Story is a message and what became of it. Its JSON names are a public contract, like [Message]'s.
+type Story struct {
+	*Message
+	// Timeline has the events that concern no one group.
+	Timeline []Event      `json:"timeline"`
+	Groups   []GroupStory `json:"groups"`
+
+	broker   client.Broker
+	position message.Position
+}
+
+// GroupStory is a [protocol.GroupTrail].
+type GroupStory struct {
+	Group    string  `json:"group"`
+	Outcome  string  `json:"outcome"`
+	Reason   string  `json:"reason"`
+	Next     string  `json:"next,omitempty"`
+	Evidence string  `json:"evidence"`
+	Timeline []Event `json:"timeline"`
+}
+
+// Event is a [protocol.Event].
+type Event struct {
+	Time     Timestamp `json:"time"`
+	Kind     string    `json:"kind"`
+	Text     string    `json:"text"`
+	Client   string    `json:"client,omitempty"`
+	OffsetID string    `json:"offsetId,omitempty"`
+	Evidence string    `json:"evidence"`
+}
+
+func toEvents(wire []protocol.Event) []Event {
+	events := make([]Event, len(wire))
+	for i, e := range wire {
+		events[i] = Event{Timestamp(e.Millis), e.Kind, e.Text, e.Client, e.OffsetID, e.Evidence}
+	}
+	return events
+}
+
+func sortEvents(events []Event) {
+	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.Time, b.Time) })
+}
+
+// Group returns the story in one group, or nil.
+func (s *Story) Group(name string) *GroupStory {
+	if i := slices.IndexFunc(s.Groups, func(g GroupStory) bool { return g.Group == name }); i >= 0 {
+		return &s.Groups[i]
+	}
+	return nil
+}
+
+// Stories is the answer to [Service.Why].
+type Stories struct {
+	Report
+	// All are the newest that match, oldest first. More says that the limit left some out.
+	All  []*Story
+	More bool
+}
+
+// Why asks every broker what became of the messages that match q's term and topic, in one group
+// or, with "", in all. q.Limit must be set. Errors are as for [Service.Find].
+func (s *Service) Why(ctx context.Context, q Query, group string) (stories Stories, err error) {
+	if err := q.Check(); err != nil {
+		return stories, err
+	}
+	brokers, err := s.cluster.Brokers(ctx)
+	if err == nil && len(brokers) == 0 {
+		err = client.ErrNoBroker
+	}
+	if err != nil {
+		return stories, err
+	}
+	inquiries := make([]inquiry, len(brokers))
+	stories.Brokers = make([]BrokerReport, len(brokers))
+	var asking sync.WaitGroup
+	for i, b := range brokers {
+		stories.Brokers[i].Broker = b
+		inquiries[i] = inquiry{cluster: s.cluster, report: &stories.Brokers[i]}
+		asking.Go(func() { stories.Brokers[i].Err = inquiries[i].run(ctx, &q, group) })
+	}
+	if asking.Wait(); ctx.Err() != nil {
+		return stories, ctx.Err()
+	}
+	var traced []client.Broker
+	for i := range inquiries {
+		if stories.All = append(stories.All, inquiries[i].stories...); inquiries[i].hasTraces {
+			traced = append(traced, brokers[i])
+		}
+	}
+	stories.All = mergeStories(stories.All)
+	if extra := len(stories.All) - q.Limit; extra > 0 {
+		stories.All, stories.More = stories.All[extra:], true
+	}
+	for _, story := range stories.All {
+		s.addTraces(ctx, story, traced)
+	}
+	stories.Found = len(stories.All)
+	return stories, ctx.Err()
+}
+
+// inquiry is one broker's part in [Service.Why].
+type inquiry struct {
+	cluster   Cluster
+	report    *BrokerReport
+	stories   []*Story
+	hasTraces bool
+}
+
+func (in *inquiry) run(ctx context.Context, q *Query, group string) error {
+	_, zone := time.Now().Zone()
+	for _, term := range slices.Compact([]string{CleanTerm(q.Term), strings.TrimSpace(q.Term)}) {
+		req := protocol.WhyRequest{Term: term, Topic: q.Topic, Group: group, ZoneSeconds: zone}
+		for first := true; len(in.stories) <= q.Limit && (first || req.Cursor != ""); first = false {
+			var resp protocol.WhyResponse
+			if err := call(ctx, in.cluster, in.report.Broker, protocol.Why, &req, &resp); err != nil {
+				return err
+			}
+			if resp.Cursor != "" && resp.Cursor == req.Cursor {
+				return errors.New("its search does not move on")
+			}
+			if req.Cursor, in.hasTraces = resp.Cursor, resp.HasTraces; resp.OldestMillis > 0 {
+				in.report.Oldest = time.UnixMilli(resp.OldestMillis)
+			}
+			for i := range resp.Trails {
+				if err := in.add(ctx, &resp.Trails[i]); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (in *inquiry) add(ctx context.Context, t *protocol.Trail) error {
+	b := in.report.Broker
+	if slices.ContainsFunc(in.stories, func(s *Story) bool { return s.position == t.Position }) {
+		return nil
+	}
+	if t.Record == nil {
+		resp, err := in.cluster.Call(ctx, b, remoting.NewRequest(protocol.ViewMessageByID, remoting.Fields{}.WithInt("offset", int64(t.Position)), nil))
+		if err != nil {
+			return err
+		}
+		t.Record = resp.Body
+	}
+	record, err := message.ParseRecord(t.Record)
+	if err != nil {
+		return fmt.Errorf("its answer cannot be read: %w", err)
+	}
+	story := &Story{
+		Message:  Describe(client.Delivery{Broker: b.Name, Record: record, Parked: t.Parked}),
+		Timeline: toEvents(t.Events), Groups: []GroupStory{}, broker: b, position: t.Position,
+	}
+	story.Topic = string(record.FirstTopic())
+	for _, g := range t.Groups {
+		story.Groups = append(story.Groups, GroupStory{g.Group, g.Outcome, g.Reason, g.Next, g.Evidence, toEvents(g.Events)})
+	}
+	in.stories = append(in.stories, story)
+	return nil
+}
+
+// call makes one of our own requests, whose bodies are JSON both ways.
+func call(ctx context.Context, cluster Cluster, b client.Broker, code remoting.Code, req, resp any) error {
+	body, err := json.Marshal(req)
+	if err != nil {
+		return err
+	}
+	answer, err := cluster.Call(ctx, b, remoting.NewRequest(code, nil, body))
+	if client.HasCode(err, protocol.NotSupported) {
+		return ErrNotServed
+	}
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(answer.Body, resp); err != nil {
+		return fmt.Errorf("its answer cannot be read: %w", err)
+	}
+	return nil
+}
+
+// mergeStories sorts by time, and makes one story of a message that several brokers have.
+func mergeStories(all []*Story) (merged []*Story) {
+	slices.SortStableFunc(all, func(a, b *Story) int {
+		return cmp.Or(cmp.Compare(a.StoreTime, b.StoreTime), cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.position, b.position))
+	})
+	first := make(map[[2]string]*Story)
+	for _, s := range all {
+		key := [2]string{s.Topic, s.UniqueKey}
+		if first[key] == nil {
+			first[key], merged = s, append(merged, s)
+		} else {
+			first[key].absorb(s)
+		}
+	}
+	return merged
+}
+
+// absorb adds the story of a later duplicate, or of retries that a client took to another broker.
+func (s *Story) absorb(later *Story) {
+	isDuplicate := true
+	for _, e := range later.Timeline {
+		switch e.Kind {
+		case "born":
+		case "absent":
+			isDuplicate = false
+		case "stored":
+			e.Kind, e.Text = "duplicate", "sent again, a duplicate, and "+e.Text
+			fallthrough
+		default:
+			s.Timeline = append(s.Timeline, e)
+		}
+	}
+	sortEvents(s.Timeline[min(1, len(s.Timeline)):])
+	for _, g := range later.Groups {
+		known := s.Group(g.Group)
+		if known == nil {
+			s.Groups = append(s.Groups, g)
+			continue
+		}
+		timeline := slices.Concat(known.Timeline, g.Timeline)
+		if isDuplicate && weight(g.Outcome) > weight(known.Outcome) || !isDuplicate && len(g.Timeline) > 0 {
+			*known = g
+		}
+		known.Timeline = timeline
+		sortEvents(timeline)
+	}
+	slices.SortFunc(s.Groups, func(a, b GroupStory) int { return cmp.Compare(a.Group, b.Group) })
+}
+
+// weight says which of two duplicates' outcomes speaks for both: the one that got further.
+func weight(outcome string) int {
+	return slices.Index([]string{
+		protocol.OutcomeSkipped, protocol.OutcomeFiltered, protocol.OutcomeUnknown, protocol.OutcomeWaiting,
+		protocol.OutcomeDelivered, protocol.OutcomeRetrying, protocol.OutcomeDeadLettered, protocol.OutcomeConsumed,
+	}, outcome)
+}
