@@ -18,6 +18,8 @@ const successPrefix = `{"code":0,`
 type ackReader struct {
 	buf  []byte
 	held int // bytes of an unfinished frame, at the start of buf
+	// sample, if set, is given the frame of each success.
+	sample func(frame []byte) error
 }
 
 func newAckReader(window int) *ackReader {
@@ -42,19 +44,23 @@ func (r *ackReader) read(src io.Reader) (acknowledged int, refusals []*remoting.
 		}
 		frame := rest[:size]
 		rest = rest[size:]
-		if bytes.HasPrefix(frame[framePrefix:], []byte(successPrefix)) {
-			acknowledged++
-			continue
+		if !bytes.HasPrefix(frame[framePrefix:], []byte(successPrefix)) {
+			resp := new(remoting.Command)
+			switch err := remoting.NewReader(bytes.NewReader(frame)).Read(resp); {
+			case err != nil:
+				return 0, nil, err
+			case !resp.IsResponse():
+				continue
+			case resp.Code != protocol.Success:
+				refusals = append(refusals, resp)
+				continue
+			}
 		}
-		resp := new(remoting.Command)
-		switch err := remoting.NewReader(bytes.NewReader(frame)).Read(resp); {
-		case err != nil:
-			return 0, nil, err
-		case !resp.IsResponse():
-		case resp.Code == protocol.Success:
-			acknowledged++
-		default:
-			refusals = append(refusals, resp)
+		acknowledged++
+		if r.sample != nil {
+			if err := r.sample(frame); err != nil {
+				return 0, nil, err
+			}
 		}
 	}
 	r.held = copy(r.buf, rest)

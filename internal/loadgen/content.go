@@ -20,6 +20,21 @@ const (
 	keyLength    = seriesDigits + 1 + serialDigits
 )
 
+// labelling says which keys and tags a topic's messages have.
+type labelling uint8
+
+const (
+	// ownKeys gives each message its own key, and [FirstTag].
+	ownKeys labelling = iota
+	// twoTags is ownKeys, but every other message of a queue has another tag.
+	twoTags
+	// oneKey gives all messages the key of the first.
+	oneKey
+)
+
+// FirstTag is on every message, or in a [Fleet] on half of them.
+const FirstTag = "TagA"
+
 // key returns a message's business key: the series, a hyphen and the serial.
 func (s series) key(n serial) (key [keyLength]byte) {
 	putDigits(key[:seriesDigits], uint64(s))

@@ -35,6 +35,12 @@ func endRequest(b []byte, flags remoting.Flags, opaque int32, bodySize int) []by
 	return b
 }
 
+// appendCall appends a whole request, which has a JSON body and no fields.
+func appendCall(dst []byte, code remoting.Code, flags remoting.Flags, body any) []byte {
+	text, _ := json.Marshal(body) // Our bodies hold nothing that lacks an encoding.
+	return append(append(dst, endRequest(beginRequest(nil, code), flags, 0, len(text))...), text...)
+}
+
 func quoted(text string) []byte {
 	b, _ := json.Marshal(text) // A string always has an encoding.
 	return b
@@ -74,29 +80,31 @@ type sendFrames struct {
 	row        []byte
 	size       int
 	series     series
+	labels     labelling
 	first      serial // has firstOpaque
 	uniqueKeys *message.UniqueKeys
 	schedule   Schedule
 	// Where the variable parts of a frame begin.
-	queue, born, serial, uniqueKey, due, opaque, body int
+	queue, born, serial, uniqueKey, tagEnd, due, opaque, body int
 }
 
 // newSendFrames prepares up to window frames, for the run that starts at t.next.
 func (t *Topic) newSendFrames(k kind, bodySize, window int) *sendFrames {
-	f := &sendFrames{series: t.series, first: t.next, uniqueKeys: message.NewUniqueKeys(), schedule: k.schedule}
+	f := &sendFrames{series: t.series, labels: t.labels, first: t.next, uniqueKeys: message.NewUniqueKeys(), schedule: k.schedule}
 	flag, properties := k.marks()
 	now := time.Now()
 	b := fmt.Appendf(beginRequest(nil, protocol.SendMessageV2),
 		`"a":"%s","b":"%s","c":"%s","d":"4","e":"0","f":"%d","g":"%013d","h":"0",`+
-			`"i":"KEYS\u0001%s\u0002UNIQ_KEY\u0001%s\u0002WAIT\u0001true\u0002TAGS\u0001TagA\u0002%s",`+
+			`"i":"KEYS\u0001%s\u0002UNIQ_KEY\u0001%s\u0002WAIT\u0001true\u0002TAGS\u0001%s\u0002%s",`+
 			`"j":"0","k":"false","m":"false","n":%s`,
 		group, t.name, message.TemplateTopic, flag, now.UnixMilli(),
-		t.series.key(0), f.uniqueKeys.AppendNext(nil, now), properties, quoted(t.broker.Name))
+		t.series.key(0), f.uniqueKeys.AppendNext(nil, now), FirstTag, properties, quoted(t.broker.Name))
 	b = endRequest(b, 0, firstOpaque, bodySize)
 
 	after := func(mark string) int { return bytes.Index(b, []byte(mark)) + len(mark) }
 	f.queue, f.born, f.opaque = after(`"e":"`), after(`"g":"`), after(`"opaque":`)
 	f.serial, f.uniqueKey = after(`KEYS\u0001`)+keyLength-serialDigits, after(`UNIQ_KEY\u0001`)
+	f.tagEnd = after(`TAGS\u0001` + FirstTag)
 	if k.schedule != nil {
 		f.due = after(message.PropertyDeliverAt + `\u0001`)
 	}
@@ -115,7 +123,12 @@ func (f *sendFrames) patch(first, end serial, now time.Time) ([]byte, serial) {
 		frame := f.row[used : used+f.size]
 		frame[f.queue] = '0' + byte(n%queues)
 		copy(frame[f.born:], born[:])
-		putDigits(frame[f.serial:][:serialDigits], uint64(n))
+		if f.labels != oneKey {
+			putDigits(frame[f.serial:][:serialDigits], uint64(n))
+		}
+		if f.labels == twoTags {
+			frame[f.tagEnd-1] = FirstTag[len(FirstTag)-1] + byte(n/queues%2)
+		}
 		f.uniqueKeys.AppendNext(frame[:f.uniqueKey], now)
 		if f.schedule != nil {
 			putDigits(frame[f.due:][:millisDigits], uint64(f.schedule(int64(n-f.first)).UnixMilli()))

@@ -7,7 +7,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"time"
 
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -19,25 +18,36 @@ const lookupConnections = 16
 // Lookup queries random business keys among those acknowledged, one at a time on each of 16
 // connections. It fails unless each answer holds the message with that key, and with its body.
 func (t *Topic) Lookup(ctx context.Context, limit Limit) (Result, error) {
+	fixed := fmt.Appendf(nil, `"topic":"%s","maxNum":"32","beginTimestamp":"0","endTimestamp":"%d",`+
+		`"_UNIQUE_KEY_QUERY":"false","indexType":"K","key":"`, t.name, int64(math.MaxInt64))
+	return t.lookUp(ctx, limit, protocol.QueryMessage, func(fields []byte) ([]byte, serial) {
+		n := t.randomStored()
+		key := t.series.key(n)
+		return append(append(append(fields, fixed...), key[:]...), '"'), n
+	})
+}
+
+// question appends the fields of a request for some stored message, and says which it chose.
+type question func(fields []byte) ([]byte, serial)
+
+func (t *Topic) lookUp(ctx context.Context, limit Limit, code remoting.Code, ask question) (Result, error) {
 	if t.Stored() == 0 {
 		return Result{}, errNothingStored
 	}
 	if err := t.Settle(ctx); err != nil {
 		return Result{}, err
 	}
-	fixed := fmt.Appendf(nil, `"topic":"%s","maxNum":"32","beginTimestamp":"0","endTimestamp":"%d",`+
-		`"_UNIQUE_KEY_QUERY":"false","indexType":"K","key":"`, t.name, int64(math.MaxInt64))
 	return t.run(ctx, lookupConnections, limit, func(w *worker) error {
-		f := finder{topic: t, worker: w, fixed: fixed, answers: remoting.NewReader(w.socket)}
-		for {
-			if first, end := w.budget.claim(1, time.Now()); first == end {
-				return nil
-			}
-			n := t.randomStored()
+		f := finder{topic: t, worker: w, answers: remoting.NewReader(w.socket)}
+		for w.budget.claimOne() {
+			b, n := ask(beginRequest(f.frame, code))
+			f.opaque++
+			f.frame = endRequest(b, 0, f.opaque, 0)
 			if err := f.find(n); err != nil {
-				return fmt.Errorf("look up key %s: %w", t.series.key(n), err)
+				return fmt.Errorf("look up the message with key %s: %w", t.series.key(n), err)
 			}
 		}
+		return nil
 	})
 }
 
@@ -54,18 +64,15 @@ func (t *Topic) randomStored() serial {
 type finder struct {
 	topic       *Topic
 	worker      *worker
-	fixed       []byte // the fields, up to the key's value
 	frame, body []byte
 	opaque      int32
 	answers     *remoting.Reader
 	resp        remoting.Command
 }
 
+// find sends f.frame, which asks for message n.
 func (f *finder) find(n serial) error {
 	key := f.topic.series.key(n)
-	b := append(append(beginRequest(f.frame, protocol.QueryMessage), f.fixed...), key[:]...)
-	f.opaque++
-	f.frame = endRequest(append(b, '"'), 0, f.opaque, 0)
 	switch err := f.worker.exchange(f.frame, f.answers, &f.resp); {
 	case err != nil:
 		return err

@@ -45,7 +45,7 @@ func (t *Topic) timeSends(ctx context.Context, table timetable) (Result, []time.
 	}
 	result, err := t.runPaced(ctx, 1, table, 0, func(w *worker) error {
 		answers := remoting.NewReader(w.socket)
-		return s.follow(w, table, func(w *worker) (int, error) { return s.decode(w, answers, record) })
+		return w.follow(table, s.write, func(w *worker) (int, error) { return s.decode(w, answers, record) })
 	})
 	return result, latencies, err
 }
@@ -85,12 +85,15 @@ func (t *Topic) runPaced(ctx context.Context, connections int, table timetable, 
 	return result, nil
 }
 
+// writeFunc sends a range of a run's messages, counted from its first.
+type writeFunc func(w *worker, first, end int64, now time.Time) error
+
 // follow sends by the timetable, and meanwhile calls read until every send has its answer.
-func (s *sender) follow(w *worker, table timetable, read func(*worker) (int, error)) error {
+func (w *worker) follow(table timetable, write writeFunc, read func(*worker) (int, error)) error {
 	var pacing sync.WaitGroup
 	var paceErr error
 	pacing.Go(func() {
-		if paceErr = s.pace(w, table); paceErr != nil {
+		if paceErr = w.pace(table, write); paceErr != nil {
 			_ = w.socket.SetReadDeadline(time.Now()) // No more answers are coming.
 		}
 	})
@@ -103,7 +106,7 @@ func (s *sender) follow(w *worker, table timetable, read func(*worker) (int, err
 	return errors.Join(paceErr, err)
 }
 
-func (s *sender) pace(w *worker, table timetable) error {
+func (w *worker) pace(table timetable, write writeFunc) error {
 	ticks, err := newMetronome(table.start, table.interval)
 	if err != nil {
 		return err
@@ -115,7 +118,7 @@ func (s *sender) pace(w *worker, table timetable) error {
 		}
 		now := time.Now()
 		end := table.passed(now)
-		if err := s.write(w, sent, end, now); err != nil {
+		if err := write(w, sent, end, now); err != nil {
 			return err
 		}
 		sent = max(sent, end)

@@ -57,6 +57,7 @@ type puller struct {
 	worker  *worker
 	queue   int32
 	next    message.QueueOffset
+	sysFlag int64
 	fixed   []byte // the fields that never change
 	frame   []byte
 	opaque  int32
@@ -64,13 +65,27 @@ type puller struct {
 	resp    remoting.Command
 }
 
-func (t *Topic) newPuller(w *worker, queue int, from message.QueueOffset, sysFlag int) *puller {
+func (t *Topic) newPuller(w *worker, queue int, from message.QueueOffset, sysFlag int64) *puller {
 	return &puller{
 		worker: w, queue: int32(queue), next: from, answers: remoting.NewReader(w.socket),
-		fixed: fmt.Appendf(nil, `"consumerGroup":"%s","topic":"%s","queueId":"%d","sysFlag":"%d","commitOffset":"0",`+
-			`"suspendTimeoutMillis":"15000","subscription":"*","subVersion":"0","expressionType":"TAG","bname":%s`,
-			group, t.name, queue, sysFlag, quoted(t.broker.Name)),
+		fixed: t.queueFields(group, queue, "*"), sysFlag: sysFlag,
 	}
+}
+
+// queueFields returns the fields that all of a group's pulls from one queue share.
+func (t *Topic) queueFields(group string, queue int, tags string) []byte {
+	return fmt.Appendf(nil, `"consumerGroup":%s,"topic":"%s","queueId":"%d","suspendTimeoutMillis":"15000",`+
+		`"subscription":%s,"subVersion":"0","expressionType":"TAG","bname":%s`,
+		quoted(group), t.name, queue, quoted(tags), quoted(t.broker.Name))
+}
+
+// appendPull appends the other fields. The commit offset counts only if sysFlag says so.
+func appendPull(b []byte, sysFlag int64, count int, from message.QueueOffset) []byte {
+	b = strconv.AppendInt(append(b, `,"sysFlag":"`...), sysFlag, 10)
+	b = strconv.AppendInt(append(b, `","maxMsgNums":"`...), int64(count), 10)
+	b = strconv.AppendInt(append(b, `","queueOffset":"`...), int64(from), 10)
+	b = strconv.AppendInt(append(b, `","commitOffset":"`...), int64(from), 10)
+	return append(b, '"')
 }
 
 // newLongPoller returns a puller that waits for what follows the end of w's own queue.
@@ -80,11 +95,9 @@ func (t *Topic) newLongPoller(w *worker, ends offsets) *puller {
 
 // pull asks once for up to count messages, passes each to visit, and returns how many came.
 func (p *puller) pull(count int, visit func(message.Record)) (got int, err error) {
-	b := append(beginRequest(p.frame, protocol.PullMessage), p.fixed...)
-	b = strconv.AppendInt(append(b, `,"maxMsgNums":"`...), int64(count), 10)
-	b = strconv.AppendInt(append(b, `","queueOffset":"`...), int64(p.next), 10)
+	b := appendPull(append(beginRequest(p.frame, protocol.PullMessage), p.fixed...), p.sysFlag, count, p.next)
 	p.opaque++
-	p.frame = endRequest(append(b, '"'), 0, p.opaque, 0)
+	p.frame = endRequest(b, 0, p.opaque, 0)
 	switch err := p.worker.exchange(p.frame, p.answers, &p.resp); {
 	case err != nil:
 		return 0, err

@@ -45,7 +45,7 @@ func (t *Topic) relay(ctx context.Context, limit Limit, interval, delay time.Dur
 	}
 	result, err := t.runPaced(ctx, queues+1, table, delay, func(w *worker) error {
 		if w.index == queues {
-			return r.sender.follow(w, table, r.readAnswers)
+			return w.follow(table, r.sender.write, r.readAnswers)
 		}
 		return r.receive(t.newLongPoller(w, ends))
 	})

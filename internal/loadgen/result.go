@@ -39,8 +39,9 @@ type Result struct {
 	Refused Refusals
 	// Elapsed runs from the first request to the last answer, without the time to connect.
 	Elapsed time.Duration
-	// P50 and P99 are percentiles of latency, which only the paced workloads measure.
-	P50, P99 time.Duration
+	// P50 and P99 are percentiles of latency, and Slowest is the longest. Workloads that go for
+	// a rate do not measure them.
+	P50, P99, Slowest time.Duration
 	// Early counts the timers that were delivered before they were due. They are part of Done,
 	// and not of the percentiles.
 	Early int64
@@ -51,10 +52,10 @@ type Result struct {
 // Rate returns how much was done per second.
 func (r Result) Rate() float64 { return float64(r.Done) / max(r.Elapsed, 1).Seconds() }
 
-// setPercentiles fills P50 and P99, and leaves latencies sorted.
+// setPercentiles fills P50, P99 and Slowest, and leaves latencies sorted.
 func (r *Result) setPercentiles(latencies []time.Duration) {
 	slices.Sort(latencies)
-	r.P50, r.P99 = percentile(latencies, 50), percentile(latencies, 99)
+	r.P50, r.P99, r.Slowest = percentile(latencies, 50), percentile(latencies, 99), percentile(latencies, 100)
 }
 
 // percentile returns the least value that percent of them do not exceed.

@@ -40,6 +40,11 @@ func (b *budget) claim(n int, now time.Time) (first, end int64) {
 	return min(end-int64(n), b.Count), min(end, b.Count)
 }
 
+func (b *budget) claimOne() bool {
+	first, end := b.claim(1, time.Now())
+	return first < end
+}
+
 // worker is one connection of a run, with its share of the result.
 type worker struct {
 	index  int
@@ -49,6 +54,7 @@ type worker struct {
 	done           int64
 	refused        Refusals
 	refusedSerials []serial
+	ids            []storedID
 }
 
 func (w *worker) countRefusal(resp *remoting.Command) {
@@ -67,9 +73,24 @@ func (w *worker) exchange(frame []byte, answers *remoting.Reader, resp *remoting
 	}
 }
 
+// run is [Broker.run] for work that may send to t.
+func (t *Topic) run(ctx context.Context, connections int, limit Limit, work func(*worker) error) (Result, error) {
+	var gathering sync.Mutex
+	return t.broker.run(ctx, connections, limit, func(w *worker) error {
+		err := work(w)
+		gathering.Lock()
+		defer gathering.Unlock()
+		for _, n := range w.refusedSerials {
+			t.refused[n] = struct{}{}
+		}
+		t.ids = append(t.ids, w.ids...)
+		return err
+	})
+}
+
 // run connects its workers, then runs work for each in a goroutine, and adds up their results.
 // The first error, or the end of ctx, closes every connection and so ends the others.
-func (t *Topic) run(ctx context.Context, connections int, limit Limit, work func(*worker) error) (Result, error) {
+func (b Broker) run(ctx context.Context, connections int, limit Limit, work func(*worker) error) (Result, error) {
 	if err := limit.Check(); err != nil {
 		return Result{}, err
 	}
@@ -81,7 +102,7 @@ func (t *Topic) run(ctx context.Context, connections int, limit Limit, work func
 	shared := &budget{Limit: limit}
 	workers := make([]*worker, connections)
 	for i := range workers {
-		socket, err := new(net.Dialer).DialContext(ctx, "tcp", t.broker.Addr)
+		socket, err := new(net.Dialer).DialContext(ctx, "tcp", b.Addr)
 		if err != nil {
 			return Result{}, err
 		}
@@ -101,18 +122,15 @@ func (t *Topic) run(ctx context.Context, connections int, limit Limit, work func
 	running.Wait()
 	result := Result{Elapsed: time.Since(shared.start)}
 	if err := context.Cause(ctx); err != nil && !errors.Is(err, errFinished) {
-		return Result{}, fmt.Errorf("broker %s: %w", t.broker.Addr, err)
+		return Result{}, fmt.Errorf("broker %s: %w", b.Addr, err)
 	}
 
 	for _, w := range workers {
 		result.Done += w.done
 		result.Refused.Add(w.refused...)
-		for _, n := range w.refusedSerials {
-			t.refused[n] = struct{}{}
-		}
 	}
 	if result.Done == 0 {
-		return Result{}, fmt.Errorf("broker %s refused every request: %v", t.broker.Addr, result.Refused)
+		return Result{}, fmt.Errorf("broker %s refused every request: %v", b.Addr, result.Refused)
 	}
 	return result, nil
 }

@@ -77,6 +77,9 @@ func (t *Topic) send(ctx context.Context, k kind, shape Shape, limit Limit) (Res
 		if k.half {
 			return s.keepFull(w, shape.InFlight, t.newCommitter(w, s).read)
 		}
+		if t.idSpacing > 0 && k.schedule == nil {
+			s.acks.sample = w.keepIDs(s.frames, t.idSpacing)
+		}
 		return s.keepFull(w, shape.InFlight, s.read)
 	})
 	t.next += serial(result.Done + result.Refused.Total())

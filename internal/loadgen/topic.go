@@ -8,9 +8,9 @@
 //	...
 //	result, err := topic.Send(ctx, loadgen.Pipelined, loadgen.Limit{Count: 1e6, Time: time.Second})
 //
-// Every message has a random body, a business key of its own, a unique key and a tag. Only what
-// the broker acknowledged counts. What it refused is in the [Result], and a wrong answer or a
-// missing one is an error.
+// Every message has a random body, a unique key, a tag and, except in a [HotKey], a business key
+// of its own. Only what the broker acknowledged counts. What it refused is in the [Result], and
+// a wrong answer or a missing one is an error.
 package loadgen
 
 import (
@@ -42,11 +42,15 @@ type Topic struct {
 	broker Broker
 	name   string
 	series series
+	labels labelling
 	// opened is where the queues ended before our first send.
 	opened offsets
 	// next is the serial of the next message. Each below it was acknowledged, or is in refused.
 	next    serial
 	refused map[serial]struct{}
+	// ids has one in idSpacing of the acknowledged messages, and none if that is zero.
+	ids       []storedID
+	idSpacing int
 	// lost counts acknowledged half messages that will never reach their queues.
 	lost int64
 	// stall is how long the queues must stand still before what they lack is given up.
