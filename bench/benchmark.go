@@ -30,6 +30,8 @@ type benchmark struct {
 	// stored estimates the bytes that the running servers hold.
 	stored int64
 	rows   []*row
+	// footprints, once taken, serve every row that needs them.
+	footprints *footprints
 }
 
 // row holds a workload's samples for each peer, a round at each index.
@@ -52,7 +54,7 @@ func (b *benchmark) run(ctx context.Context) error {
 			}
 		}
 	}
-	for _, stage := range []stage{asyncFlush, syncFlush, delivery, coldStart} {
+	for _, stage := range []stage{asyncFlush, syncFlush, delivery, search, growing, history, coldStart} {
 		if err := b.runStage(ctx, stage); err != nil {
 			return err
 		}
@@ -174,6 +176,9 @@ func (b *benchmark) takeTurn(ctx context.Context, w *workload, p *peer, s *serve
 	if err := s.settle(ctx); err != nil {
 		return sample{}, err
 	}
+	if earlier, ok := s.baselines[w]; ok {
+		result.baseline = earlier
+	}
 	after, err := readUsage(s.pids)
 	return sample{result, after.since(before)}, err
 }
@@ -217,6 +222,15 @@ func (b *benchmark) makeReady(ctx context.Context, w *workload, s *server) error
 			return err
 		}
 	}
+	if w.load != nil {
+		if err := w.load(ctx, b, s); err != nil {
+			return err
+		}
+	}
+	return b.warmUpAt(ctx, w, s)
+}
+
+func (b *benchmark) warmUpAt(ctx context.Context, w *workload, s *server) error {
 	if !w.ownWarmup {
 		return nil
 	}
@@ -233,18 +247,24 @@ func (b *benchmark) repeat(ctx context.Context, w *workload, s *server, length t
 	return s.settle(ctx)
 }
 
-func (b *benchmark) loadBacklog(ctx context.Context, s *server) (err error) {
+func (b *benchmark) loadBacklog(ctx context.Context, s *server) error {
+	if err := s.openBacklog(ctx, b.backlog); err != nil {
+		return err
+	}
 	log.Printf("loading %v with %d messages", s.peer, b.backlog)
-	if s.backlog, err = loadgen.Open(ctx, s.broker, "bench-backlog"); err != nil {
-		return err
-	}
-	err = b.fill(s.backlog, b.backlog, storedSize(loadgen.Pipelined), func(limit loadgen.Limit) (loadgen.Result, error) {
-		return s.backlog.Send(ctx, loadgen.Pipelined, limit)
+	return b.sendUntil(ctx, s.backlog, b.bodyShape(), b.backlog)
+}
+
+// sendUntil is [benchmark.fill] with ordinary messages. It lets the queues catch up as it goes,
+// or over a long load Apache would fall further behind than anyone waits.
+func (b *benchmark) sendUntil(ctx context.Context, topic *loadgen.Topic, shape loadgen.Shape, count int64) error {
+	return b.fill(topic, count, storedSize(shape), func(limit loadgen.Limit) (loadgen.Result, error) {
+		result, err := topic.Send(ctx, shape, limit)
+		if err != nil {
+			return result, err
+		}
+		return result, topic.Settle(ctx)
 	})
-	if err != nil {
-		return err
-	}
-	return s.backlog.Settle(ctx)
 }
 
 // fill repeats [benchmark.store] until topic holds count messages, however many are refused.

@@ -2,56 +2,83 @@
 
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
 
-// bound is the most that a load may cost Contrail, against itself without that load. One field
-// is set.
+// bound is the most that a load may cost Contrail. At most one limit is set; with none, the
+// change is published and not judged.
 type bound struct {
-	// times bounds the figure as a multiple of the baseline.
+	// times bounds how many times worse the figure is than the baseline.
 	times float64
 	// added bounds the figure less the baseline, in the workload's unit.
 	added float64
+	// under bounds the figure itself, which has no baseline.
+	under float64
+	// method says what was measured, and against what.
+	method func(*options) string
 }
 
 // boundColumns are those of the table of workloads that have a bound.
 var boundColumns = []column{
 	{"Contrail alone", (*row).title},
-	{"With timers", func(r *row) string { return r.figure(contrailPeer) }},
-	{"Without", func(r *row) string {
-		return r.workload.unit.format(median(r.each(contrailPeer, func(s sample) float64 { return s.baseline })))
-	}},
+	{"Measured", func(r *row) string { return r.figure(contrailPeer) }},
+	{"Baseline", (*row).baseline},
 	{"Change", (*row).change},
 	{"Target", (*row).boundVerdict},
 	{"Steal", (*row).steal},
 }
 
-func boundMethod(o *options) string {
-	return fmt.Sprintf("Figures are medians, and a change is the median of the rounds' changes. Rounds: %d, and at most 3 for pending timers. "+
-		"A burst is %s timers of 1 KiB. Pending are %s of 128 B, due in 1 to 30 days.",
-		o.rounds, withCommas(o.burst), withCommas(o.pending))
+func boundMethod(o *options, rows []*row) string {
+	parts := []string{fmt.Sprintf("Figures are medians, and a change is the median of the rounds' changes. Rounds: %d.", o.rounds)}
+	for _, r := range rows {
+		parts = append(parts, r.workload.bound.method(o))
+	}
+	return strings.Join(slices.Compact(parts), " ")
+}
+
+func (r *row) baseline() string {
+	if r.workload.bound.under > 0 {
+		return ""
+	}
+	return r.workload.unit.format(median(r.each(contrailPeer, func(s sample) float64 { return s.baseline })))
 }
 
 // changes returns, for each round, what the bound applies to.
 func (r *row) changes() []float64 {
 	return r.each(contrailPeer, func(s sample) float64 {
-		if r.workload.bound.times > 0 {
+		switch {
+		case r.workload.bound.times == 0:
+			return s.figure - s.baseline
+		case r.workload.unit == perSecond:
+			return s.baseline / s.figure
+		default:
 			return s.figure / s.baseline
 		}
-		return s.figure - s.baseline
 	})
 }
 
 func (r *row) change() string {
-	if r.workload.bound.times > 0 {
+	switch bound := r.workload.bound; {
+	case bound.under > 0:
+		return ""
+	case bound.times > 0:
 		return describeRatios(r.changes())
+	default:
+		return r.workload.unit.format(median(r.changes()))
 	}
-	return r.workload.unit.format(median(r.changes()))
 }
 
 func (r *row) boundVerdict() string {
 	bound, change := r.workload.bound, median(r.changes())
-	if bound.times > 0 {
+	switch limit := max(bound.added, bound.under); {
+	case bound.times > 0:
 		return judge(fmt.Sprintf("within %v×", bound.times), change <= bound.times)
+	case limit > 0:
+		return judge("under "+r.workload.unit.format(limit), change < limit)
+	default:
+		return ""
 	}
-	return judge("under "+r.workload.unit.format(bound.added), change < bound.added)
 }

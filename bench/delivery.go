@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log"
 	"syscall"
 	"time"
@@ -44,6 +45,10 @@ func release(ctx context.Context, b *benchmark, s *server) (outcome, error) {
 		return outcome{}, err
 	}
 	return rate(timers.Release(ctx))
+}
+
+func burstMethod(o *options) string {
+	return fmt.Sprintf("A burst is %s timers of 1 KiB, and the baseline has none.", withCommas(o.burst))
 }
 
 // burst takes its baseline from as many sends as the release overlapped, since the p99 of a

@@ -3,9 +3,12 @@
 // Command bench measures Contrail beside Apache RocketMQ on this machine, and prints a Markdown
 // table. It needs Linux, and for Apache a JDK and Maven. Run it in its own directory:
 //
-//	go run .                                     all but the pending timers, in about twelve minutes
+//	go run .                                     all but the longest, in about fifteen minutes
 //	go run . -only pipelined,drain -rounds 3     some workloads
 //	go run . -only pending-memory,pending-restart
+//	go run . -only lookup,lookup-id -backlog 10000000 -disk 40
+//	go run . -peers contrail -only huge-key,huge-id -disk 48
+//	go run . -peers contrail -only history-log,history-state
 //	go run . -peers contrail,ceiling             without Apache
 //	go run . -peers contrail -only small -cpuprofile /tmp/profiles
 //

@@ -21,8 +21,14 @@ type options struct {
 	rounds int
 	turn   time.Duration
 	warmup time.Duration
-	// backlog is how many messages a drain pulls and a lookup chooses among.
+	// backlog is how many messages a drain pulls and a lookup or a why chooses among.
 	backlog int64
+	// body is the size of the backlog's messages, and of those whose history's CPU time is taken.
+	body int
+	// hits is how many messages share one key, and huge how many the largest log holds.
+	hits, huge int64
+	// stream is how long the history grows whose size is taken.
+	stream time.Duration
 	// burst is how many timers fall due together, and pending how many wait for days.
 	burst, pending int64
 	diskGB         int64
@@ -43,7 +49,11 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	flags.IntVar(&o.rounds, "rounds", 5, "turns of each server at each workload; start, memory and pending timers get at most 3")
 	flags.DurationVar(&o.turn, "turn", 1500*time.Millisecond, "length of a turn")
 	flags.DurationVar(&o.warmup, "warmup", 30*time.Second, "load on a JVM before it is measured; other servers get a fifteenth")
-	flags.Int64Var(&o.backlog, "backlog", 1_000_000, "messages to drain, and to look up among")
+	flags.Int64Var(&o.backlog, "backlog", 1_000_000, "messages to drain, and to look up or ask why among")
+	flags.IntVar(&o.body, "body", loadgen.Pipelined.BodySize, "`bytes` in a message's body, in drain, lookup, lookup-id and history-cpu")
+	flags.Int64Var(&o.hits, "hits", 1_000_000, "messages that share a key, in find-page")
+	flags.Int64Var(&o.huge, "huge", 100_000_000, "small messages in huge-key and huge-id; the default needs -disk 48")
+	flags.DurationVar(&o.stream, "stream", 30*time.Second, "length of the load in history-log and history-state")
 	flags.Int64Var(&o.burst, "burst", 100_000, "timers that fall due together, in release and burst")
 	flags.Int64Var(&o.pending, "pending", 10_000_000, "timers that wait, in pending-memory and pending-restart")
 	flags.Int64Var(&o.diskGB, "disk", 30, "stop before the servers hold more than about this many `GB`")
@@ -65,17 +75,26 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	if o.peers, err = choose(peers, *peerList); err != nil {
 		return nil, fmt.Errorf("-peers: %w", err)
 	}
+	if err := o.bodyShape().Check(); err != nil {
+		return nil, fmt.Errorf("-body: %w", err)
+	}
 	switch {
-	case o.rounds < 1 || o.turn <= 0 || o.diskGB < 1 || o.warmup < 0:
-		return nil, errors.New("-rounds, -turn and -disk must be above zero, and -warmup not below")
-	case min(o.backlog, o.burst, o.pending) < 1 || max(o.backlog, o.burst, o.pending) > loadgen.MaxCount:
-		return nil, fmt.Errorf("-backlog, -burst and -pending must be from 1 to %d", loadgen.MaxCount)
+	case o.rounds < 1 || o.turn <= 0 || o.stream <= 0 || o.diskGB < 1 || o.warmup < 0:
+		return nil, errors.New("-rounds, -turn, -stream and -disk must be above zero, and -warmup not below")
+	case min(o.backlog, o.hits, o.huge, o.burst, o.pending) < 1 || max(o.backlog, o.hits, o.huge, o.burst, o.pending) > loadgen.MaxCount:
+		return nil, fmt.Errorf("-backlog, -hits, -huge, -burst and -pending must be from 1 to %d", loadgen.MaxCount)
 	case o.profileDir != "" && !slices.Contains(o.peers, contrailPeer):
 		return nil, errors.New("-cpuprofile needs contrail among the -peers")
 	case !slices.ContainsFunc(o.workloads, func(w *workload) bool { return len(o.peersFor(w)) > 0 }):
 		return nil, errors.New("none of these peers can run any of these workloads")
 	}
 	return o, nil
+}
+
+func (o *options) bodyShape() loadgen.Shape {
+	shape := loadgen.Pipelined
+	shape.BodySize = o.body
+	return shape
 }
 
 // peersFor returns the chosen peers that can run w.

@@ -40,6 +40,9 @@ var (
 // brokerName is the default of both brokers.
 const brokerName = "broker-a"
 
+// dataDir is where Contrail's data is, within a server's directory.
+const dataDir = "data"
+
 const syncFlushSetting = "flushDiskType=SYNC_FLUSH"
 
 func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
@@ -77,7 +80,7 @@ func launchContrail(ctx context.Context, b *benchmark, dir string, stage stage) 
 		broker:     loadgen.Broker{Name: brokerName, Addr: loopback(apache.BrokerPort + offset)},
 		nameServer: loopback(apache.NameServerPort + offset),
 	}
-	args := []string{"serve", "--data", filepath.Join(dir, "data"), "--port-offset", strconv.Itoa(offset)}
+	args := []string{"serve", "--data", filepath.Join(dir, dataDir), "--port-offset", strconv.Itoa(offset)}
 	if stage == syncFlush {
 		args = append(args, "--set", syncFlushSetting)
 	}

@@ -15,6 +15,10 @@ import (
 // gauge takes one figure of a server, and leaves it running.
 type gauge func(context.Context, *benchmark, *server) (float64, error)
 
+func pendingMethod(o *options) string {
+	return fmt.Sprintf("Pending are %s timers of 128 B, due in 1 to 30 days, for at most 3 rounds, and the baseline has none.", withCommas(o.pending))
+}
+
 // pending returns a turn that gauges a new server while it is empty, and again once it holds
 // the pending timers.
 func pending(read gauge) func(context.Context, *benchmark, *peer) (outcome, error) {
@@ -69,17 +73,12 @@ func memoryAtRest(ctx context.Context, b *benchmark, s *server) (float64, error)
 
 // restartTime kills s without warning, and times it from its next start until a send succeeds.
 func restartTime(ctx context.Context, _ *benchmark, s *server) (float64, error) {
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
 	if err := s.kill(); err != nil {
 		return 0, err
 	}
 	began := time.Now()
-	if err := s.respawn(ctx); err != nil {
-		return 0, fmt.Errorf("restart: %w", err)
-	}
-	if err := s.openTopic(ctx); err != nil {
-		return 0, fmt.Errorf("restart: %w", err)
+	if err := s.restart(ctx); err != nil {
+		return 0, err
 	}
 	err := s.sendOne(ctx)
 	return time.Since(began).Seconds(), err

@@ -35,7 +35,7 @@ func report(o *options, rows []*row, machine string) string {
 	}
 	lines := slices.Concat(
 		table(columns(o.peers), beside, method(o)),
-		table(boundColumns, alone, boundMethod(o)),
+		table(boundColumns, alone, boundMethod(o, alone)),
 		[]string{"Machine: " + machine + ".", ""},
 		refusals(o.peers, rows),
 		faults(o.peers, rows))
@@ -88,9 +88,9 @@ func columns(peers []*peer) []column {
 
 func method(o *options) string {
 	text := fmt.Sprintf("Figures are medians. Rounds: %d, and at most 3 for start and memory. "+
-		"A turn lasts up to %v or 1 GiB of messages; drain and lookup use %s messages, and release %s. "+
+		"A turn lasts up to %v or 1 GiB of messages; drain and lookup use %s messages of %s B, and release %s. "+
 		"CPU is time per message, and the generator's is from the turns of %s.",
-		o.rounds, o.turn, withCommas(o.backlog), withCommas(o.burst), o.peers[0].title)
+		o.rounds, o.turn, withCommas(o.backlog), withCommas(int64(o.body)), withCommas(o.burst), o.peers[0].title)
 	if len(o.peers) > 1 {
 		text += fmt.Sprintf(" A comparison is the median of the rounds' ratios, with their range; above 1, %s is better.", o.peers[0].title)
 	}
@@ -262,6 +262,8 @@ func (u unit) format(value float64) string {
 		return rounded(value) + "/s"
 	case u == bytesResident:
 		return rounded(value/1e6) + " MB"
+	case u == bytesPerMessage:
+		return rounded(value) + " B"
 	case value >= 1:
 		return rounded(value) + " s"
 	case value >= 1e-3:

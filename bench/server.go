@@ -30,11 +30,18 @@ type server struct {
 	kill func() error
 	// respawn, if set, runs it again after kill, with the same data and addresses.
 	respawn func(context.Context) error
+	// stop, if set, asks it to end, and waits until it has.
+	stop func(context.Context) error
 
 	peer *peer
 	dir  string
-	// topic takes the measured sends. backlog, once loaded, stays the same size.
+	// topic takes the measured sends. backlog stays the same size while it is read.
 	topic, backlog *loadgen.Topic
+	// fleet and hotKey are loaded for the workloads that search them.
+	fleet  *loadgen.Fleet
+	hotKey *loadgen.HotKey
+	// baselines are the figures that workloads had before the backlog grew.
+	baselines map[*workload]float64
 	// lateBursts counts the bursts that it did not take before they were due.
 	lateBursts int
 }
@@ -58,6 +65,27 @@ func (s *server) openTopic(ctx context.Context) (err error) {
 			return nil
 		}
 	}
+}
+
+// restart runs s again after it has ended, and returns when a client could send.
+func (s *server) restart(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	err := s.respawn(ctx)
+	if err == nil {
+		err = s.openTopic(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("restart: %w", err)
+	}
+	return nil
+}
+
+func (s *server) openBacklog(ctx context.Context, expected int64) (err error) {
+	if s.backlog, err = loadgen.Open(ctx, s.broker, "bench-backlog"); err == nil {
+		s.backlog.KeepIDs(expected)
+	}
+	return err
 }
 
 func (s *server) sendOne(ctx context.Context) error {

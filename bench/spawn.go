@@ -46,6 +46,15 @@ func (s *server) spawn(ctx context.Context, dir, program string, args ...string)
 		text, _ := os.ReadFile(output.Name())
 		return fmt.Errorf("%s ended by itself (%v):\n%s", filepath.Base(program), cmd.ProcessState, text)
 	}
+	s.stop = func(ctx context.Context) error {
+		_ = cmd.Process.Signal(syscall.SIGTERM) // As above.
+		select {
+		case <-alive.Done():
+			return s.kill() // It says whether the end was clean.
+		case <-ctx.Done():
+			return fmt.Errorf("stop %s: %w", filepath.Base(program), ctx.Err())
+		}
+	}
 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -21,6 +21,10 @@ const (
 	// delivery has fresh servers, so that what timers and transactions leave in them reaches no
 	// other row.
 	delivery
+	// search, growing and history each have a fresh Contrail, for the same reason.
+	search
+	growing
+	history
 	// coldStart has no server up but the one that is being measured.
 	coldStart
 )
@@ -32,6 +36,7 @@ const (
 	perSecond unit = iota
 	seconds
 	bytesResident
+	bytesPerMessage
 )
 
 // workload is a row of the table.
@@ -55,7 +60,9 @@ type workload struct {
 	// the last of its stage, and Apache is suspended while the others take their turns.
 	spinsApache bool
 	maxRounds   int
-	turn        func(context.Context, *benchmark, *server) (outcome, error)
+	// load, if set, gives a server what the turns need.
+	load func(context.Context, *benchmark, *server) error
+	turn func(context.Context, *benchmark, *server) (outcome, error)
 	// coldTurn stands for turn in the coldStart stage, and starts its own server.
 	coldTurn func(context.Context, *benchmark, *peer) (outcome, error)
 }
@@ -64,7 +71,7 @@ type workload struct {
 type outcome struct {
 	loadgen.Result
 	figure float64
-	// baseline is the figure without the load in question, if the workload has a bound.
+	// baseline is the figure without the load in question, if the workload has a bound on that.
 	baseline float64
 }
 
@@ -89,15 +96,23 @@ var workloads = []*workload{
 	sending("durable-senders", "Durable senders", syncFlush, loadgen.ManySenders, overApache(3)),
 	{name: "drain", title: "Drain: 8 pullers, 32 a pull", targets: overApache(2), backlog: true, ownWarmup: true, turn: drain},
 	{name: "lookup", title: "Lookup: random keys, 16 × 1", targets: overApache(3), backlog: true, ownWarmup: true, turn: lookup},
+	{name: "lookup-id", title: "Lookup: random offset ids, 16 × 1", targets: overApache(3), backlog: true, ownWarmup: true, turn: lookupByID},
 	{name: "relay", title: "Relay: send to delivery at 2,000/s, p99", unit: seconds, targets: overApache(3), ownWarmup: true, turn: relay},
 	{name: "release", title: "Release: 1 KiB timers, due together", stage: delivery, targets: overApache(3), ownWarmup: true, turn: release},
 	{name: "lateness", title: "Lateness: timers at 1,000/s, p99", stage: delivery, unit: seconds, targets: overApache(50), ownWarmup: true, turn: lateness},
-	{name: "burst", title: "Burst: sends at 2,000/s while timers fall due, p99", stage: delivery, unit: seconds, bound: &bound{times: 2}, ownWarmup: true, turn: burst},
+	{name: "burst", title: "Burst: sends at 2,000/s while timers fall due, p99", stage: delivery, unit: seconds, bound: &bound{times: 2, method: burstMethod}, ownWarmup: true, turn: burst},
 	{name: "transactions", title: "Transactions: " + loadgen.Pipelined.String(), stage: delivery, targets: overApache(3), ownWarmup: true, spinsApache: true, turn: transactions},
 	{name: "start", title: "Start, until a send succeeds", stage: coldStart, unit: seconds, targets: overApache(20), maxRounds: 3, coldTurn: start},
 	{name: "memory", title: "Memory: peak RssAnon, pipelined", unit: bytesResident, targets: overApache(5), maxRounds: 3, turn: memory},
-	{name: "pending-memory", title: "Pending timers: RssAnon", stage: coldStart, unit: bytesResident, bound: &bound{added: 100 << 20}, optional: true, maxRounds: 3, coldTurn: pending(memoryAtRest)},
-	{name: "pending-restart", title: "Pending timers: restart after kill -9", stage: coldStart, unit: seconds, bound: &bound{added: 5}, optional: true, maxRounds: 3, coldTurn: pending(restartTime)},
+	{name: "pending-memory", title: "Pending timers: RssAnon", stage: coldStart, unit: bytesResident, bound: &bound{added: 100 << 20, method: pendingMethod}, optional: true, maxRounds: 3, coldTurn: pending(memoryAtRest)},
+	{name: "pending-restart", title: "Pending timers: restart after kill -9", stage: coldStart, unit: seconds, bound: &bound{added: 5, method: pendingMethod}, optional: true, maxRounds: 3, coldTurn: pending(restartTime)},
+	{name: "why", title: "Why: random keys, 1,000 topics, 20 groups, p99", stage: search, unit: seconds, bound: &bound{under: .01, method: whyMethod}, ownWarmup: true, load: loadFleet, turn: why},
+	{name: "find-page", title: "Find: slowest page of one key's hits", stage: search, unit: seconds, bound: &bound{under: .1, method: findMethod}, load: loadHotKey, turn: findPage},
+	{name: "huge-key", title: "Huge log: lookup by key", stage: growing, bound: hugeBound, optional: true, ownWarmup: true, load: grow, turn: lookup},
+	{name: "huge-id", title: "Huge log: lookup by id", stage: growing, bound: hugeBound, optional: true, ownWarmup: true, load: grow, turn: lookupByID},
+	{name: "history-cpu", title: "History: CPU per message, 4 groups", stage: history, unit: seconds, bound: &bound{times: 1.05, method: historyCPUMethod}, turn: historyCPU},
+	{name: "history-log", title: "History: commit log per message", stage: coldStart, unit: bytesPerMessage, bound: footprintBound, optional: true, maxRounds: 1, coldTurn: footprint(logDir)},
+	{name: "history-state", title: "History: state per message", stage: coldStart, unit: bytesPerMessage, bound: footprintBound, optional: true, maxRounds: 1, coldTurn: footprint(stateDir)},
 }
 
 func sending(name, title string, stage stage, shape loadgen.Shape, targets map[*peer]float64) *workload {
@@ -129,6 +144,10 @@ func drain(ctx context.Context, b *benchmark, s *server) (outcome, error) {
 
 func lookup(ctx context.Context, b *benchmark, s *server) (outcome, error) {
 	return rate(s.backlog.Lookup(ctx, b.oneTurn()))
+}
+
+func lookupByID(ctx context.Context, b *benchmark, s *server) (outcome, error) {
+	return rate(s.backlog.LookupByID(ctx, b.oneTurn()))
 }
 
 func relay(ctx context.Context, b *benchmark, s *server) (outcome, error) {
