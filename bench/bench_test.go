@@ -86,6 +86,34 @@ func TestReportBoundsContrailAndListsFaults(t *testing.T) {
 	}
 }
 
+func TestReportJudgesEachKindOfBound(t *testing.T) {
+	opts := mustParse(t, "-only why,huge-key,huge-id,history-log -rounds 1")
+	slower, faster, grown := samples(40_000), samples(100_000), samples(1500)
+	slower[0].baseline, faster[0].baseline, grown[0].baseline = 80_000, 80_000, 1330
+	var rows []*row
+	for i, taken := range [][]sample{samples(.012), slower, faster, grown} {
+		rows = append(rows, &row{opts.workloads[i], map[*peer][]sample{contrailPeer: taken}})
+	}
+	text := report(opts, rows, "a test")
+	for _, want := range []string{
+		"| 12 ms |  |  | under 10 ms, **missed** |",
+		"| 40,000/s | 80,000/s | 2× (2–2) | within 1.5×, **missed** |",
+		"| 100,000/s | 80,000/s | 0.8× (0.8–0.8) | within 1.5×, met |",
+		"| 1,500 B | 1,330 B | 170 B |  |",
+		"A huge log has 100,000,000",
+	} {
+		if strings.Count(text, want) != 1 {
+			t.Errorf("the report should have once\n%s\nin\n%s", want, text)
+		}
+	}
+}
+
+func TestHugeLogIsRefusedBeforeItIsLoaded(t *testing.T) {
+	if err := grow(t.Context(), &benchmark{options: mustParse(t, "")}, new(server)); err == nil || !strings.Contains(err.Error(), "raise -disk") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestOnlyContrailFailsForAFault(t *testing.T) {
 	for _, result := range []loadgen.Result{{Done: 2, Early: 1}, {Done: 2, Lost: 1}} {
 		for _, p := range []*peer{contrailPeer, apachePeer} {
@@ -112,6 +140,7 @@ func TestBadOptionsNameTheCause(t *testing.T) {
 		"-peers kafka":               `"kafka" is not one of contrail,apache,ceiling`,
 		"-rounds 0":                  "above zero",
 		"-peers ceiling -only drain": "none of these peers",
+		"-body 0":                    "-body: the body size is 0",
 		"-pending 0":                 "-pending must be",
 		"-peers apache -only burst":  "none of these peers",
 		"small":                      "-only",

@@ -38,7 +38,8 @@ type footprints struct{ consumed, unread sizes }
 
 var footprintBound = &bound{method: func(o *options) string {
 	return fmt.Sprintf("History's bytes are the growth between two clean stops, in one run of %v at %s messages of 1 KiB a second over %s queues, "+
-		"with %d groups that long-poll and commit. The baseline has no groups, so the change includes committed offsets.",
+		"with %d groups that long-poll and commit. The baseline has no groups, so the change includes committed offsets. "+
+		"Compactions move the state by about 100 kB either way, which a short run does not outweigh.",
 		o.stream, withCommas(loadgen.StreamRate), withCommas(footprintQueues), footprintGroups)
 }}
 

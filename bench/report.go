@@ -234,7 +234,7 @@ func (s sample) describe(u unit) string {
 	if s.P50 > 0 {
 		text += ", p50 " + seconds.format(s.P50.Seconds())
 	}
-	if s.baseline > 0 {
+	if s.baseline != 0 {
 		text += ", against " + u.format(s.baseline)
 	} else if s.Done > 0 {
 		text += ", CPU " + seconds.format(s.server.Seconds()/float64(s.Done))
