@@ -46,5 +46,8 @@ func TestTracesReachTheTraceTopic(t *testing.T) {
 		for _, term := range []string{sent.UniqueKey, key} {
 			expect(s.t, "the traces found by "+term, traced(finder.find(client.ByKey, term), sent.UniqueKey), want)
 		}
+		if !onApache() {
+			s.awaitOutcome(key, "consumed seen", "the handler succeeded")
+		}
 	})
 }

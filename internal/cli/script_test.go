@@ -56,8 +56,12 @@ func scriptContrail(ts *testscript.TestScript, _ bool, args []string) {
 	if file, ok := strings.CutPrefix(args[0], "<"); ok {
 		stdin, args = ts.ReadFile(file), args[1:]
 	}
-	line := []string{args[0], "-n", ts.Getenv("NS")}
-	for _, arg := range args[1:] {
+	name := 1
+	if args[0] == "dlq" {
+		name = 2
+	}
+	line := append(args[:name:name], "-n", ts.Getenv("NS"))
+	for _, arg := range args[name:] {
 		if text, err := strconv.Unquote(arg); err == nil && arg[0] == '"' {
 			arg = text
 		}
