@@ -34,7 +34,8 @@ type Config struct {
 const (
 	openSegments = 128
 	// copyLimit is the largest entry that is cheaper to copy behind its header than to write apart.
-	copyLimit = 32 << 10
+	copyLimit     = 32 << 10
+	allocateBytes = 16 << 20
 )
 
 var errClosed = errors.New("the commit log is closed")
@@ -151,10 +152,20 @@ func (l *Log) write(data []byte, end message.Position) error {
 		return nil
 	}
 	offset := int64(end-l.activeSegment().Start.Position) - int64(len(data))
+	l.allocate(l.activeSegment(), offset+int64(len(data)))
 	return l.withRoom(func() error {
 		_, err := l.mu.active.WriteAt(data, offset)
 		return err
 	})
+}
+
+// allocate has the file system find blocks ahead of the writes, which makes both them and their
+// syncs cheaper. It leaves the file's length alone, and nothing depends on its success.
+func (l *Log) allocate(s *segment, end int64) {
+	if end > s.allocated && end >= allocateBytes/16 && end < l.cfg.SegmentBytes {
+		s.allocated = min(end+allocateBytes, l.cfg.SegmentBytes)
+		_ = l.mu.active.Preallocate(end, s.allocated-end)
+	}
 }
 
 // withRoom repeats a step that found the disk full, if room can be made. Never for an fsync of

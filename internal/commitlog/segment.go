@@ -42,9 +42,10 @@ type manifestSegment struct {
 }
 
 type segment struct {
-	Start  Mark
-	path   string
-	points []Mark // met by Seek, about pointSpacing apart; owned by the appender
+	Start     Mark
+	path      string
+	points    []Mark // met by Seek, about pointSpacing apart; owned by the appender
+	allocated int64  // how far blocks have been asked for; owned by the appender
 }
 
 func (l *Log) newSegment(start Mark) *segment {
