@@ -57,9 +57,8 @@ func (s *scene) expectKept(lib library, all schedule) {
 		}
 	}
 	for i, r := range m.awaitOnly(want...) {
-		body := string(r.Body)
-		expectNotBefore(s.t, r, due[body])
-		expect(s.t, "the topic, tag and unique key", []string{r.Topic, r.Tag, r.UniqueKey}, []string{s.topic, "later", receipts[body].UniqueKey})
+		expectNotBefore(s.t, r, due[string(r.Body)])
+		expect(s.t, "the topic, tag and unique key", []string{r.Topic, r.Tag, r.UniqueKey}, []string{s.topic, "later", receipts[string(r.Body)].UniqueKey})
 		expect(s.t, "the queue", r.Queue, *queue(1))
 		expect(s.t, "the queue offset", r.QueueOffset, int64(i))
 	}

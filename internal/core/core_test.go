@@ -114,7 +114,8 @@ func (b *testBroker) records(topic string) (records []message.Record) {
 		check(b.t, err)
 		out, result, err := pull.Read(nil, 32)
 		check(b.t, err)
-		for r := range message.Records(out) {
+		for r, err := range message.Records(out) {
+			check(b.t, err)
 			records = append(records, r)
 		}
 		from = result.Next

@@ -63,7 +63,8 @@ func (b *testBroker) byKey(key string) string {
 	out, err := b.Search.Query(nil, &search.Query{Topic: "T", Key: key, UntilMillis: math.MaxInt64, Limit: 100, MaxBytes: 1 << 20})
 	check(b.t, err)
 	var bodies []string
-	for r := range message.Records(out) {
+	for r, err := range message.Records(out) {
+		check(b.t, err)
 		bodies = append(bodies, string(r.Body()))
 	}
 	return strings.Join(bodies, " ")

@@ -95,8 +95,10 @@ func (s *sender) follow(w *worker, table timetable, read func(*worker) (int, err
 		}
 	})
 	var err error
-	for answered, n := int64(0), 0; answered < table.count && err == nil; answered += int64(n) {
+	for answered := int64(0); answered < table.count && err == nil; {
+		var n int
 		n, err = read(w)
+		answered += int64(n)
 	}
 	_ = w.socket.Close() // If answers failed, this ends the pacing.
 	pacing.Wait()

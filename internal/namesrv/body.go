@@ -48,7 +48,7 @@ func decodePlain(body []byte) (protocol.DataVersion, []protocol.TopicConfig, err
 	var decoded protocol.RegisterBody
 	if err := protocol.Unmarshal(body, &decoded); err != nil {
 		// The decoder's error may quote any length of the body.
-		return protocol.DataVersion{}, nil, fmt.Errorf("%.200s", err)
+		return protocol.DataVersion{}, nil, fmt.Errorf("%.200w", err)
 	}
 	topics := make([]protocol.TopicConfig, 0, len(decoded.Topics.TopicConfigTable))
 	for name, topic := range decoded.Topics.TopicConfigTable {
@@ -73,7 +73,7 @@ func decodeCompressed(body []byte) (version protocol.DataVersion, topics []proto
 		return version, nil, errCutShort
 	}
 	if err := protocol.Unmarshal(text, &version); err != nil {
-		return version, nil, fmt.Errorf("its data version: %.200s", err)
+		return version, nil, fmt.Errorf("its data version: %.200w", err)
 	}
 	count, rest := binary.BigEndian.Uint32(rest), rest[4:]
 	if count > maxTopicsPerBroker {

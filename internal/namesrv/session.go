@@ -178,7 +178,7 @@ func (s *session) compareVersion(req *remoting.Command) response {
 	}
 	var theirs protocol.DataVersion
 	if err := protocol.Unmarshal(req.Body, &theirs); err != nil {
-		return failure(fmt.Errorf("the body is not a data version: %.200s", err))
+		return failure(fmt.Errorf("the body is not a data version: %.200w", err))
 	}
 	ours, known := s.table.renew(addr)
 	r := response{fields: remoting.Fields{}.With("changed", strconv.FormatBool(!known || ours != theirs))}

@@ -57,7 +57,8 @@ func (r *Run) Add(s *Send) error {
 	item.Topic, item.QueueID = t.Name, item.queue.ID
 	item.SysFlag &^= message.MaskInnerBatch | message.MaskTransaction
 
-	items, properties, noWait := len(r.items), len(r.properties), false
+	items, properties := len(r.items), len(r.properties)
+	var noWait bool
 	if via == batched {
 		noWait, err = isFalse(s.Properties.Get(message.PropertyWait)), r.addBatch(&item)
 	} else {

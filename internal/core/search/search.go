@@ -117,7 +117,10 @@ func (s *Service) Query(dst []byte, q *Query) ([]byte, error) {
 
 // reverseRecords turns the order of records round, in place.
 func reverseRecords(b []byte) {
-	for r := range message.Records(b) {
+	for r, err := range message.Records(b) {
+		if err != nil {
+			panic(err) // Each was parsed as it was read.
+		}
 		slices.Reverse(r.Bytes())
 	}
 	slices.Reverse(b)
