@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -133,6 +134,28 @@ func TestDelaysThatCannotBeKeptAreRefused(t *testing.T) {
 		}
 	}
 	expect(t, "the queue", b.bodies("T"), "past")
+}
+
+func TestATimerThatCannotBeReadIsTriedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := lone(t)
+		b.send("first", "TIMER_DELAY_SEC", "1")
+		var failing atomic.Bool
+		b.disk.Before(func(op disktest.Op) error {
+			if failing.Load() && !disktest.IsWrite(op) && strings.Contains(op.Path, "commitlog") {
+				return syscall.EMFILE
+			}
+			return nil
+		})
+		failing.Store(true)
+		pass(2 * time.Second)
+		failing.Store(false)
+		b.send("second", "TIMER_DELAY_SEC", "1")
+		pass(time.Second)
+		expect(t, "the queue before the next attempt", b.bodies("T"), "second")
+		pass(10 * time.Second)
+		expect(t, "the queue after it", b.bodies("T"), "second first")
+	})
 }
 
 func TestRecall(t *testing.T) {

@@ -14,6 +14,8 @@ const (
 	roundBytes    = 64 << 10
 	// longestSleep bounds the lateness after a jump of the wall clock, and the pause after a failure.
 	longestSleep = time.Second
+	// retryAfter is when steps that failed are tried again. Files may have run out for a moment.
+	retryAfter = 10 * time.Second
 )
 
 // Run takes the steps that fall due, until ctx ends.
@@ -23,6 +25,10 @@ func (s *Service) Run(ctx context.Context) {
 	c := clock{Service: s, moves: s.NewMoves()}
 	var pace pacer
 	for ctx.Err() == nil {
+		if !c.retryAt.IsZero() && !time.Now().Before(c.retryAt) {
+			c.retryAt = time.Time{}
+			s.lot.Rewind()
+		}
 		sleep, earlier := min(time.Until(time.UnixMilli(s.lot.NextMillis())), longestSleep), s.lot.Earlier()
 		if sleep <= 0 {
 			if sleep, earlier = longestSleep, nil; c.round() {
@@ -46,6 +52,8 @@ type clock struct {
 	*Service
 	moves *Moves
 	due   []control.Parked
+	// retryAt is zero unless a step has failed since the last rewind.
+	retryAt time.Time
 }
 
 // round reports false if it could not work.
@@ -69,8 +77,10 @@ func (c *clock) round() bool {
 		for !c.moves.claim(p.Position) {
 			_ = c.moves.commit() // As below.
 		}
-		if err := c.step(p, era == c.moves.era && releases == c.claims.releases.Load()); err != nil {
-			c.cfg.Logger.Error("a parked message stays pending until the next start", "offset", p.Position, "error", err)
+		err := c.step(p, era == c.moves.era && releases == c.claims.releases.Load())
+		if err != nil && c.retryAt.IsZero() {
+			c.retryAt = time.Now().Add(retryAfter)
+			c.cfg.Logger.Error("a message that is due stays pending, and will be tried again with any others that fail", "offset", p.Position, "error", err)
 		}
 	}
 	_ = c.moves.commit() // It fails only with the term, and a new one begins with a rewind.
