@@ -307,7 +307,7 @@ func (l *Log) Trim(position message.Position) error {
 	return err
 }
 
-// Close syncs the log and records that nothing was lost.
+// Close syncs the log and records that this run lost nothing.
 func (l *Log) Close() error {
 	err := l.Sync()
 	if err == nil {

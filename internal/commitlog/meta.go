@@ -51,6 +51,8 @@ type metaFile struct {
 		spare   int64 // the slot to write next
 		unsaved bool
 		buffer  []byte
+		// inherited is the Exposed of an earlier run.
+		inherited bool
 	}
 }
 
@@ -77,7 +79,7 @@ func openMeta(fs disk.FS, path string) (*metaFile, error) {
 	for i := range int64(2) {
 		slot, ok := parseMetaSlot(data[min(i*metaSlotSpacing, int64(len(data))):])
 		if ok && slot.Sequence > m.mu.slot.Sequence {
-			m.mu.slot, m.mu.spare = slot, 1-i
+			m.mu.slot, m.mu.spare, m.mu.inherited = slot, 1-i, slot.Exposed
 			m.commit.Store(uint64(slot.Vote.Commit))
 		}
 	}
@@ -172,15 +174,23 @@ func (l *Log) SetVote(v Vote) error {
 }
 
 // Exposed reports whether unsynced entries count as committed. Straight after opening, it says
-// that the last run ended uncleanly in that mode, so consumers may have seen messages now lost.
+// that a recent run ended uncleanly in that mode, so consumers may have seen messages now lost.
 func (l *Log) Exposed() bool { return l.meta.current().Exposed }
 
-// SetExposed durably records whether unsynced entries count as committed from now on.
+// SetExposed durably records whether unsynced entries count as committed from now on. The mark
+// that an unclean run left stays until [Log.ForgetExposure], so that no brief start can hide it.
 func (l *Log) SetExposed(exposed bool) error {
 	l.meta.mu.Lock()
-	l.meta.mu.slot.Exposed = exposed
+	l.meta.mu.slot.Exposed = exposed || l.meta.mu.inherited
 	l.meta.mu.Unlock()
 	return l.saveMeta()
+}
+
+// ForgetExposure says that the consumers of earlier runs have had their time to come back.
+func (l *Log) ForgetExposure() {
+	l.meta.mu.Lock()
+	defer l.meta.mu.Unlock()
+	l.meta.mu.inherited = false
 }
 
 func (l *Log) saveMeta() error {

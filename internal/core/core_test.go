@@ -336,3 +336,19 @@ func TestMessagesExpireOnlyInTheirHourOrOnAFillingDisk(t *testing.T) {
 		})
 	}
 }
+
+func TestACrashIsRememberedUntilConsumersHaveHadAMinute(t *testing.T) {
+	for _, mode := range []string{"ASYNC_FLUSH", "SYNC_FLUSH"} {
+		synctest.Test(t, func(t *testing.T) {
+			b := lone(t)
+			b.cfg = testConfig(t, "flushDiskType="+mode)
+			b = b.after(b.disk.PowerCut(0, 1)).killed()
+			expect(t, mode+", after a second crash", b.Consumer.Rewinds != nil, true)
+			pass(59 * time.Second)
+			b = b.after(b.disk)
+			expect(t, mode+", after a brief run", b.Consumer.Rewinds != nil, true)
+			pass(time.Minute)
+			expect(t, mode+", after a full run", b.after(b.disk).Consumer.Rewinds != nil, false)
+		})
+	}
+}

@@ -37,6 +37,8 @@ import (
 const (
 	tickInterval = 50 * time.Millisecond
 	electionTick = 10
+	// exposedFor is how long consumers have to come back after a crash: two refreshes of their routes.
+	exposedFor = time.Minute
 )
 
 // Machine is what the log is applied to.
@@ -69,6 +71,8 @@ type Node struct {
 	mustSync bool
 	seq      sequencer
 	onLead   func()
+
+	wasExposed bool // by an earlier run
 
 	// promised is the end of what was acknowledged before it was applied, and visible the end of
 	// what was applied.
@@ -113,6 +117,7 @@ func New(cfg Config) (*Node, error) {
 	n.seq.room.L, n.progressed.L = &n.seq.mu, &n.mu
 	n.mu.applied = progress.Applied
 	n.mu.storage = storage{log: cfg.Log, applied: progress.Applied.Index, voters: progress.Voters, last: cfg.Log.Last().Index}
+	n.wasExposed = cfg.Log.Exposed()
 	if err := cfg.Log.SetExposed(!n.mustSync); err != nil {
 		return nil, err
 	}
@@ -145,6 +150,9 @@ func (n *Node) Start(onLead func()) error {
 	n.running.Go(func() { n.whenAsked(n.driveSoon, nil, n.drive) })
 	n.running.Go(func() { n.whenAsked(n.syncSoon, nil, n.sync) })
 	n.running.Go(func() { n.every(n.cfg.FlushInterval, n.flushSoon, n.flush) })
+	if n.wasExposed {
+		n.running.Go(n.forgetExposure)
+	}
 	if !n.lone {
 		n.running.Go(func() {
 			n.every(tickInterval, nil, func() { n.run(func() { n.mu.raft.Tick() }) })
@@ -158,6 +166,17 @@ func (n *Node) Start(onLead func()) error {
 		n.progressed.Wait()
 	}
 	return n.mu.err
+}
+
+func (n *Node) forgetExposure() {
+	select {
+	case <-n.stopped:
+	case <-time.After(exposedFor):
+		n.cfg.Log.ForgetExposure()
+		if err := n.cfg.Log.SetExposed(!n.mustSync); err != nil {
+			n.run(func() { n.stop(err) })
+		}
+	}
 }
 
 func ask(requests chan<- struct{}) {
