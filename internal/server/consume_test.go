@@ -121,6 +121,28 @@ func TestAHeartbeatWithUnescapedTagsIsRead(t *testing.T) {
 	expect(t, "the pull", b.pull(0, "sysFlag", 0).bodies(), "wanted")
 }
 
+func TestARefusedGroupDoesNotFailItsClientsOtherOnes(t *testing.T) {
+	b := start(t)
+	for refused, remark := range map[string]string{
+		`{"groupName":"` + strings.Repeat("g", 121) + `"}`:                                                         "shorten it to 120",
+		`{"groupName":"H","subscriptionDataSet":[{"topic":"T","subString":"` + strings.Repeat("<", 1<<20) + `"}]}`: "limit is 1048576",
+	} {
+		b.wants(b.call(protocol.Heartbeat, `{"clientID":"c","consumerDataSet":[`+refused+`]}`), protocol.InvalidParameter, remark)
+		b.wants(b.call(protocol.Heartbeat, `{"clientID":"c","consumerDataSet":[`+refused+`,{"groupName":"G"}]}`), protocol.Success, remark)
+		expect(t, "the members", b.members(), "c")
+	}
+}
+
+func TestAClientIDThatIsNotUTF8IsOneClient(t *testing.T) {
+	const id = "host-\xd6\xd0\xce"
+	b := start(t)
+	b.ok(b.call(protocol.Heartbeat, `{"clientID":"`+id+`","consumerDataSet":[{"groupName":"G"}]}`))
+	b = b.killed()
+	expect(t, "the members", b.members(), "host-\uFFFD\uFFFD\uFFFD")
+	b.ok(b.call(protocol.UnregisterClient, "", "clientID", id, "consumerGroup", "G"))
+	expect(t, "the members after its goodbye", b.members(), "")
+}
+
 func TestWhereANewGroupBegins(t *testing.T) {
 	for _, c := range []struct {
 		from, strict string

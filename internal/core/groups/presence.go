@@ -16,6 +16,8 @@ import (
 const (
 	maxClientIDLength = 1024
 	maxSubscriptions  = 10_000
+	// maxFilterBytes bounds all of a member's filters, which are logged and kept even if unusable.
+	maxFilterBytes = 1 << 20
 )
 
 // Presence is one connection's part in groups. Its reader alone calls Join, Leave and Close.
@@ -54,7 +56,14 @@ func CheckClientID(id string) error {
 
 func checkMember(r *control.Member) error {
 	if len(r.Subscriptions) > maxSubscriptions {
-		return fault.Invalid.Errorf("a member of %q subscribes to %d topics, and the limit is %d", r.Group, len(r.Subscriptions), maxSubscriptions)
+		return fault.Invalid.Errorf("a member of %.127q subscribes to %d topics, and the limit is %d", r.Group, len(r.Subscriptions), maxSubscriptions)
+	}
+	size := 0
+	for _, s := range r.Subscriptions {
+		size += len(s.Language) + len(s.Expression)
+	}
+	if size > maxFilterBytes {
+		return fault.Invalid.Errorf("the filters of a member of %.127q have %d bytes, and the limit is %d", r.Group, size, maxFilterBytes)
 	}
 	// Such a topic cannot exist, and must not cost the member its other ones.
 	r.Subscriptions = slices.DeleteFunc(r.Subscriptions, func(s control.Subscription) bool { return len(s.Topic) > message.MaxTopicLength })

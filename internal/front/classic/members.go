@@ -58,8 +58,8 @@ func parseHeartbeat(body []byte) (h heartbeatBody, err error) {
 	return h, parseBody(goTagSet.ReplaceAllLiteral(body, []byte(`"codeSet":`)), &h)
 }
 
-// heartbeat serves every group of a client instance, so one that is refused must not stop the others.
-// Its pulls will say why.
+// heartbeat serves every group of a client instance, so one that is refused must not stop the others:
+// after a failed heartbeat, Java takes the broker for too old for SQL92.
 func (s *session) heartbeat(req *request) (response, error) {
 	h, err := parseHeartbeat(req.Body)
 	if err != nil {
@@ -71,7 +71,8 @@ func (s *session) heartbeat(req *request) (response, error) {
 	for _, p := range h.Producers {
 		s.Parked.Producers.Add([]byte(p.Group), s, now)
 	}
-	var failure error
+	var failure, refusal error
+	joined := false
 	for _, c := range h.Consumers {
 		m := &control.Member{
 			Group: c.Group, Client: h.ClientID, Start: starts[c.From],
@@ -80,16 +81,29 @@ func (s *session) heartbeat(req *request) (response, error) {
 		for _, sub := range c.Subscriptions {
 			m.Subscriptions = append(m.Subscriptions, control.Subscription{Topic: sub.Topic, Filter: sub.filter()})
 		}
-		if err := s.presence.Join(m, now); fault.KindOf(err) != fault.NoGroup {
+		switch err := s.presence.Join(m, now); {
+		case err == nil:
+			joined = true
+		case kindOf(err) == fault.NoGroup: // Its pulls will say why.
+		case kindOf(err) == fault.Invalid || kindOf(err) == fault.Forbidden:
+			refusal = cmp.Or(refusal, err)
+		default:
 			failure = cmp.Or(failure, err)
 		}
 	}
-	return response{}, failure
+	if refusal != nil && joined {
+		s.Log.Warn("refused one of a client's groups", "peer", s.conn.RemoteAddr(), "client", h.ClientID, "reason", refusal)
+		return response{remark: refusal.Error()}, failure
+	}
+	return response{}, cmp.Or(failure, refusal)
 }
+
+// asInJSON returns a client id as a heartbeat gives it: each byte that is not UTF-8 becomes U+FFFD.
+func asInJSON(client string) string { return string([]rune(client)) }
 
 func (s *session) unregister(req *request) (response, error) {
 	if client, group := req.Text("clientID"), req.OptionalText("consumerGroup"); group != "" {
-		s.presence.Leave(group, client)
+		s.presence.Leave(group, asInJSON(client))
 	}
 	s.Parked.Producers.Remove(req.OptionalText("producerGroup"), s)
 	return response{}, req.Err()
