@@ -80,6 +80,26 @@ func TestABatchMayHoldTimersButNoHalfMessage(t *testing.T) {
 	b.wants(b.trySend("T", "half", "i", properties("TRAN_MSG=true")), protocol.MessageIllegal, "PGROUP")
 }
 
+func TestARequesterThatConfirmsNothingDoesNotStallTheResponder(t *testing.T) {
+	b := start(t)
+	requester := b.another() // It ignores the broker's requests.
+	requester.ok(requester.trySend("T", "request", "i", properties("REPLY_TO_CLIENT=deaf")))
+	const replies = 5000
+	answers := make(chan reply, replies)
+	for range replies {
+		go func() {
+			r, _ := b.try(protocol.SendReplyV2, "reply", sendPairs("DefaultCluster_REPLY_TOPIC", "i", properties("REPLY_TO_CLIENT=deaf"))...)
+			answers <- r
+		}()
+	}
+	b.wants(<-answers, protocol.ServiceNotAvailable, "wait for their requesters")
+	expect(t, "the responder's pull", b.pull(0).bodies(), "request")
+	requester.Close()
+	for range replies - 1 {
+		<-answers
+	}
+}
+
 func TestSQL92(t *testing.T) {
 	for enabled, remark := range map[bool]string{true: "position 5", false: "enablePropertyFilter"} {
 		t.Run(fmt.Sprint(enabled), func(t *testing.T) {

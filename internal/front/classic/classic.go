@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/contrailmq/contrail/internal/core"
 	"github.com/contrailmq/contrail/internal/core/directory"
@@ -53,8 +54,8 @@ type session struct {
 	// Those of the current read; nil if it has had none.
 	sends      *sendRun
 	verdicts   *verdictRun
-	pushes     chan struct{} // a token for each reply that is on its way to its requester
-	introduced bool          // it has sent a heartbeat
+	pushBytes  atomic.Int64 // of the replies that are on their way to their requesters
+	introduced bool         // it has sent a heartbeat
 	holds      holds
 	// unanswered counts the requests whose replies some other goroutine will write.
 	unanswered sync.WaitGroup

@@ -16,20 +16,29 @@ import (
 const (
 	// pushWait is how long a requester has to confirm a reply.
 	pushWait = 10 * time.Second
-	// maxPushes bounds one connection's replies that are on their way. Beyond it, it is not read.
-	maxPushes = 256
+	// maxPushBytes bounds one connection's replies that are on their way, each counting
+	// pushOverhead more than its request.
+	maxPushBytes = 64 << 20
+	pushOverhead = 16 << 10
 )
+
+// Waiting instead would stop the reader, which may be the one that has to read the confirmations.
+var errTooManyPushes = fault.Unavailable.Errorf("too many of this connection's replies wait for their requesters to confirm them")
 
 // reply takes the answer to a request message: it stores it, and pushes it to the requester.
 // Both may take a while, and the responder's pulls come by the same connection.
 func (s *session) reply(req *request) (response, error) {
-	if s.pushes == nil {
-		s.pushes = make(chan struct{}, maxPushes)
+	size := int64(pushOverhead + len(req.Body))
+	for _, f := range req.Command.Fields {
+		size += int64(len(f.Name) + len(f.Value))
 	}
-	own, slots := req.Clone(), s.pushes
-	slots <- struct{}{}
+	if s.pushBytes.Add(size) > maxPushBytes {
+		s.pushBytes.Add(-size)
+		return response{}, errTooManyPushes
+	}
+	own := req.Clone()
 	s.unanswered.Go(func() {
-		defer func() { <-slots }()
+		defer s.pushBytes.Add(-size)
 		s.serve((*session).storeAndPush, own)
 	})
 	return response{later: true}, nil
@@ -62,7 +71,7 @@ func (s *session) storeAndPush(req *request) (response, error) {
 
 func (s *session) push(item *produce.Item) error {
 	now := time.Now()
-	requesters := append(s.requesters.Find(string(item.ReplyTo), now), s.clients.Find(string(item.ReplyTo), now)...)
+	requesters := append(s.requesters.Find(string(item.ReplyTo), now), s.clients.Find(asInJSON(string(item.ReplyTo)), now)...)
 	if len(requesters) == 0 {
 		return fault.NotFound.Errorf("the requester %.200q is not connected to this broker", item.ReplyTo)
 	}
