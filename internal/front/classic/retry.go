@@ -20,7 +20,8 @@ func (s *session) sendBack(req *request) (response, error) {
 		err = s.Retries.SendBack(f)
 	}
 	if err != nil {
-		s.Log.Warn("closing a connection, since its send-back cannot be stored", "peer", s.conn.RemoteAddr(), "group", f.Group, "error", err)
+		s.Log.Warn("closing a connection, since its send-back cannot be stored", "peer", s.conn.RemoteAddr(),
+			"group", f.Group[:min(len(f.Group), message.MaxGroupLength)], "error", err)
 		s.conn.Close()
 	}
 	return response{later: err != nil}, nil

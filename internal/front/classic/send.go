@@ -10,6 +10,10 @@ import (
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
+// fullRun is how many messages end a run early. One read can bring 700,000 in batches, and each
+// takes some twenty times the room that it had on the wire.
+const fullRun = 8192
+
 // sendFields are the fields of a send that mean something, under either set of names.
 type sendFields struct {
 	topic, template, templateQueues, queueID, sysFlag, born, flag, properties, reconsumes, maxRetries, batch []byte
@@ -106,6 +110,9 @@ func (s *session) send(req *remoting.Command) {
 		s.Parked.Producers.Add(item.ProducerGroup, s, time.Now())
 	} else if item.ReplyTo != nil && !s.introduced {
 		s.requesters.Add(item.ReplyTo, s.conn, time.Now())
+	}
+	if len(run.Items()) >= fullRun {
+		s.flushSends()
 	}
 }
 
