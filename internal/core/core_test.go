@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -350,5 +351,34 @@ func TestACrashIsRememberedUntilConsumersHaveHadAMinute(t *testing.T) {
 			pass(time.Minute)
 			expect(t, mode+", after a full run", b.after(b.disk).Consumer.Rewinds != nil, false)
 		})
+	}
+}
+
+func TestAStoreTimeIsNeverBeforeItsSend(t *testing.T) {
+	b := lone(t)
+	b.send("creates the topic")
+	writing, resume := make(chan struct{}), make(chan struct{})
+	stall := sync.OnceFunc(func() {
+		close(writing)
+		<-resume
+	})
+	b.disk.Before(func(op disktest.Op) error {
+		if disktest.IsDataWrite(op) && strings.Contains(op.Path, "commitlog/0") {
+			stall()
+		}
+		return nil
+	})
+	var driver sync.WaitGroup
+	defer driver.Wait()
+	driver.Go(func() { b.submit("T", "slow") })
+	<-writing
+	b.submit("T", "opens the next batch")
+	time.Sleep(2 * time.Millisecond) // Really, since the others wait for a mutex.
+	before := time.Now().UnixMilli()
+	run, done := b.submit("T", "later")
+	close(resume)
+	check(t, <-done)
+	if stored := run.Items()[0].At.StoreMillis; stored < before {
+		t.Errorf("it was stored %d ms before it was sent", before-stored)
 	}
 }

@@ -155,6 +155,11 @@ func (s *sequencer) add(w Waiter, until Until, fill func(*Batch)) (duty, error) 
 	if !s.mu.open {
 		return driven, ErrNotLeader
 	}
+	// A batch has one store time, which must not be before a send began or a timer was due.
+	s.mu.millis = max(s.mu.millis, time.Now().UnixMilli())
+	if s.mu.filling != nil && s.mu.filling.Millis() < s.mu.millis {
+		s.closeBatch()
+	}
 	if s.mu.filling == nil {
 		s.mu.filling = s.newBatch()
 	}
@@ -187,7 +192,6 @@ func (s *sequencer) newBatch() *Batch {
 	} else {
 		b = &Batch{seq: s}
 	}
-	s.mu.millis = max(s.mu.millis, time.Now().UnixMilli())
 	b.builder.Reset(s.mu.end, s.mu.millis)
 	return b
 }
