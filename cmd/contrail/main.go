@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/contrailmq/contrail/internal/cli"
 )
@@ -19,10 +20,21 @@ func main() {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
-		<-signals
+		first := <-signals
 		stop()
-		<-signals
+		awaitSecond(first, signals)
 		os.Exit(1)
 	}()
 	os.Exit(cli.Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// awaitSecond ignores echoes of the first signal: timeout(1) sends its one both to us and to our
+// process group, and a wrapper may pass on a Ctrl-C that we got too.
+func awaitSecond(first os.Signal, signals <-chan os.Signal) {
+	echoesUntil := time.Now().Add(250 * time.Millisecond)
+	for next := range signals {
+		if next != first || time.Now().After(echoesUntil) {
+			return
+		}
+	}
 }

@@ -17,6 +17,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -306,4 +307,15 @@ func TestASecondSignalEndsAtOnce(t *testing.T) {
 	if _ = send.cmd.Wait(); send.cmd.ProcessState.ExitCode() != 1 {
 		t.Error(send.cmd.ProcessState)
 	}
+}
+
+func TestAnEchoOfTheFirstSignalIsNotASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		signals, start := make(chan os.Signal, 2), time.Now()
+		signals <- syscall.SIGTERM
+		time.AfterFunc(time.Second, func() { signals <- syscall.SIGTERM })
+		if awaitSecond(syscall.SIGTERM, signals); time.Since(start) != time.Second {
+			t.Errorf("it gave up after %v", time.Since(start))
+		}
+	})
 }
