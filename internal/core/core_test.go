@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -114,7 +115,8 @@ func (b *testBroker) records(topic string) (records []message.Record) {
 		check(b.t, err)
 		out, result, err := pull.Read(nil, 32)
 		check(b.t, err)
-		for r := range message.Records(out) {
+		for r, err := range message.Records(out) {
+			check(b.t, err)
 			records = append(records, r)
 		}
 		from = result.Next
@@ -333,5 +335,50 @@ func TestMessagesExpireOnlyInTheirHourOrOnAFillingDisk(t *testing.T) {
 			time.Sleep(63 * time.Minute)
 			expect(t, "the messages after", b.bodies("T"), "newest")
 		})
+	}
+}
+
+func TestACrashIsRememberedUntilConsumersHaveHadAMinute(t *testing.T) {
+	for _, mode := range []string{"ASYNC_FLUSH", "SYNC_FLUSH"} {
+		synctest.Test(t, func(t *testing.T) {
+			b := lone(t)
+			b.cfg = testConfig(t, "flushDiskType="+mode)
+			b = b.after(b.disk.PowerCut(0, 1)).killed()
+			expect(t, mode+", after a second crash", b.Consumer.Rewinds != nil, true)
+			pass(59 * time.Second)
+			b = b.after(b.disk)
+			expect(t, mode+", after a brief run", b.Consumer.Rewinds != nil, true)
+			pass(time.Minute)
+			expect(t, mode+", after a full run", b.after(b.disk).Consumer.Rewinds != nil, false)
+		})
+	}
+}
+
+func TestAStoreTimeIsNeverBeforeItsSend(t *testing.T) {
+	b := lone(t)
+	b.send("creates the topic")
+	writing, resume := make(chan struct{}), make(chan struct{})
+	stall := sync.OnceFunc(func() {
+		close(writing)
+		<-resume
+	})
+	b.disk.Before(func(op disktest.Op) error {
+		if disktest.IsDataWrite(op) && strings.Contains(op.Path, "commitlog/0") {
+			stall()
+		}
+		return nil
+	})
+	var driver sync.WaitGroup
+	defer driver.Wait()
+	driver.Go(func() { b.submit("T", "slow") })
+	<-writing
+	b.submit("T", "opens the next batch")
+	time.Sleep(2 * time.Millisecond) // Really, since the others wait for a mutex.
+	before := time.Now().UnixMilli()
+	run, done := b.submit("T", "later")
+	close(resume)
+	check(t, <-done)
+	if stored := run.Items()[0].At.StoreMillis; stored < before {
+		t.Errorf("it was stored %d ms before it was sent", before-stored)
 	}
 }

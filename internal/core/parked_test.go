@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -63,7 +64,8 @@ func (b *testBroker) byKey(key string) string {
 	out, err := b.Search.Query(nil, &search.Query{Topic: "T", Key: key, UntilMillis: math.MaxInt64, Limit: 100, MaxBytes: 1 << 20})
 	check(b.t, err)
 	var bodies []string
-	for r := range message.Records(out) {
+	for r, err := range message.Records(out) {
+		check(b.t, err)
 		bodies = append(bodies, string(r.Body()))
 	}
 	return strings.Join(bodies, " ")
@@ -132,6 +134,28 @@ func TestDelaysThatCannotBeKeptAreRefused(t *testing.T) {
 		}
 	}
 	expect(t, "the queue", b.bodies("T"), "past")
+}
+
+func TestATimerThatCannotBeReadIsTriedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := lone(t)
+		b.send("first", "TIMER_DELAY_SEC", "1")
+		var failing atomic.Bool
+		b.disk.Before(func(op disktest.Op) error {
+			if failing.Load() && !disktest.IsWrite(op) && strings.Contains(op.Path, "commitlog") {
+				return syscall.EMFILE
+			}
+			return nil
+		})
+		failing.Store(true)
+		pass(2 * time.Second)
+		failing.Store(false)
+		b.send("second", "TIMER_DELAY_SEC", "1")
+		pass(time.Second)
+		expect(t, "the queue before the next attempt", b.bodies("T"), "second")
+		pass(10 * time.Second)
+		expect(t, "the queue after it", b.bodies("T"), "second first")
+	})
 }
 
 func TestRecall(t *testing.T) {

@@ -98,8 +98,10 @@ func (w *worker) follow(table timetable, write writeFunc, read func(*worker) (in
 		}
 	})
 	var err error
-	for answered, n := int64(0), 0; answered < table.count && err == nil; answered += int64(n) {
+	for answered := int64(0); answered < table.count && err == nil; {
+		var n int
 		n, err = read(w)
+		answered += int64(n)
 	}
 	_ = w.socket.Close() // If answers failed, this ends the pacing.
 	pacing.Wait()
