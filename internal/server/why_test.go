@@ -118,7 +118,8 @@ func TestCase03AFailingMessageIsNotCalledConsumed(t *testing.T) {
 
 	b = b.killed()
 	g := b.became("a", "dead-lettered seen", "%DLQ%G", "contrail redeliver")
-	expect(t, "the failures in the timeline", strings.Count(kinds(g.Events), "failed"), 2)
+	timeline := kinds(g.Events)
+	expect(t, timeline, [2]int{strings.Count(timeline, "failed"), strings.Count(timeline, "passed")}, [2]int{2, 0})
 	dead := b.pull(0, "topic", "%DLQ%G", "consumerGroup", "TOOLS_CONSUMER").records()[0]
 	b.became(dead.OffsetID().String(), "dead-lettered seen")
 

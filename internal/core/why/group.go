@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/groups"
@@ -98,6 +99,9 @@ func (c *groupCase) decide() verdict {
 	if v.outcome == protocol.OutcomeDeadLettered && slices.Index(progress, afresh.outcome) >= slices.Index(progress, protocol.OutcomeWaiting) {
 		return afresh
 	}
+	// The offset also passes a message that was sent back, which would read like a success.
+	last := copies[len(copies)-1].id.String()
+	c.events = slices.DeleteFunc(c.events, func(e protocol.Event) bool { return e.Kind == "passed" && e.OffsetID != last })
 	return v
 }
 
@@ -166,7 +170,7 @@ func (c *groupCase) note(e protocol.Event) { c.events = append(c.events, e) }
 
 // redeliverCommand names the message by an offset id, which is safe to paste into a shell.
 func (c *groupCase) redeliverCommand(r *record) string {
-	command := fmt.Sprintf("contrail redeliver %v --group '%s'", r.id, c.name)
+	command := fmt.Sprintf("contrail redeliver %v --group %s", r.id, strings.ReplaceAll(c.name, "|", `\|`))
 	if c.subscription.Broadcasting || c.subscription.Polls {
 		command += " --republish"
 	}
