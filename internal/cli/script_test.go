@@ -6,6 +6,7 @@ import (
 	"net"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -60,7 +61,7 @@ func scriptContrail(ts *testscript.TestScript, _ bool, args []string) {
 	if args[0] == "dlq" {
 		name = 2
 	}
-	line := append(args[:name:name], "-n", ts.Getenv("NS"))
+	line := slices.Concat(args[:name], []string{"-n", ts.Getenv("NS")})
 	for _, arg := range args[name:] {
 		if text, err := strconv.Unquote(arg); err == nil && arg[0] == '"' {
 			arg = text
