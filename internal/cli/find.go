@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,7 +27,8 @@ func newFindCommand() *cobra.Command {
 		Long: `Print the messages that match, newest first, from every broker.
 
 TERM is whatever you have at hand: an offset id, a unique key or a business key.
-It needs no topic. Without TERM, --topic is browsed.
+It needs no topic. Without TERM, --topic is browsed. A message is printed once, with
+its copies inside: duplicate sends, retries, dead letters and redeliveries.
 
 A TIME is an age (90s, 2h, 3d), a date (2026-03-01), a date and time
 ('2026-03-01 14:30', 2026-03-01T14:30:00Z) or epoch milliseconds. Without a zone it
@@ -37,7 +39,9 @@ Exit status: 0 found, 1 nothing found or failed, 2 wrong usage,
 		Example: `  contrail find order-1042
   contrail find 7F00000100002A9F0000000000000000 --json
   contrail find --topic orders --since 2h --grep timeout
-  contrail find --topic orders --tag refunded --limit 10`,
+  contrail find --topic orders --tag refunded --limit 10
+  contrail find --topic orders --where "region = 'eu' AND amount > 100"
+  contrail find order-10 --prefix`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 1 {
 				return fmt.Errorf("give one TERM, not %d: ids and keys have no spaces", len(args))
@@ -49,6 +53,8 @@ Exit status: 0 found, 1 nothing found or failed, 2 wrong usage,
 	flags := cmd.Flags()
 	flags.StringVar(&opts.query.Topic, "topic", "", "only messages of this `TOPIC`")
 	flags.StringVar(&opts.query.Tag, "tag", "", "only messages with exactly this `TAG`")
+	flags.BoolVar(&opts.query.Prefix, "prefix", false, "take TERM for the beginning of a key")
+	flags.StringVar(&opts.query.Where, "where", "", "only messages whose properties meet this `SQL92` condition")
 	flags.StringVar(&opts.query.Grep, "grep", "", "only messages whose body contains this `TEXT`, in the same letter case")
 	flags.StringVar(&opts.since, "since", "", "only messages stored at or after this `TIME`")
 	flags.StringVar(&opts.until, "until", "", "only messages stored at or before this `TIME`; a date includes its whole day")
@@ -67,10 +73,16 @@ func (o *findOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer cluster.Close()
-	out := newPrinter(cmd)
-	report, err := lookup.New(cluster).Find(cmd.Context(), o.query, func(run []client.Delivery) error {
-		return out.printMessages(run, o.json, appendBlock)
+	out, status := newPrinter(cmd), newStatusLine(cmd.ErrOrStderr())
+	o.query.Progress = status.show
+	report, err := lookup.New(cluster).FindMessages(cmd.Context(), o.query, func(run []lookup.Found) error {
+		status.clear()
+		for i := range run {
+			out.writeMessage(lookup.DescribeFound(&run[i]), o.json, appendBlock)
+		}
+		return out.flush()
 	})
+	status.clear()
 	if errors.Is(err, client.ErrNoBroker) {
 		notef(cmd, "nothing was searched: %s", explain(err))
 		return reportedError(exitIncomplete)
@@ -83,7 +95,7 @@ func (o *findOptions) run(cmd *cobra.Command, args []string) error {
 
 func (o *findOptions) completeQuery(cmd *cobra.Command, args []string) (err error) {
 	q := &o.query
-	if err := errors.Join(refuseEmpty(cmd, "topic", "tag", "grep", "since", "until"), checkLimit(cmd, q.Limit)); err != nil {
+	if err := errors.Join(refuseEmpty(cmd, "topic", "tag", "where", "grep", "since", "until"), checkLimit(cmd, q.Limit)); err != nil {
 		return err
 	}
 	switch {
@@ -122,9 +134,7 @@ func (o *findOptions) conclude(cmd *cobra.Command, report *lookup.Report) error 
 	inVain := report.Found == 0 && failed < len(report.Brokers)
 	if inVain {
 		notef(cmd, "found no message %s", describeQuery(&o.query))
-		if report.NoSuchTopic {
-			notef(cmd, "no broker has a topic named %s; letter case matters", o.query.Topic)
-		}
+		o.explainNothing(cmd, report)
 	}
 	for _, b := range report.Brokers {
 		switch {
@@ -134,6 +144,9 @@ func (o *findOptions) conclude(cmd *cobra.Command, report *lookup.Report) error 
 			notef(cmd, "searched %v, which holds no messages", b.Broker)
 		case inVain:
 			notef(cmd, "searched %v, whose data reaches back to %s", b.Broker, b.Oldest.Format(timeLayout))
+		}
+		if b.Scanned {
+			notef(cmd, "%v scanned its log, since no index covers all of this search%s", b.Broker, scanAdvice(&o.query))
 		}
 		if b.Unreadable > 0 {
 			notef(cmd, "--grep could not decompress %s on %v", counted(b.Unreadable, "message"), b.Broker)
@@ -149,9 +162,32 @@ func (o *findOptions) conclude(cmd *cobra.Command, report *lookup.Report) error 
 	return nil
 }
 
+func scanAdvice(q *lookup.Query) string {
+	if q.Prefix {
+		return "; indexRocksDBEnable=true indexes prefixes"
+	}
+	return "; one is switched off, being built, or cut short by indexFileRetentionTime"
+}
+
+// explainNothing gives the reasons that are known for an empty result.
+func (o *findOptions) explainNothing(cmd *cobra.Command, report *lookup.Report) {
+	if report.NoSuchTopic {
+		notef(cmd, "no broker has a topic named %s; letter case matters", o.query.Topic)
+	}
+	if b := report.Expired(o.query.Term); b != nil {
+		notef(cmd, "that offset id has expired: %v has deleted that part of its log", b.Broker)
+	}
+	if words := strings.Fields(lookup.CleanTerm(o.query.Term)); len(words) > 1 {
+		notef(cmd, "a space separates the keys of a message, so one sent with that text has %d keys; search for one of them, such as %q",
+			len(words), slices.MaxFunc(words, func(a, b string) int { return len(a) - len(b) }))
+	}
+}
+
 func describeQuery(q *lookup.Query) string {
 	var parts []string
-	if q.Term != "" {
+	if q.Prefix {
+		parts = append(parts, fmt.Sprintf("with a key that begins with %q", lookup.CleanTerm(q.Term)))
+	} else if q.Term != "" {
 		parts = append(parts, fmt.Sprintf("with the id or key %q", lookup.CleanTerm(q.Term)))
 	}
 	if q.Topic != "" {
@@ -161,6 +197,9 @@ func describeQuery(q *lookup.Query) string {
 	}
 	if q.Tag != "" {
 		parts = append(parts, fmt.Sprintf("with the tag %q", q.Tag))
+	}
+	if q.Where != "" {
+		parts = append(parts, "where "+q.Where)
 	}
 	if q.Grep != "" {
 		parts = append(parts, fmt.Sprintf("with %q in its body", q.Grep))

@@ -68,6 +68,10 @@ func appendBlock(dst []byte, m *lookup.Message) []byte {
 	if m.ReconsumeTimes > 0 {
 		row("retries", fmt.Sprint(m.ReconsumeTimes))
 	}
+	if m.OriginalGone {
+		row("warning", "only copies were found; the message as it was sent has expired, or is on another broker")
+	}
+	row("copies", shownCopies(m)...)
 	row("properties", shownProperties(m)...)
 	row("warning", m.BodyError)
 	if body := shownBody(m); m.Body != nil && strings.Trim(body, "\r\n") != "" {
@@ -76,6 +80,26 @@ func appendBlock(dst []byte, m *lookup.Message) []byte {
 		row("body", body)
 	}
 	return append(dst, '\n')
+}
+
+func shownCopies(m *lookup.Message) (lines []string) {
+	for _, c := range m.Copies {
+		line := fmt.Sprintf("%s  %s in %s on %s, %s", c.StoreTime.Time().Format(timeLayout), c.Kind, c.Topic, c.Broker, c.OffsetID)
+		if c.State != protocol.StateStored {
+			line += ", " + c.State
+		}
+		if c.State == protocol.StateScheduled {
+			line += " for " + c.DueTime.Time().Format(timeLayout)
+		}
+		if c.Body != nil || c.BodyBase64 != nil {
+			line += ", with another body; --json has it"
+		}
+		lines = append(lines, line)
+	}
+	if m.MoreCopies > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", m.MoreCopies))
+	}
+	return lines
 }
 
 func shownPlace(queue int32, offset message.QueueOffset) string {

@@ -43,11 +43,15 @@ func (p *printer) writeJSON(value any) {
 // printMessages writes each message as JSON or in the given layout, and flushes.
 func (p *printer) printMessages(run []client.Delivery, asJSON bool, layout func([]byte, *lookup.Message) []byte) error {
 	for _, d := range run {
-		if m := lookup.Describe(d); asJSON {
-			p.writeJSON(m)
-		} else {
-			p.write(layout(p.buffer(), m))
-		}
+		p.writeMessage(lookup.Describe(d), asJSON, layout)
 	}
 	return p.flush()
+}
+
+func (p *printer) writeMessage(m *lookup.Message, asJSON bool, layout func([]byte, *lookup.Message) []byte) {
+	if asJSON {
+		p.writeJSON(m)
+	} else {
+		p.write(layout(p.buffer(), m))
+	}
 }

@@ -61,6 +61,7 @@ func TestDefaults(t *testing.T) {
 		DelayLevels: []time.Duration{s, 5 * s, 10 * s, 30 * s, m, 2 * m, 3 * m, 4 * m, 5 * m, 6 * m, 7 * m, 8 * m, 9 * m, 10 * m, 20 * m, 30 * m, h, 2 * h},
 		MaxDelay:    366 * 24 * h, FirstCheck: 6 * s, CheckInterval: 30 * s, MaxChecks: 15, Recalls: true, SQLFilters: true, Traces: true,
 		DataDir: "contrail-data", SegmentBytes: 1 << 30, MaxMessageBytes: 4 << 20,
+		Indexes: true, WriteHashIndex: true, ReadHashIndex: true,
 		IndexSlots: 5_000_000, IndexEntries: 20_000_000, FlushInterval: 500 * time.Millisecond,
 		RetainFor: 72 * time.Hour, DeleteHours: [24]bool{4: true}, RetentionInterval: 10 * time.Second,
 		DiskCleanPercent: 75, DiskRefusePercent: 90, Cluster: "DefaultCluster", BrokerName: "broker-a",

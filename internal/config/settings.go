@@ -20,6 +20,13 @@ type Settings struct {
 	SyncFlush       bool
 	FlushInterval   time.Duration
 
+	// Indexes is false for no key index at all, whatever the next three say.
+	Indexes                       bool
+	WriteHashIndex, ReadHashIndex bool
+	OrderedIndex                  bool
+	// IndexRetention is 0 for as long as the log.
+	IndexRetention time.Duration
+
 	RetainFor time.Duration
 	// DeleteHours marks the hours of the local day in which expired data is deleted.
 	DeleteHours [24]bool

@@ -79,6 +79,9 @@ func Open(cfg Config) (*Broker, error) {
 	s := &cfg.Settings
 	st, err := store.Open(store.Config{
 		FS: cfg.FS, Dir: s.DataDir, SegmentBytes: s.SegmentBytes, IndexSlots: s.IndexSlots, IndexEntries: s.IndexEntries,
+		Indexing: store.Indexing{
+			NoHash: !s.Indexes || !s.WriteHashIndex, HashUnread: !s.ReadHashIndex, HashRetention: s.IndexRetention, Ordered: s.Indexes && s.OrderedIndex,
+		},
 		Founding: cfg.Founding, Log: cfg.Log,
 	})
 	if err != nil {

@@ -1,6 +1,7 @@
 // Package keyindex finds messages by key. It is a view, and can be rebuilt from the log.
 //
-// Its files have the layout of RocketMQ's IndexFile, followed by checksums. Unique keys and
+// There are two indexes behind [View]: [Index], by hash, and [Ordered]. The files of the first
+// have the layout of RocketMQ's IndexFile, followed by checksums. Unique keys and
 // business keys are hashed without their topic and in upper case, so that one chain answers a
 // search that knows neither the topic nor what kind of key it holds. The index only nominates
 // candidates: a caller checks each against its record.
@@ -13,6 +14,8 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/contrailmq/contrail/internal/commitlog"
 	"github.com/contrailmq/contrail/internal/disk"
@@ -30,19 +33,24 @@ type Config struct {
 	Dir     string
 	Slots   int
 	Entries int
+	// Retention, unless zero, is the age at which a full file is dropped before its log is.
+	Retention time.Duration
 }
 
 // manifest lists what is durable. Files and entries beyond it are dropped on opening.
 type manifest struct {
 	Through commitlog.Mark `json:"through"`
 	Files   []fileInfo     `json:"files"`
+	// Reach is set once files have been dropped for their age; see [View].
+	Reach message.Position `json:"reach,omitempty"`
 }
 
-// Index is the open index.
+// Index is the open hash index.
 type Index struct {
 	cfg      Config
 	files    *disk.Cache
 	through  commitlog.Mark
+	reach    atomic.Int64
 	hashes   []uint32 // Add's scratch space
 	unsynced []string // files sealed since the last checkpoint
 
@@ -79,6 +87,7 @@ func (x *Index) load() error {
 		}
 	}
 	x.through = x.saved.Through
+	x.reach.Store(int64(x.saved.Reach))
 	listed := map[string]bool{manifestName: true}
 	for _, info := range x.saved.Files {
 		listed[info.name()] = true
@@ -151,6 +160,9 @@ func AppendHashes(dst []uint32, r *message.Record, labels *message.Labels) []uin
 	}
 	if len(labels.Tag) > 0 {
 		dst = append(dst, TagHash(r.Topic(), labels.Tag))
+		if former := formerTopic(r); former != nil {
+			dst = append(dst, TagHash(former, labels.Tag))
+		}
 	}
 	return dst
 }
@@ -217,7 +229,7 @@ func (x *Index) roll(position message.Position, millis int64) (err error) {
 func (x *Index) Checkpoint(through commitlog.Mark) (finish func() error, err error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	m, paths := manifest{through, slices.Clone(x.mu.sealed)}, x.unsynced
+	m, paths := manifest{through, slices.Clone(x.mu.sealed), x.Reach()}, x.unsynced
 	x.unsynced = nil
 	if f := x.mu.open; f != nil {
 		if err := f.write(); err != nil {
@@ -246,8 +258,15 @@ func (x *Index) save(m manifest) error {
 }
 
 // Trim deletes the sealed files whose messages all lie before start. It must not run beside
-// the end of a checkpoint.
+// the end of a checkpoint. A file that is too old leaves the index's reach in one call and is
+// deleted in the next, when no search reads it.
 func (x *Index) Trim(start message.Position) error {
+	start = max(start, x.Reach())
+	for _, f := range x.saved.Files {
+		if x.cfg.Retention > 0 && f.Sealed && time.Since(time.UnixMilli(f.LastMillis)) > x.cfg.Retention {
+			x.reach.Store(int64(max(x.Reach(), f.LastPosition+1)))
+		}
+	}
 	count := 0
 	for count < len(x.saved.Files) && x.saved.Files[count].Sealed && x.saved.Files[count].LastPosition < start {
 		count++
@@ -259,7 +278,7 @@ func (x *Index) Trim(start message.Position) error {
 	expired := x.mu.sealed[:count]
 	x.mu.sealed = x.mu.sealed[count:]
 	x.mu.Unlock()
-	err := x.save(manifest{x.saved.Through, x.saved.Files[count:]})
+	err := x.save(manifest{x.saved.Through, x.saved.Files[count:], x.Reach()})
 	for i := 0; i < count && err == nil; i++ {
 		path := expired[i].path
 		err = x.cfg.FS.Remove(path)
@@ -267,6 +286,9 @@ func (x *Index) Trim(start message.Position) error {
 	}
 	return err
 }
+
+// Reach implements [View].
+func (x *Index) Reach() message.Position { return message.Position(x.reach.Load()) }
 
 // Newest returns the store time and position of the last message indexed, or zeros.
 func (x *Index) Newest() (millis int64, position message.Position) {

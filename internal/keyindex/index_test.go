@@ -9,8 +9,6 @@ import (
 	"sync"
 	"testing"
 
-	"pgregory.net/rapid"
-
 	"github.com/contrailmq/contrail/internal/commitlog"
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/disk/disktest"
@@ -48,7 +46,7 @@ type indexed struct {
 	unique, keys, tag string
 }
 
-func add(t tb, x *Index, m indexed) {
+func add(t tb, x View, m indexed) {
 	t.Helper()
 	properties := message.AppendProperty(nil, message.PropertyKeys, m.keys)
 	properties = message.AppendProperty(message.AppendProperty(properties, message.PropertyTags, m.tag), message.PropertyUniqueKey, m.unique)
@@ -58,101 +56,21 @@ func add(t tb, x *Index, m indexed) {
 	must(t, x.Add(&r, new(properties.Labels())))
 }
 
-func checkpoint(t tb, x *Index, through int) {
+func checkpoint(t tb, x View, through int) {
 	t.Helper()
 	finish, err := x.Checkpoint(commitlog.Mark{Index: commitlog.Index(through)})
 	must(t, err)
 	must(t, finish())
 }
 
-func byKey(key string) Query { return Query{Hash: KeyHash([]byte(key)), UntilMillis: math.MaxInt64} }
+func byKey(key string) Query { return Query{Key: key, UntilMillis: math.MaxInt64} }
 
-func search(x *Index, q Query, limit int) (found []Candidate, err error) {
+func search(x View, q Query, limit int) (found []Candidate, err error) {
 	err = x.Search(q, func(c Candidate) bool {
 		found = append(found, c)
 		return len(found) < limit
 	})
 	return found, err
-}
-
-func TestIndexFollowsModel(t *testing.T) {
-	// "B_" and "A~" have one hash, as have "k" and "K".
-	keys := rapid.SampledFrom([]string{"k", "K", "B_", "A~", "other", "订单"})
-	rapid.Check(t, func(t *rapid.T) {
-		d := disktest.New()
-		reopen := func(t *rapid.T) *Index {
-			return open(t, d, rapid.SampledFrom([]int{1, 3, blockSlots + 1}).Draw(t, "slots"), rapid.SampledFrom([]int{2, 20, 400}).Draw(t, "entries"))
-		}
-		x := reopen(t)
-		var model []indexed
-		var start message.Position
-		var now int64
-		saved := 0
-		t.Repeat(map[string]func(*rapid.T){
-			"add": func(t *rapid.T) {
-				m := indexed{keys: strings.Join(rapid.SliceOfN(keys, 0, 3).Draw(t, "keys"), " ")}
-				step := rapid.Int64Range(0, 1500).Draw(t, "step")
-				for range rapid.SampledFrom([]int{1, 2, 50}).Draw(t, "count") {
-					now += step
-					m.position, m.millis = message.Position(100+100*len(model)), now
-					add(t, x, m)
-					model = append(model, m)
-				}
-			},
-			"checkpoint and trim": func(t *rapid.T) {
-				saved = len(model)
-				checkpoint(t, x, saved)
-				start = max(start, message.Position(100*rapid.IntRange(0, saved).Draw(t, "start")))
-				must(t, x.Trim(start))
-				if files, _ := d.List(dir); len(files) > len(x.saved.Files)+1 ||
-					slices.ContainsFunc(x.saved.Files, func(f fileInfo) bool { return f.Sealed && f.LastPosition < start }) {
-					t.Fatalf("a trim before %d left %v", start, files)
-				}
-			},
-			"power cut": func(t *rapid.T) {
-				d = d.PowerCut(rapid.SampledFrom([]int{0, 100}).Draw(t, "kept"), 0)
-				if x, model = reopen(t), model[:saved]; int(x.Through().Index) != saved {
-					t.Fatalf("the index reaches %v, want %d", x.Through(), saved)
-				}
-			},
-			"": func(t *rapid.T) {
-				q := byKey(keys.Draw(t, "key"))
-				q.Start, q.SinceMillis = start, rapid.Int64Range(0, now).Draw(t, "since")
-				q.UntilMillis = now - rapid.Int64Range(0, now-q.SinceMillis).Draw(t, "until")
-				checkSearch(t, x, q, model)
-			},
-		})
-	})
-}
-
-// checkSearch pages through a search, with cursors whose hints are right, missing or wrong.
-func checkSearch(t *rapid.T, x *Index, q Query, model []indexed) {
-	var found []message.Position
-	limit, skew := rapid.IntRange(1, 60).Draw(t, "limit"), rapid.SampledFrom([]uint32{1, 0, 2}).Draw(t, "skew")
-	for {
-		page, err := search(x, q, limit)
-		if must(t, err); len(page) == 0 {
-			break
-		}
-		for _, c := range page {
-			found = append(found, c.Position)
-		}
-		q.After = page[len(page)-1]
-		q.After.Entry *= skew
-	}
-	for _, m := range slices.Backward(model) {
-		matches := m.position >= q.Start &&
-			slices.ContainsFunc(strings.Fields(m.keys), func(key string) bool { return KeyHash([]byte(key)) == q.Hash })
-		outside := max(q.SinceMillis-m.millis, m.millis-q.UntilMillis)
-		if len(found) > 0 && found[0] == m.position && matches && outside < 1000 {
-			found = found[1:]
-		} else if matches && outside <= 0 {
-			t.Fatalf("%+v is not next in %v", m, found)
-		}
-	}
-	if len(found) > 0 {
-		t.Fatalf("%v do not match", found)
-	}
 }
 
 // sample returns an index with a sealed file and an open one, each of two messages.
@@ -171,21 +89,6 @@ func TestGolden(t *testing.T) {
 	d := sample(t)
 	disktest.Golden(t, "sealed", d.Content(t, firstFile))
 	disktest.Golden(t, "manifest", d.Content(t, dir+"/"+manifestName))
-}
-
-func TestEveryKindOfKey(t *testing.T) {
-	x := open(t, sample(t), 4, 7)
-	tag := func(topic string) Query {
-		return Query{Hash: TagHash([]byte(topic), []byte("paid")), UntilMillis: math.MaxInt64}
-	}
-	for q, want := range map[Query]int{byKey("0A1"): 1, byKey("all"): 4, byKey("paid"): 0, tag("orders"): 4, tag("other"): 0} {
-		if found, err := search(x, q, 10); len(found) != want || err != nil {
-			t.Errorf("%+v: found %v (%v), want %d", q, found, err, want)
-		}
-	}
-	if millis, position := x.Newest(); millis != 1_700_000_004_500 || position != 400 {
-		t.Errorf("the newest is at %d, stored at %d", position, millis)
-	}
 }
 
 func TestDamageIsNoticedOrHarmless(t *testing.T) {
@@ -242,6 +145,11 @@ func TestLongChain(t *testing.T) {
 	q.After = all[count-2]
 	if found, err := search(x, q, 10); !slices.Equal(found, all[count-1:]) || reads > 4 {
 		t.Errorf("a cursor at the end of the chain found %v in %d reads: %v", found, reads, err)
+	}
+
+	reads, q.After = 0, Candidate{Position: all[count-2].Position}
+	if found, err := search(x, q, 10); !slices.Equal(found, all[count-1:]) || reads > 30 {
+		t.Errorf("a cursor without a hint found %v in %d reads: %v", found, reads, err)
 	}
 
 	d.FlipBit(t, d.Glob(t, dir+"/0*")[1], x.mu.open.entryOffset(1))

@@ -2,7 +2,6 @@ package keyindex
 
 import (
 	"encoding/binary"
-	"math"
 	"slices"
 	"sync"
 
@@ -10,37 +9,19 @@ import (
 	"github.com/contrailmq/contrail/internal/message"
 )
 
-// Query selects entries. Its bounds are inclusive.
-type Query struct {
-	Hash                     uint32
-	SinceMillis, UntilMillis int64
-	// Start is the start of the log: older entries have expired.
-	Start message.Position
-	// After, unless zero, resumes a search after that candidate.
-	After Candidate
-}
-
-// Candidate is a message that may match.
-type Candidate struct {
-	Position message.Position
-	// Entry lets a search resume inside a chain. It is only a hint, checked before it is used, so
-	// a candidate stays valid as a cursor when the index is rebuilt.
-	Entry uint32
-}
+// longWalk is how many entries a search steps over on the way to its cursor before it bisects.
+const longWalk = 256
 
 // Search visits the candidates, newest first and each once, until visit returns false. Times
 // are compared by the second, so candidates may lie just outside the window.
 func (x *Index) Search(q Query, visit func(Candidate) bool) error {
-	w := walk{index: x, query: q, visit: visit, before: math.MaxInt64}
-	if q.After != (Candidate{}) {
-		w.before = q.After.Position
-	}
+	w := walk{index: x, query: q, hash: q.Hash(), visit: visit, before: q.Before()}
 	x.mu.RLock()
 	sealed, open := x.mu.sealed, x.mu.open
 	var info fileInfo
 	var head uint32
 	if open != nil {
-		info, head = open.fileInfo, open.slots[q.Hash%open.Slots]
+		info, head = open.fileInfo, open.slots[w.hash%open.Slots]
 	}
 	x.mu.RUnlock()
 
@@ -60,6 +41,7 @@ func (x *Index) Search(q Query, visit func(Candidate) bool) error {
 type walk struct {
 	index  *Index
 	query  Query
+	hash   uint32
 	visit  func(Candidate) bool
 	before message.Position // only older messages are still to be visited
 	done   bool
@@ -73,8 +55,8 @@ func (w *walk) searchFile(c *chain) error {
 	}
 	c.index = w.index
 	defer c.close()
-	n, err := c.first(q)
-	for n != 0 && err == nil && !w.done {
+	n, err := c.first(w.hash, q.After)
+	for skipped := 0; n != 0 && err == nil && !w.done; {
 		var e entry
 		if e, err = c.entry(n); err != nil {
 			break
@@ -82,11 +64,15 @@ func (w *walk) searchFile(c *chain) error {
 		switch second := info.FirstMillis + 1000*int64(e.seconds); {
 		case second+999 < q.SinceMillis || e.position < q.Start:
 			w.done = true
-		case e.hash == q.Hash && e.position < w.before && second <= q.UntilMillis:
+		case e.hash == w.hash && e.position < w.before && second <= q.UntilMillis:
 			w.before = e.position
 			w.done = !w.visit(Candidate{e.position, n})
 		}
-		n = e.previous
+		if n = e.previous; e.position > w.before {
+			if skipped++; skipped == longWalk {
+				n, err = c.skipTo(w.hash, w.before, n)
+			}
+		}
 	}
 	return err
 }
@@ -105,22 +91,50 @@ type chain struct {
 }
 
 // first returns the entry at which the search of this file begins.
-func (c *chain) first(q *Query) (uint32, error) {
-	if n := q.After.Entry; n != 0 && n < c.info.Entries && q.After.Position <= c.info.LastPosition {
-		if e, err := c.entry(n); err != nil || e.hash == q.Hash && e.position == q.After.Position {
+func (c *chain) first(hash uint32, after Candidate) (uint32, error) {
+	if n := after.Entry; n != 0 && n < c.info.Entries && after.Position <= c.info.LastPosition {
+		if e, err := c.entry(n); err != nil || e.hash == hash && e.position == after.Position {
 			return e.previous, err
 		}
 	}
 	if c.open != nil {
 		return c.head, nil
 	}
-	slot := q.Hash % c.info.Slots
+	slot := hash % c.info.Slots
 	block := slot / blockSlots
 	slots := make([]byte, min(blockSlots, c.info.Slots-block*blockSlots)*slotSize)
 	if err := c.readSealed(slots, headerSize+int64(block)*blockSlots*slotSize, c.info.slotChecksumOffset(block)); err != nil {
 		return 0, err
 	}
 	return binary.BigEndian.Uint32(slots[slot%blockSlots*slotSize:]), nil
+}
+
+// skipTo returns the entry that follows a message's in the chain of a hash, or next if the message
+// is not in that chain. Entries lie in the order of their positions.
+func (c *chain) skipTo(hash uint32, position message.Position, next uint32) (uint32, error) {
+	low, high := uint32(1), next
+	for low < high {
+		middle := low + (high-low)/2
+		e, err := c.entry(middle)
+		if err != nil {
+			return 0, err
+		}
+		if e.position < position {
+			low = middle + 1
+		} else {
+			high = middle
+		}
+	}
+	for n := low; n <= next; n++ {
+		e, err := c.entry(n)
+		if err != nil || e.position != position {
+			return next, err
+		}
+		if e.hash == hash {
+			return e.previous, nil
+		}
+	}
+	return next, nil
 }
 
 func (c *chain) entry(n uint32) (entry, error) {

@@ -6,9 +6,12 @@
 //
 // Each broker answers newest first, in pages. The merge holds two pages of each search, the one
 // being delivered and the next, so memory does not grow with the number of results.
+//
+// [Service.Find] returns records, and [Service.FindMessages] puts the records of one message together.
 package lookup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -16,6 +19,7 @@ import (
 	"time"
 
 	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
@@ -50,10 +54,51 @@ type BrokerReport struct {
 	Broker client.Broker
 	// Oldest is the time that the broker's data reaches back to. It is zero if there is none.
 	Oldest time.Time
+	// Start is where its log begins: an offset id that leads before it has expired.
+	Start message.Position
+	// Examined counts the records that it looked at, and Scanned says that it had to read its log
+	// where no index reaches.
+	Examined int
+	Scanned  bool
 	// Unreadable counts the compressed bodies that Grep could not look into.
 	Unreadable int
 	// Err says why some or all of the broker's messages are missing from the result.
 	Err error
+}
+
+// Progress says how far one broker's search has got.
+type Progress struct {
+	Broker   string
+	Examined int
+	// Reached is the store time that it has gone back to; zero if that is not known yet.
+	Reached time.Time
+}
+
+// note takes in what a page says of its broker.
+func (b *BrokerReport) note(p *page, progress func(Progress)) {
+	b.Err, b.Start = cmp.Or(b.Err, p.err), max(b.Start, p.notes.Start)
+	b.Examined, b.Scanned = b.Examined+p.notes.Examined, b.Scanned || p.notes.Scanned
+	if p.oldestMillis > 0 {
+		b.Oldest = time.UnixMilli(p.oldestMillis)
+	}
+	if progress != nil {
+		now := Progress{Broker: b.Broker.Name, Examined: b.Examined}
+		if p.notes.ReachedMillis > 0 {
+			now.Reached = time.UnixMilli(p.notes.ReachedMillis)
+		}
+		progress(now)
+	}
+}
+
+// Expired returns the broker that gave out term as an offset id and whose log has expired there, or nil.
+func (r *Report) Expired(term string) *BrokerReport {
+	id, ok := message.ParseOffsetID(CleanTerm(term))
+	for i := range r.Brokers {
+		if b := &r.Brokers[i]; ok && b.Broker.Addr == id.Host.String() && id.Position < b.Start {
+			return b
+		}
+	}
+	return nil
 }
 
 // Complete reports whether every broker answered.
@@ -61,12 +106,17 @@ func (r *Report) Complete() bool {
 	return !slices.ContainsFunc(r.Brokers, func(b BrokerReport) bool { return b.Err != nil })
 }
 
-// Find delivers the messages that match q, newest first, in runs: it calls deliver before it
+// Find delivers the records that match q, newest first, in runs: it calls deliver before it
 // waits for a broker, with a slice that is reused afterwards. [Describe] decodes a message.
 //
 // A broker's failure does not end the search and is not an error; see [Report.Complete]. The
 // error is the query's, the name servers', ctx's, deliver's or [client.ErrNoBroker].
 func (s *Service) Find(ctx context.Context, q Query, deliver func([]client.Delivery) error) (Report, error) {
+	return s.search(ctx, q, func(streams []*stream, _ []BrokerReport) (int, error) { return merge(ctx, streams, q.Limit, deliver) })
+}
+
+// search asks every broker, and lets consume read the answers and say how much it found.
+func (s *Service) search(ctx context.Context, q Query, consume func([]*stream, []BrokerReport) (int, error)) (Report, error) {
 	if err := q.Check(); err != nil {
 		return Report{}, err
 	}
@@ -87,13 +137,14 @@ func (s *Service) Find(ctx context.Context, q Query, deliver func([]client.Deliv
 	for i, b := range brokers {
 		report.Brokers[i].Broker = b
 		for _, req := range q.requests() {
-			search := search{s.cluster, b, req, []byte(q.Grep), q.Limit}
+			req.Limit = min(q.Limit, maxPage)
+			search := search{s.cluster, b, req}
 			pages := make(chan page)
-			streams = append(streams, &stream{pages: pages, report: &report.Brokers[i]})
+			streams = append(streams, &stream{pages: pages, report: &report.Brokers[i], progress: q.Progress})
 			searching.Go(func() { search.run(searchCtx, pages) })
 		}
 	}
-	report.Found, err = merge(ctx, streams, q.Limit, deliver)
+	report.Found, err = consume(streams, report.Brokers)
 	if err == nil && report.Found == 0 && q.Topic != "" {
 		_, routeErr := s.cluster.Route(ctx, q.Topic)
 		report.NoSuchTopic = errors.Is(routeErr, client.ErrNoTopic)

@@ -1,9 +1,7 @@
 package lookup
 
 import (
-	"bytes"
 	"cmp"
-	"compress/zlib"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,8 +35,8 @@ type fakeBroker struct {
 	requests atomic.Int32
 }
 
-func (b *fakeBroker) add(millis int64, keys string, sysFlag message.SysFlag, body string) {
-	m := message.Message{Topic: "T", SysFlag: sysFlag, Body: []byte(body), Properties: message.AppendProperty(nil, "KEYS", keys)}
+func (b *fakeBroker) add(millis int64, keys string, body string) {
+	m := message.Message{Topic: "T", Body: []byte(body), Properties: message.AppendProperty(nil, "KEYS", keys)}
 	m.BornHost = netip.MustParseAddrPort("127.0.0.1:1")
 	at := message.Placement{Position: message.Position(len(b.log)), StoreMillis: millis, StoreHost: m.BornHost}
 	record, _ := message.ParseRecord(message.AppendRecord(nil, &m, &at))
@@ -97,7 +95,7 @@ func (c fakeCluster) find(t rapid.TB, q Query) (bodies []string, report Report) 
 
 func TestMergeGivesEveryMatchOnceNewestFirst(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		q := Query{Term: ` "k"`, Grep: rapid.SampledFrom([]string{"", "even"}).Draw(t, "grep"), Limit: rapid.IntRange(0, 20).Draw(t, "limit")}
+		q := Query{Term: ` "k"`, Limit: rapid.IntRange(0, 20).Draw(t, "limit")}
 		type match struct {
 			millis int64
 			body   string
@@ -111,8 +109,8 @@ func TestMergeGivesEveryMatchOnceNewestFirst(t *testing.T) {
 			for i := range rapid.IntRange(0, 20).Draw(t, "count") {
 				millis += rapid.Int64Range(0, 2).Draw(t, "step")
 				keys := rapid.SampledFrom([]string{`k`, `"k"`, `k "k"`, `other`}).Draw(t, "keys")
-				body := fmt.Sprint(name, i, []string{"even", "odd"}[i%2])
-				if b.add(millis, keys, 0, body); keys != "other" && strings.Contains(body, q.Grep) {
+				body := fmt.Sprint(name, i)
+				if b.add(millis, keys, body); keys != "other" {
 					matches = append(matches, match{millis, body})
 				}
 			}
@@ -137,9 +135,9 @@ func TestFailedBrokersAreNamedAndTheRestIsDelivered(t *testing.T) {
 		"dying":   {pageSize: 1, failAt: 2, failure: lost},
 		"healthy": {pageSize: 1},
 	}
-	cluster["dying"].add(1, "k", 0, "missed")
-	cluster["healthy"].add(2, "k", 0, "older")
-	cluster["dying"].add(3, "k", 0, "newer")
+	cluster["dying"].add(1, "k", "missed")
+	cluster["healthy"].add(2, "k", "older")
+	cluster["dying"].add(3, "k", "newer")
 	got, report := cluster.find(t, Query{Term: "k"})
 	b := report.Brokers
 	if !slices.Equal(got, []string{"newer", "older"}) || report.Complete() ||
@@ -151,7 +149,7 @@ func TestFailedBrokersAreNamedAndTheRestIsDelivered(t *testing.T) {
 func TestASlowReaderHoldsTheSearchBack(t *testing.T) {
 	b := &fakeBroker{pageSize: 1}
 	for i := range 100 {
-		b.add(int64(i), "k", 0, "x")
+		b.add(int64(i), "k", "x")
 	}
 	enough, runs := errors.New("enough"), int32(0)
 	_, err := New(fakeCluster{"a": b}).Find(t.Context(), Query{Topic: "T"}, func([]client.Delivery) error {
@@ -167,8 +165,8 @@ func TestASlowReaderHoldsTheSearchBack(t *testing.T) {
 
 func TestCancellingIsAnErrorAndNotAShortResult(t *testing.T) {
 	b := &fakeBroker{pageSize: 1}
-	b.add(1, "k", 0, "x")
-	b.add(2, "k", 0, "x")
+	b.add(1, "k", "x")
+	b.add(2, "k", "x")
 	ctx, cancel := context.WithCancel(t.Context())
 	_, err := New(fakeCluster{"a": b}).Find(ctx, Query{Term: "k"}, func([]client.Delivery) error { cancel(); return nil })
 	if !errors.Is(err, context.Canceled) {
@@ -176,24 +174,9 @@ func TestCancellingIsAnErrorAndNotAShortResult(t *testing.T) {
 	}
 }
 
-func TestGrepLooksIntoCompressedBodies(t *testing.T) {
-	var packed bytes.Buffer
-	w, text := zlib.NewWriter(&packed), strings.Repeat("hay needle ", 100)
-	_, _ = w.Write([]byte(text))
-	_ = w.Close()
-	b := &fakeBroker{pageSize: 10}
-	b.add(1, "k", message.FlagCompressed, packed.String())
-	b.add(2, "k", message.FlagCompressed, "a needle, wrongly marked")
-	b.add(3, "k", message.FlagCompressed, "damaged")
-	got, report := fakeCluster{"a": b}.find(t, Query{Term: "k", Grep: "needle"})
-	if !slices.Equal(got, []string{"a needle, wrongly marked", text}) || report.Brokers[0].Unreadable != 1 {
-		t.Errorf("got %q, %+v", got, report)
-	}
-}
-
 func TestJSONNamesAreFrozen(t *testing.T) {
 	var b fakeBroker
-	b.add(1772375400120, "", 0, "\xff")
+	b.add(1772375400120, "", "\xff")
 	got, err := json.Marshal(Describe(client.Delivery{Broker: "a", Record: b.log[0]}))
 	const want = `{"topic":"T","uniqueKey":"","offsetId":"7F000001000000010000000000000000","keys":[],"tag":"","state":"stored",` +
 		`"bodyBase64":"/w==","broker":"a","queueId":0,"queueOffset":0,"bornTime":"1970-01-01T00:00:00.000Z","bornHost":"127.0.0.1:1",` +

@@ -3,7 +3,6 @@ package lookup
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"github.com/contrailmq/contrail/internal/client"
 	"github.com/contrailmq/contrail/internal/message"
@@ -12,9 +11,10 @@ import (
 // stream is the merge's end of one search. Only the merge writes reports, and only from pages
 // that it needed, so a fetch ahead that is cancelled or fails does not spoil a complete result.
 type stream struct {
-	pages   <-chan page // nil after the last one
-	records []client.Delivery
-	report  *BrokerReport
+	pages    <-chan page // nil after the last one
+	records  []client.Delivery
+	report   *BrokerReport
+	progress func(Progress) // or nil
 }
 
 // merge delivers up to limit records of the streams, newest first, and returns how many.
@@ -73,20 +73,28 @@ func (s *stream) refill(ctx context.Context) error {
 			s.pages = nil
 		}
 		s.records = p.records
-		s.report.Err = cmp.Or(s.report.Err, p.err)
-		s.report.Unreadable += p.unreadable
-		if p.oldestMillis > 0 {
-			s.report.Oldest = time.UnixMilli(p.oldestMillis)
-		}
+		s.report.Unreadable += p.notes.Unreadable
+		s.report.note(&p, s.progress)
 	}
 	return nil
 }
 
+// place is where a record stands in the order of results, which is total.
+type place struct {
+	millis   int64
+	broker   string
+	position message.Position
+}
+
+func placeOf(d *client.Delivery) place {
+	return place{d.Record.StoreMillis(), d.Broker, d.Record.Position()}
+}
+
+// compare is negative if p is the older.
+func (p place) compare(other place) int {
+	return cmp.Or(cmp.Compare(p.millis, other.millis), cmp.Compare(other.broker, p.broker), cmp.Compare(p.position, other.position))
+}
+
 func (s *stream) newerThan(other *stream) bool {
-	a, b := s.records[0].Record, other.records[0].Record
-	return cmp.Or(
-		cmp.Compare(a.StoreMillis(), b.StoreMillis()),
-		cmp.Compare(other.report.Broker.Name, s.report.Broker.Name),
-		cmp.Compare(a.Position(), b.Position()),
-	) > 0
+	return placeOf(&s.records[0]).compare(placeOf(&other.records[0])) > 0
 }

@@ -53,6 +53,13 @@ type Message struct {
 	ContradictedTime Timestamp `json:"contradictedTime,omitempty"`
 	// Properties has all of them, those behind UniqueKey, Keys and Tag too. It is never nil.
 	Properties map[string]string `json:"properties"`
+	// Copies are the message's other records, oldest first, and MoreCopies counts those left out.
+	// Only [DescribeFound] sets them, and then Copies is never nil.
+	Copies     []Copy `json:"copies,omitzero"`
+	MoreCopies int    `json:"moreCopies,omitempty"`
+	// OriginalGone says that only retries, dead letters or an operator's copies are left. The fields
+	// above, but for the topic, are then those of the oldest.
+	OriginalGone bool `json:"originalGone,omitempty"`
 }
 
 // Timestamp is a time in epoch milliseconds.

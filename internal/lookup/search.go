@@ -1,7 +1,6 @@
 package lookup
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,20 +12,21 @@ import (
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
+// maxPage is the most records that a page is asked for.
+const maxPage = 1000
+
 // search pages through one broker's answer to one request.
 type search struct {
 	cluster Cluster
 	broker  client.Broker
 	request protocol.FindRequest
-	grep    []byte
-	wanted  int // how many more matches can be of use; zero for all
 }
 
 // page is the matches of one response, newest first.
 type page struct {
 	records      []client.Delivery
 	oldestMillis int64
-	unreadable   int
+	notes        protocol.FindNotes
 	err          error
 }
 
@@ -34,9 +34,6 @@ type page struct {
 func (s *search) run(ctx context.Context, pages chan<- page) {
 	defer close(pages)
 	for {
-		if len(s.grep) == 0 {
-			s.request.Limit = s.wanted
-		}
 		var p page
 		p.err = s.fetch(ctx, &p)
 		select {
@@ -44,10 +41,11 @@ func (s *search) run(ctx context.Context, pages chan<- page) {
 		case <-ctx.Done():
 			return
 		}
-		if p.err != nil || s.request.Cursor == "" || s.wanted > 0 && len(p.records) >= s.wanted {
+		if p.err != nil || s.request.Cursor == "" {
 			return
 		}
-		s.wanted = max(s.wanted-len(p.records), 0)
+		// A limit is only the size of the first page, since records may turn out to be copies.
+		s.request.Limit = min(2*s.request.Limit, maxPage)
 	}
 }
 
@@ -74,30 +72,22 @@ func (s *search) fetch(ctx context.Context, p *page) error {
 	}
 	s.request.Cursor = cursor
 	var parked map[message.Position]*protocol.FindParked
-	if text := resp.Fields.Get(protocol.FindParkedField); len(text) > 0 {
-		if err := json.Unmarshal(text, &parked); err != nil {
-			return fmt.Errorf("its answer cannot be read: %w", err)
-		}
+	if err := errors.Join(readField(resp, protocol.FindParkedField, &parked), readField(resp, protocol.FindNotesField, &p.notes)); err != nil {
+		return fmt.Errorf("its answer cannot be read: %w", err)
 	}
 	for record, err := range message.Records(resp.Body) {
 		if err != nil {
 			return fmt.Errorf("its answer cannot be read: %w", err)
 		}
-		if s.matches(record, p) {
-			p.records = append(p.records, client.Delivery{Broker: s.broker.Name, Record: record, Parked: parked[record.Position()]})
-		}
+		p.records = append(p.records, client.Delivery{Broker: s.broker.Name, Record: record, Parked: parked[record.Position()]})
 	}
 	return nil
 }
 
-func (s *search) matches(r message.Record, p *page) bool {
-	if len(s.grep) == 0 {
-		return true
+// readField decodes a field that holds JSON, if it is there.
+func readField(resp *remoting.Command, name string, into any) error {
+	if text := resp.Fields.Get(name); len(text) > 0 {
+		return json.Unmarshal(text, into)
 	}
-	body, err := readableBody(r)
-	found := bytes.Contains(body, s.grep)
-	if !found && err != nil {
-		p.unreadable++
-	}
-	return found
+	return nil
 }

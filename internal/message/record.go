@@ -177,6 +177,9 @@ func (r Record) int64At(at int32) int64 { return int64(binary.BigEndian.Uint64(r
 // Bytes returns the whole record.
 func (r Record) Bytes() []byte { return r.data }
 
+// BodyCRC returns the checksum that the record has of its body.
+func (r Record) BodyCRC() uint32 { return uint32(r.int32At(8)) }
+
 // QueueID returns the number of the message's queue within its topic.
 func (r Record) QueueID() int32 { return r.int32At(12) }
 
@@ -225,6 +228,14 @@ func (r Record) Copy(topic string) Message {
 		Topic: topic, QueueID: r.QueueID(), Flag: r.Flag(), SysFlag: r.SysFlag(), BornMillis: r.BornMillis(), BornHost: r.BornHost(),
 		ReconsumeCount: r.ReconsumeCount(), Prepared: Position(r.int64At(r.body - 12)), Body: r.Body(), Properties: r.Properties(),
 	}
+}
+
+// WithBody returns a new record that is r with another body.
+func (r Record) WithBody(body []byte) Record {
+	m := r.Copy(string(r.Topic()))
+	m.Body = body
+	changed, _ := ParseRecord(AppendRecord(nil, &m, &Placement{r.Position(), r.QueueOffset(), r.StoreMillis(), r.StoreHost()}))
+	return changed
 }
 
 // OffsetID returns the id that names the record by its broker and position.

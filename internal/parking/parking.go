@@ -19,6 +19,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -189,4 +190,28 @@ func (l *Lot) SearchKept(hash uint32, before message.Position, visit func(messag
 	return l.db.Scan(hashKey(nil, hash, before-1), append(hashKey(nil, hash, 0), math.MaxUint8), func(key, _ []byte) bool {
 		return visit(message.Position(^binary.BigEndian.Uint64(key[len(key)-8:])))
 	})
+}
+
+// Before returns the positions of the newest parked messages before one, newest first: at most
+// limit of them, whatever their status.
+func (l *Lot) Before(before message.Position, limit int) ([]message.Position, error) {
+	// One iterator sees one moment, so no row moves between the tables meanwhile.
+	it, err := l.db.NewIter(nil)
+	if err != nil {
+		return nil, l.db.Classify(err)
+	}
+	var positions []message.Position
+	for _, prefix := range [...]byte{rowPrefix, keptRowPrefix} {
+		it.SetBounds([]byte{prefix}, positionKey(nil, prefix, before))
+		for n, ok := 0, it.Last(); ok && n < limit; n, ok = n+1, it.Prev() {
+			positions = append(positions, message.Position(binary.BigEndian.Uint64(it.Key()[1:])))
+		}
+		err = errors.Join(err, it.Error())
+	}
+	if err = errors.Join(err, it.Close()); err != nil {
+		return nil, l.db.Classify(err)
+	}
+	slices.Sort(positions)
+	slices.Reverse(positions)
+	return positions[:min(limit, len(positions))], nil
 }

@@ -1,5 +1,7 @@
 package protocol
 
+import "github.com/contrailmq/contrail/internal/message"
+
 // FindRequest is the JSON body of [Find], which searches one broker, newest message first.
 //
 // The response has code [Success] even if nothing matched. Its body is stored records back to
@@ -7,9 +9,15 @@ package protocol
 type FindRequest struct {
 	// Term is an offset id, a unique key or a business key; all three readings are tried. An
 	// offset id matches only a message that really has that id. Without a term, Topic is browsed.
-	Term  string `json:"term,omitempty"`
+	Term string `json:"term,omitempty"`
+	// Prefix takes Term for the beginning of a key.
+	Prefix bool `json:"prefix,omitempty"`
+	// Topic also matches the retries and dead letters of its messages.
 	Topic string `json:"topic,omitempty"`
 	Tag   string `json:"tag,omitempty"`
+	// Where is an SQL92 condition on the properties, and Grep text in the decompressed body.
+	Where string `json:"where,omitempty"`
+	Grep  string `json:"grep,omitempty"`
 	// SinceMillis and UntilMillis bound the store time, both inclusive. Zero is no bound.
 	SinceMillis int64 `json:"sinceMillis,omitempty"`
 	UntilMillis int64 `json:"untilMillis,omitempty"`
@@ -17,6 +25,30 @@ type FindRequest struct {
 	Limit int `json:"limit,omitempty"`
 	// Cursor continues the same search after an earlier page.
 	Cursor string `json:"cursor,omitempty"`
+	// CopiesOf asks instead for every record that has one of these unique keys, in no order and
+	// perhaps more than once. The other fields then only decide [FindNotes.Matches].
+	CopiesOf []FindKnown `json:"copiesOf,omitempty"`
+}
+
+// FindKnown is a message that the caller has. Records with the same body come without one.
+type FindKnown struct {
+	UniqueKey string `json:"uniqueKey"`
+	BodyCRC   uint32 `json:"bodyCrc"`
+}
+
+// FindNotes says how a page came about.
+type FindNotes struct {
+	// Start is where the broker's log begins. What lay before it has expired.
+	Start message.Position `json:"start,omitempty"`
+	// Examined counts the records looked at, and ReachedMillis is the store time of the last.
+	Examined      int   `json:"examined,omitempty"`
+	ReachedMillis int64 `json:"reachedMillis,omitempty"`
+	// Scanned is set if the log was read where no index reaches.
+	Scanned bool `json:"scanned,omitempty"`
+	// Unreadable counts the compressed bodies that Grep could not look into.
+	Unreadable int `json:"unreadable,omitempty"`
+	// Matches are those among the copies that the search itself finds.
+	Matches []message.Position `json:"matches,omitempty"`
 }
 
 // Fields of the response to [Find].
@@ -28,6 +60,8 @@ const (
 	FindOldestField = "oldestMillis"
 	// FindParkedField is a JSON object with a [FindParked] for each parked record, by position.
 	FindParkedField = "parked"
+	// FindNotesField is a [FindNotes] in JSON.
+	FindNotesField = "notes"
 )
 
 // The states of a message.

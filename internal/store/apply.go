@@ -6,7 +6,6 @@ import (
 	"github.com/contrailmq/contrail/internal/batch"
 	"github.com/contrailmq/contrail/internal/commitlog"
 	"github.com/contrailmq/contrail/internal/control"
-	"github.com/contrailmq/contrail/internal/keyindex"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/queues"
 )
@@ -37,8 +36,6 @@ func addToQueue(v *queues.View, m *stored) error {
 		Position: r.Position(), Size: int32(len(r.Bytes())), Tag: message.TagHash(m.labels.Tag),
 	})
 }
-
-func addToIndex(x *keyindex.Index, m *stored) error { return x.Add(&m.record, &m.labels) }
 
 // Apply carries out the next committed frame. Its messages are visible to every read that
 // starts after it returns. An error means that this replica cannot follow the log, and must stop.

@@ -125,6 +125,7 @@ func TestDamagedViewIsRebuiltOnline(t *testing.T) {
 				b.entry(301)
 				sender.Wait()
 				b.expect(first, 630)
+				b.awaitIndex()
 				// Files that were open already can still be read after they are deleted.
 				if name == "zeroed" && !strings.Contains(logged.String(), "rebuilding a view") {
 					t.Errorf("nothing was rebuilt:\n%s", logged)

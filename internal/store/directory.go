@@ -25,6 +25,7 @@ const (
 	logDir      = "commitlog"
 	queuesDir   = "consumequeue"
 	indexDir    = "index"
+	orderedDir  = "orderedindex"
 	stateDir    = "state"
 	// asideSuffix marks a directory that is being deleted.
 	asideSuffix = ".damaged"
@@ -91,7 +92,7 @@ func found(cfg *Config) error {
 		return err
 	}
 	// A damaged view is deleted and rebuilt, which must never happen to someone else's files.
-	for _, name := range []string{queuesDir, indexDir, stateDir, reserveName} {
+	for _, name := range []string{queuesDir, indexDir, orderedDir, stateDir, reserveName} {
 		_, err := cfg.FS.Stat(cfg.path(name))
 		used = used || err == nil
 	}

@@ -156,7 +156,7 @@ func (b *broker) entry(n int) queues.Entry {
 
 func (b *broker) search(key string) (positions []message.Position) {
 	b.t.Helper()
-	q := keyindex.Query{Hash: keyindex.KeyHash([]byte(key)), UntilMillis: math.MaxInt64}
+	q := keyindex.Query{Key: key, UntilMillis: math.MaxInt64}
 	must(b.t, b.SearchIndex(q, func(c keyindex.Candidate) bool {
 		positions = append(positions, c.Position)
 		return true

@@ -7,7 +7,6 @@ import (
 
 	"github.com/contrailmq/contrail/internal/batch"
 	"github.com/contrailmq/contrail/internal/commitlog"
-	"github.com/contrailmq/contrail/internal/keyindex"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/queues"
 )
@@ -135,39 +134,4 @@ func (r *Reader) peek(position message.Position) (message.Record, error) {
 		return claim, ErrNoMessage
 	}
 	return claim, nil
-}
-
-// SearchIndex visits the key index's unexpired candidates and then the kept ones, newest first,
-// until visit returns false. None is visited twice, even if the index has to be rebuilt on the way.
-func (s *Store) SearchIndex(q keyindex.Query, visit func(keyindex.Candidate) bool) error {
-	more := true
-	err := s.index.read(func(x *keyindex.Index) error {
-		q.Start = s.Start()
-		end := s.End()
-		return x.Search(q, func(c keyindex.Candidate) bool {
-			if c.Position >= end { // Its entry is still being applied.
-				return true
-			}
-			q.After = c
-			more = visit(c)
-			return more
-		})
-	})
-	if err != nil || !more {
-		return err
-	}
-	before := s.Start()
-	if q.After != (keyindex.Candidate{}) {
-		before = min(before, q.After.Position)
-	}
-	return s.parked.SearchKept(q.Hash, before, func(p message.Position) bool { return visit(keyindex.Candidate{Position: p}) })
-}
-
-// NewestIndexed returns the store time and position of the last message in the key index.
-func (s *Store) NewestIndexed() (millis int64, position message.Position, err error) {
-	err = s.index.read(func(x *keyindex.Index) error {
-		millis, position = x.Newest()
-		return nil
-	})
-	return millis, position, err
 }

@@ -20,7 +20,6 @@ import (
 
 	"github.com/contrailmq/contrail/internal/commitlog"
 	"github.com/contrailmq/contrail/internal/disk"
-	"github.com/contrailmq/contrail/internal/keyindex"
 	"github.com/contrailmq/contrail/internal/kv"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/parking"
@@ -35,6 +34,7 @@ type Config struct {
 	SegmentBytes int64
 	IndexSlots   int
 	IndexEntries int
+	Indexing     Indexing
 	// Founding is used if the directory is new. Nil founds a group of one.
 	Founding *Founding
 	Log      *slog.Logger
@@ -51,7 +51,8 @@ type Store struct {
 	parked  *parking.Lot
 	heads   heads
 	queues  *managed[*queues.View]
-	index   *managed[*keyindex.Index]
+	index   indexes
+	scans   scans
 
 	// Copies of progress for readers.
 	start, end atomic.Int64
@@ -102,7 +103,7 @@ func (s *Store) recover() (err error) {
 	if err := checkFormat(cfg); err != nil {
 		return err
 	}
-	for _, dir := range []string{queuesDir, indexDir, stateDir} {
+	for _, dir := range []string{queuesDir, indexDir, orderedDir, stateDir} {
 		if err := cfg.FS.RemoveAll(cfg.path(dir + asideSuffix)); err != nil {
 			return err
 		}
@@ -129,9 +130,9 @@ func (s *Store) recover() (err error) {
 	s.parked = parking.New(s.state.DB())
 
 	s.queues = manage(s, queuesDir, addToQueue, func() (*queues.View, error) { return queues.Open(s.kvConfig(queuesDir)) })
-	s.index = manage(s, indexDir, addToIndex, func() (*keyindex.Index, error) {
-		return keyindex.Open(keyindex.Config{FS: s.viewFS, Dir: cfg.path(indexDir), Slots: cfg.IndexSlots, Entries: cfg.IndexEntries})
-	})
+	if err := s.manageIndexes(); err != nil {
+		return err
+	}
 	for _, v := range s.views() {
 		if err := v.restore(context.Background()); err != nil {
 			return beyondRepair(err)
@@ -191,7 +192,13 @@ func wipe(fs disk.FS, dir string) error {
 	return fs.RemoveAll(aside)
 }
 
-func (s *Store) views() []managedView { return []managedView{s.queues, s.index} }
+func (s *Store) views() []managedView {
+	views := []managedView{s.queues}
+	for _, index := range s.index.all {
+		views = append(views, index)
+	}
+	return views
+}
 
 // Log returns the commit log, for Raft to store its entries in.
 func (s *Store) Log() *commitlog.Log { return s.log }
@@ -230,7 +237,7 @@ func (s *Store) Close() (err error) {
 }
 
 func (s *Store) closeViews() (err error) {
-	if s.index != nil {
+	if s.queues != nil {
 		for _, v := range s.views() {
 			err = errors.Join(err, v.close())
 		}

@@ -245,10 +245,11 @@ func TestFailedViewStopsNoSendAndComesBack(t *testing.T) {
 			})
 			must(t, b.Checkpoint())
 			b.send(30)
-			_, queueErr := b.Bounds(b.queue(0))
-			_, _, indexErr := b.NewestIndexed()
-			if err := errors.Join(queueErr, indexErr); !errors.Is(err, store.ErrRebuilding) {
+			if _, err := b.Bounds(b.queue(0)); errors.Is(err, store.ErrRebuilding) != (dir == "/data/consumequeue/") {
 				t.Errorf("%s: %v", dir, err)
+			}
+			if found := b.search("all"); len(found) != 60 {
+				t.Errorf("%s: a search found %d of 60", dir, len(found))
 			}
 			broken.Store(false)
 			time.Sleep(time.Minute)

@@ -19,6 +19,8 @@ const (
 	rebuildWait = 2 * time.Second
 	// handOverBytes is how much of a replay is left for the end, when applying must pause.
 	handOverBytes = 4 << 20
+	// reportInterval is how often a long replay logs its progress.
+	reportInterval = 5 * time.Second
 )
 
 // ErrRebuilding says that a read needs a view which is not ready. Trying again will help.
@@ -47,6 +49,8 @@ type managed[V view] struct {
 	dir   string
 	open  func() (V, error)
 	add   func(V, *stored) error
+	// mayDefer lets the first restore leave a long replay to upkeep, for a view that reads can do without.
+	mayDefer bool
 
 	// failure is why the view is out of service. Only restore clears it.
 	failure atomic.Pointer[error]
@@ -121,6 +125,7 @@ func (m *managed[V]) restore(ctx context.Context) error {
 	if failure == nil {
 		return nil
 	}
+	defer func() { m.mayDefer = false }()
 	_ = m.close() // What it had not made durable is replayed.
 	cause := *failure
 	if !errors.Is(cause, disk.ErrDamaged) {
@@ -151,6 +156,16 @@ func (m *managed[V]) catchUp(ctx context.Context) (ofView bool, err error) {
 	} else if r.at.Position < first.Position || r.at.Position > s.log.Last().Position {
 		r.failed, err = true, fmt.Errorf("%s is %w: it was built from another part of the log", m.dir, disk.ErrDamaged)
 	}
+	behind := s.End() - r.at.Position
+	// After a crash, a view that has had a checkpoint is at most about checkpointBytes behind.
+	long := behind > 2*checkpointBytes || behind > handOverBytes && v.Through() == commitlog.Mark{}
+	if err == nil && long && m.mayDefer {
+		s.requestUpkeep()
+		return true, v.Close()
+	}
+	if r.from, r.reported = r.at.Position, time.Now(); err == nil && long {
+		s.cfg.Log.Info("building a view from the commit log", "dir", m.dir, "bytes", int64(behind))
+	}
 	for err == nil && s.End()-r.at.Position > handOverBytes {
 		err = r.run(ctx)
 	}
@@ -159,6 +174,9 @@ func (m *managed[V]) catchUp(ctx context.Context) (ofView bool, err error) {
 	}
 	if err != nil {
 		_ = v.Close()
+	} else if long {
+		s.cfg.Log.Info("built a view from the commit log", "dir", m.dir)
+		s.requestUpkeep()
 	}
 	return r.failed, err
 }
@@ -168,6 +186,9 @@ type replay[V view] struct {
 	view   V
 	at     commitlog.Mark
 	failed bool // the view, and not the log
+
+	from     message.Position
+	reported time.Time
 }
 
 // run replays up to the end of what has been applied.
@@ -179,7 +200,10 @@ func (r *replay[V]) run(ctx context.Context) error {
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}
-		r.at = frame.End
+		if r.at = frame.End; time.Since(r.reported) >= reportInterval {
+			r.reported = time.Now()
+			r.store.cfg.Log.Info("building a view from the commit log", "dir", r.dir, "percent", int64(100*(r.at.Position-r.from)/(r.store.End()-r.from)))
+		}
 	}
 	return nil
 }

@@ -56,7 +56,7 @@ func (s *Service) Recall(topic, encodedHandle string) (string, error) {
 	// A producer's retry may have stored the timer more than once.
 	var candidates []message.Position
 	s.cfg.Log.AwaitAcknowledged()
-	err = s.cfg.Store.SearchIndex(keyindex.Query{Hash: keyindex.KeyHash([]byte(h.uniqueKey)), UntilMillis: math.MaxInt64},
+	err = s.cfg.Store.SearchIndex(keyindex.Query{Key: h.uniqueKey, UntilMillis: math.MaxInt64},
 		func(c keyindex.Candidate) bool {
 			candidates = append(candidates, c.Position)
 			return true

@@ -2,12 +2,15 @@ package search
 
 import (
 	"container/heap"
+	"errors"
 	"math"
+	"strings"
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/keyindex"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/queues"
+	"github.com/contrailmq/contrail/internal/store"
 )
 
 // lane walks one queue backwards.
@@ -31,44 +34,109 @@ func (l *lanes) Pop() any {
 	return last
 }
 
-// browse merges a topic's queues by position, which is also the order of store times.
-func (s *Service) browse(p *paging, f *Find) error {
-	t := s.Topics.Find(f.Topic)
-	if t == nil {
+// parkedBatch is how many parked messages are listed at a time.
+const parkedBatch = 256
+
+// browse merges a topic's queues and the parked messages by position, which is also the order of
+// store times.
+func (s *Service) browse(p *paging) error {
+	if s.Topics.Find(p.criteria.Topic) == nil {
 		return nil
 	}
-	var open lanes
-	for id := range max(t.ReadQueues, t.WriteQueues) {
-		end, err := s.browseEnd(p, f, t.Queue(id))
-		if err == nil {
-			err = s.stepBack(&open, lane{queue: t.Queue(id), offset: end})
-		}
-		if err != nil {
-			return err
-		}
+	open, err := s.openLanes(p)
+	if err != nil {
+		return err
 	}
-	for len(open) > 0 {
-		newest := heap.Pop(&open).(lane)
-		if !p.visit(keyindex.Candidate{Position: newest.at}) || p.lastMillis < f.SinceMillis {
+	before, err := s.parkedEnd(p)
+	var parked []message.Position
+	for err == nil {
+		if len(parked) == 0 && before > 0 {
+			if parked, err = s.Parked.Before(before, parkedBatch); len(parked) < parkedBatch {
+				before = 0
+			} else {
+				before = parked[len(parked)-1]
+			}
+			continue
+		}
+		var next message.Position
+		switch {
+		case len(parked) > 0 && (len(open) == 0 || parked[0] > open[0].at):
+			next, parked = parked[0], parked[1:]
+		case len(open) > 0:
+			newest := heap.Pop(&open).(lane)
+			next, err = newest.at, s.stepBack(&open, newest)
+		default:
+			return nil
+		}
+		if !p.visit(keyindex.Candidate{Position: next}) || p.lastMillis != 0 && p.lastMillis < p.criteria.SinceMillis {
 			break
 		}
-		if err := s.stepBack(&open, newest); err != nil {
-			return err
-		}
 	}
-	return nil
+	return err
 }
 
-// browseEnd returns the offset after the newest entry of a queue that the page may hold.
-func (s *Service) browseEnd(p *paging, f *Find, q control.Queue) (message.QueueOffset, error) {
-	switch {
-	case f.Cursor != "":
+// openLanes includes every group's retries and dead letters, which may have outlived their originals.
+func (s *Service) openLanes(p *paging) (open lanes, err error) {
+	name := p.criteria.Topic
+	for _, t := range s.Topics.All() {
+		if t.Name != name && (isGroupTopic(name) || !isGroupTopic(t.Name)) {
+			continue
+		}
+		for id := range max(t.ReadQueues, t.WriteQueues) {
+			end, err := s.queueEnd(p, t.Queue(id))
+			if err == nil {
+				err = s.stepBack(&open, lane{queue: t.Queue(id), offset: end})
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return open, nil
+}
+
+// queueEnd returns the offset after the newest entry of a queue that the page may hold.
+func (s *Service) queueEnd(p *paging, q control.Queue) (message.QueueOffset, error) {
+	switch until := p.criteria.UntilMillis; {
+	case p.after.Position < p.end:
 		return s.Store.SearchQueue(q, func(e queues.Entry) (bool, error) { return !p.isAhead(e.Position), nil })
-	case f.UntilMillis < math.MaxInt64:
-		return s.Store.OffsetAt(q, f.UntilMillis+1)
+	case until < math.MaxInt64:
+		return s.Store.OffsetAt(q, until+1)
 	}
 	_, bounds, err := s.Store.Entries(nil, q, 0)
 	return bounds.End, err
+}
+
+// parkedEnd returns the position before which the parked messages of the page lie.
+func (s *Service) parkedEnd(p *paging) (message.Position, error) {
+	c := &p.criteria
+	switch {
+	case strings.HasPrefix(c.Topic, message.DeadLetterPrefix):
+		return 0, nil
+	case p.after.Position < p.end || c.UntilMillis == math.MaxInt64:
+		return p.after.Position, nil
+	}
+	var buffer []byte
+	low, high := message.Position(0), p.end
+	for low < high {
+		middle := high - (high-low)/2
+		newest, err := s.Parked.Before(middle, 1)
+		var r message.Record
+		if len(newest) == 1 {
+			buffer, r, err = p.reader.AppendAt(buffer[:0], newest[0])
+		}
+		switch {
+		case errors.Is(err, store.ErrExpired):
+			return high, nil // It tells no time, and too late an end only costs reads.
+		case err != nil:
+			return 0, err
+		case len(newest) == 1 && r.StoreMillis() > c.UntilMillis:
+			high = newest[0]
+		default:
+			low = middle
+		}
+	}
+	return high, nil
 }
 
 // stepBack adds a lane at its previous entry, unless it has none.

@@ -1,38 +1,25 @@
 package search
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
-	"math"
-	"strconv"
-	"strings"
+	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/keyindex"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/store"
 )
 
 // Limits on a page.
 const (
 	pageMessages = 1000
 	pageBytes    = 4 << 20
-	// pageReadBytes ends a page on which little matches.
-	pageReadBytes = 32 << 20
+	// pageTime ends a page on which little matches. The caller then has progress to show, and a
+	// search that it has given up costs no more.
+	pageTime = 200 * time.Millisecond
 )
-
-// Find asks for a page of messages, newest first. They meet every field that is set.
-type Find struct {
-	// Term is an offset id, a unique key in either letter case, or a business key. Without one,
-	// the topic is browsed.
-	Term, Topic, Tag string
-	// SinceMillis and UntilMillis are inclusive. Zero is no bound.
-	SinceMillis, UntilMillis int64
-	Limit                    int
-	// Cursor is that of the page before.
-	Cursor string
-}
 
 // Page describes the records that were found.
 type Page struct {
@@ -42,114 +29,121 @@ type Page struct {
 	OldestMillis int64
 	// Parked has the status of each record that is in no queue.
 	Parked []control.Parked
-}
-
-func (f *Find) matches(r message.Record) bool {
-	labels, millis := r.Properties().Labels(), r.StoreMillis()
-	switch {
-	case millis < f.SinceMillis, millis > f.UntilMillis,
-		f.Topic != "" && f.Topic != string(r.Topic()), f.Tag != "" && f.Tag != string(labels.Tag):
-		return false
-	case f.Term == "", labels.HasKey(f.Term), bytes.EqualFold(labels.UniqueKey, []byte(f.Term)):
-		return true
-	}
-	return strings.EqualFold(r.OffsetID().String(), f.Term)
-}
-
-// shows leaves out a parked message whose copy stands for it, unless it was asked for by its id.
-func (f *Find) shows(p *control.Parked) bool {
-	id, named := message.ParseOffsetID(f.Term)
-	return p.Copy == 0 || named && id.Position == p.Position
+	protocol.FindNotes
 }
 
 // paging is a gathering that remembers where it got to.
 type paging struct {
 	gathering
-	// after is the last candidate dealt with. Positions never change, so it stays a valid cursor.
-	after keyindex.Candidate
-	cut   bool // the page ended before the search did
+	cursor
+	criteria criteria
+	notes    protocol.FindNotes
+	began    time.Time
+	// pace is set for a search that may read much more than it finds.
+	pace *store.Pace
+	cut  bool // the page ended before the search did
 }
 
+func (p *paging) isFull() bool { return p.count >= p.limit || time.Since(p.began) >= pageTime }
+
+// isAhead reports whether the search has yet to pass a position.
+func (p *paging) isAhead(position message.Position) bool { return position < p.after.Position }
+
+// visit deals with at least one candidate on each page, however slow.
 func (p *paging) visit(c keyindex.Candidate) bool {
-	if p.cut = p.count >= p.limit || p.readBytes >= pageReadBytes || !p.consider(c.Position); !p.cut {
-		p.after = c
+	if !p.isAhead(c.Position) {
+		return true
+	}
+	if p.cut = p.notes.Examined > 0 && p.isFull() || !p.consider(c.Position); !p.cut {
+		p.after, p.notes.ReachedMillis = c, p.lastMillis
+		p.notes.Examined++
+	}
+	if p.pace != nil {
+		p.pace.Step()
 	}
 	return !p.cut
 }
 
-// isAhead reports whether the search has yet to pass a position.
-func (p *paging) isAhead(position message.Position) bool {
-	return p.after == keyindex.Candidate{} || position < p.after.Position
+// passed follows a scan of the log.
+func (p *paging) passed(progress store.Progress) bool {
+	p.notes.Scanned = true
+	p.notes.Examined += progress.Records
+	if progress.Millis != 0 {
+		p.notes.ReachedMillis = progress.Millis
+	}
+	if progress.Position > 0 && p.isAhead(progress.Position) {
+		p.after = keyindex.Candidate{Position: progress.Position}
+	}
+	p.cut = progress.Position > 0 && p.isFull()
+	return !p.cut
 }
 
 // Find appends a page of records to dst.
-func (s *Service) Find(dst []byte, f Find) (_ []byte, page Page, err error) {
-	if f.UntilMillis == 0 {
-		f.UntilMillis = math.MaxInt64
-	}
-	if f.Limit <= 0 || f.Limit > pageMessages {
-		f.Limit = pageMessages
-	}
+func (s *Service) Find(dst []byte, req *protocol.FindRequest) (_ []byte, page Page, err error) {
 	s.AwaitAcknowledged()
-	p := paging{gathering: gathering{
-		reader: s.Store.NewReader(), parked: s.Parked, out: dst, limit: f.Limit, maxBytes: pageBytes, matches: f.matches, shows: f.shows,
-	}}
-	defer p.reader.Close()
-	if p.after, err = parseCursor(f.Cursor); err != nil {
+	p := &paging{began: time.Now()}
+	if p.criteria, err = newCriteria(req); err != nil {
 		return dst, page, err
 	}
-	query := keyindex.Query{SinceMillis: f.SinceMillis, UntilMillis: f.UntilMillis, After: p.after}
+	if req.Cursor == "" {
+		p.end = s.Store.End()
+		p.after.Position = p.end
+	} else if p.cursor, err = parseCursor(req.Cursor); err != nil {
+		return dst, page, err
+	}
+	c := &p.criteria
+	p.gathering = gathering{
+		reader: s.Store.NewReader(), parked: s.Parked, out: dst, limit: pageMessages, maxBytes: pageBytes,
+		matches: c.matches, shows: func(status *control.Parked) bool { return c.shows(status, p.end) },
+	}
+	defer p.reader.Close()
+	if c.Limit > 0 {
+		p.limit = min(c.Limit, pageMessages)
+	}
+	if c.Where != "" || c.Grep != "" || c.Term == "" {
+		p.pace = new(s.Store.NewPace())
+	}
+	query := keyindex.Query{Key: c.Term, Prefix: c.Prefix, SinceMillis: c.SinceMillis, UntilMillis: c.UntilMillis, After: p.after}
 	switch {
-	case f.Term != "":
-		query.Hash = keyindex.KeyHash([]byte(f.Term))
-		err = s.findTerm(&p, query, f.Term)
-	case f.Topic == "":
-		err = fault.Invalid.Errorf("give a message's id or key, or a topic to browse")
-	case f.Tag != "":
-		query.Hash = keyindex.TagHash([]byte(f.Topic), []byte(f.Tag))
-		err = s.Store.SearchIndex(query, p.visit)
+	case len(c.CopiesOf) > 0:
+		err = s.findCopies(p)
+	case c.Term != "":
+		err = s.findTerm(p, query)
+	case c.Tag != "":
+		query.Key, query.TagOf, query.Prefix = c.Tag, c.Topic, false
+		err = s.Store.Search(query, p.visit, p.passed)
 	default:
-		err = s.browse(&p, &f)
+		err = s.browse(p)
 	}
 	if err = errors.Join(err, p.err); err != nil {
 		return dst, page, err
 	}
-	if p.cut {
-		page.Cursor = fmt.Sprintf("%d.%d", p.after.Position, p.after.Entry)
+	if p.page++; p.cut {
+		page.Cursor = p.cursor.String()
 	}
-	page.Parked = p.statuses
+	page.Parked, page.FindNotes = p.statuses, p.notes
+	page.Start, page.Unreadable = s.Store.Start(), c.unreadable
 	page.OldestMillis, err = s.Store.OldestMillis()
 	return p.out, page, err
 }
 
 // findTerm merges the message that the term names as an offset id, if any, into the index's candidates.
-func (s *Service) findTerm(p *paging, query keyindex.Query, term string) error {
-	id, named := message.ParseOffsetID(term)
+func (s *Service) findTerm(p *paging, query keyindex.Query) error {
+	id, named := p.criteria.id, p.criteria.isID
 	if named = named && p.isAhead(id.Position); named {
 		_, _, err := s.View(nil, id.Position)
 		if named = err == nil; !named && fault.KindOf(err) != fault.NotFound {
 			return err
 		}
 	}
-	visitNamed := func(beyond message.Position) bool {
-		return !named || id.Position <= beyond || !p.isAhead(id.Position) || p.visit(keyindex.Candidate{Position: id.Position})
+	visitNamed := func(from message.Position) bool {
+		return !named || id.Position < from || p.visit(keyindex.Candidate{Position: id.Position})
 	}
-	err := s.Store.SearchIndex(query, func(c keyindex.Candidate) bool { return visitNamed(c.Position) && p.visit(c) })
+	err := s.Store.Search(query,
+		func(c keyindex.Candidate) bool { return visitNamed(c.Position+1) && p.visit(c) },
+		func(progress store.Progress) bool { return visitNamed(progress.Position) && p.passed(progress) })
 	if !p.cut {
-		visitNamed(-1)
+		visitNamed(0)
 	}
 	return err
-}
-
-func parseCursor(text string) (keyindex.Candidate, error) {
-	if text == "" {
-		return keyindex.Candidate{}, nil
-	}
-	first, second, _ := strings.Cut(text, ".")
-	position, positionErr := strconv.ParseUint(first, 10, 63)
-	entry, entryErr := strconv.ParseUint(second, 10, 32)
-	if positionErr != nil || entryErr != nil {
-		return keyindex.Candidate{}, fault.Invalid.Errorf("%.40q is not a cursor that this broker gave; search again without it", text)
-	}
-	return keyindex.Candidate{Position: message.Position(position), Entry: uint32(entry)}, nil
 }

@@ -18,7 +18,7 @@ func (s *Service) ByKey(key string, before message.Position, visit func(message.
 	reader := s.Store.NewReader()
 	defer reader.Close()
 	var readErr error
-	query := keyindex.Query{Hash: keyindex.KeyHash([]byte(key)), UntilMillis: math.MaxInt64, After: keyindex.Candidate{Position: before}}
+	query := keyindex.Query{Key: key, UntilMillis: math.MaxInt64, After: keyindex.Candidate{Position: before}}
 	err := s.Store.SearchIndex(query, func(c keyindex.Candidate) bool {
 		_, r, err := reader.AppendAt(nil, c.Position)
 		if err != nil {

@@ -7,6 +7,7 @@ package search
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/fault"
@@ -20,6 +21,13 @@ import (
 // Store is where messages are read.
 type Store interface {
 	SearchIndex(keyindex.Query, func(keyindex.Candidate) bool) error
+	Search(keyindex.Query, func(keyindex.Candidate) bool, func(store.Progress) bool) error
+	SearchIndexed(keyindex.Query, func(keyindex.Candidate) bool) (reach message.Position, err error)
+	SearchKept(keyindex.Query, func(keyindex.Candidate) bool) error
+	ScanLog(store.Scan, func(keyindex.Candidate) bool, func(store.Progress) bool) error
+	NewPace() store.Pace
+	Start() message.Position
+	End() message.Position
 	NewestIndexed() (millis int64, position message.Position, err error)
 	Entries(dst []queues.Entry, q control.Queue, from message.QueueOffset) ([]queues.Entry, store.Bounds, error)
 	SearchQueue(q control.Queue, late func(queues.Entry) (bool, error)) (message.QueueOffset, error)
@@ -31,11 +39,13 @@ type Store interface {
 // Topics finds topics.
 type Topics interface {
 	Find(name string) *state.Topic
+	All() []*state.Topic
 }
 
 // Parked tells what became of parked messages.
 type Parked interface {
 	Get(message.Position) (control.Parked, bool, error)
+	Before(before message.Position, limit int) ([]message.Position, error)
 }
 
 // Service answers searches. It is safe for concurrent use.
@@ -69,10 +79,19 @@ type Query struct {
 	SinceMillis, UntilMillis int64
 	// Limit and MaxBytes bound the answer.
 	Limit, MaxBytes int
+	// LastKey, unless empty, names the oldest record of the page before.
+	LastKey string
+}
+
+// covers reports whether a record is in the query's topic and window. Retries and dead letters
+// count only by unique key, since otherwise Java drops the records of other topics.
+func (q *Query) covers(r message.Record) bool {
+	here := string(r.Topic()) == q.Topic || q.Kind == UniqueKey && inTopic(r, q.Topic)
+	return here && q.SinceMillis <= r.StoreMillis() && r.StoreMillis() <= q.UntilMillis
 }
 
 func (q *Query) matches(r message.Record) bool {
-	if millis := r.StoreMillis(); string(r.Topic()) != q.Topic || millis < q.SinceMillis || millis > q.UntilMillis {
+	if !q.covers(r) {
 		return false
 	}
 	labels := r.Properties().Labels()
@@ -85,9 +104,9 @@ func (q *Query) matches(r message.Record) bool {
 // Query appends the matching records to dst, oldest first. Its answer cannot carry a state, so of
 // parked messages it has only the pending ones; those that were delivered are there as their copies.
 func (s *Service) Query(dst []byte, q *Query) ([]byte, error) {
-	limit, hash := q.Limit, keyindex.KeyHash([]byte(q.Key))
+	limit, query := q.Limit, keyindex.Query{Key: q.Key, SinceMillis: q.SinceMillis, UntilMillis: q.UntilMillis}
 	if q.Kind == Tag {
-		hash = keyindex.TagHash([]byte(q.Topic), []byte(q.Key))
+		query.TagOf = q.Topic
 	}
 	if q.Kind == UniqueKey && s.UniqueResults > 0 {
 		limit = s.UniqueResults
@@ -99,20 +118,64 @@ func (s *Service) Query(dst []byte, q *Query) ([]byte, error) {
 		return dst, fault.Invalid.Errorf("the query asks for %d messages; ask for at least one", limit)
 	}
 	s.AwaitAcknowledged()
+	if q.LastKey != "" {
+		if err := s.resume(&query, q.LastKey); err != nil {
+			return dst, err
+		}
+	}
 	g := gathering{
 		reader: s.Store.NewReader(), parked: s.Parked, out: dst, limit: limit, maxBytes: q.MaxBytes, matches: q.matches,
 		shows: func(p *control.Parked) bool { return p.Status.Pending() },
 	}
 	defer g.reader.Close()
-	err := s.Store.SearchIndex(keyindex.Query{Hash: hash, SinceMillis: q.SinceMillis, UntilMillis: q.UntilMillis},
-		func(c keyindex.Candidate) bool { return g.consider(c.Position) && g.count < limit })
+	err := s.Store.SearchIndex(query, func(c keyindex.Candidate) bool { return g.consider(c.Position) && g.count < limit })
 	if err = errors.Join(err, g.err); err != nil {
 		return dst, err
+	}
+	if g.count == 0 && q.Kind == UniqueKey && q.LastKey == "" {
+		return s.queryOffsetID(dst, q, &g)
 	}
 	if g.count > 1 {
 		reverseRecords(g.out[len(dst):])
 	}
 	return g.out, nil
+}
+
+// queryOffsetID serves the tools that ask by unique key whichever id they are given.
+func (s *Service) queryOffsetID(dst []byte, q *Query, g *gathering) ([]byte, error) {
+	id, ok := message.ParseOffsetID(q.Key)
+	if !ok {
+		return dst, nil
+	}
+	_, r, err := s.View(nil, id.Position)
+	if fault.KindOf(err) == fault.NotFound {
+		return dst, nil
+	}
+	if err != nil || r.OffsetID() != id {
+		return dst, err
+	}
+	g.matches = q.covers
+	g.consider(id.Position)
+	return g.out, g.err
+}
+
+// resume moves a query on to what is older than a lastKey. Every broker gets the same one, and of
+// another broker's message only the hour is known, so from there it repeats rather than skips.
+func (s *Service) resume(query *keyindex.Query, text string) error {
+	last, err := parseLastKey(text)
+	if err != nil {
+		return err
+	}
+	_, r, err := s.View(nil, last.position)
+	switch {
+	case err != nil && fault.KindOf(err) != fault.NotFound:
+		return err
+	case err == nil && (last.uniqueKey == string(r.Properties().Get(message.PropertyUniqueKey)) || last.uniqueKey == r.OffsetID().String()):
+		query.After.Position = last.position
+	default:
+		query.UntilMillis = min(query.UntilMillis, last.hourMillis+time.Hour.Milliseconds()-1)
+	}
+	return nil
 }
 
 // reverseRecords turns the order of records round, in place.
@@ -141,12 +204,23 @@ func (s *Service) View(dst []byte, position message.Position) ([]byte, message.R
 	return dst, record, err
 }
 
+// ViewIn is [Service.View] for a client that also says which topic the message is of.
+func (s *Service) ViewIn(dst []byte, topic string, position message.Position) ([]byte, error) {
+	out, record, err := s.View(dst, position)
+	if err == nil && topic != "" && !inTopic(record, topic) {
+		return dst, fault.Forbidden.Errorf("the message at offset %d is not of the topic %.127q", position, topic)
+	}
+	return out, err
+}
+
 // gathering collects the records that match, within limits.
 type gathering struct {
-	reader          store.Reader
-	parked          Parked
-	matches         func(message.Record) bool
-	shows           func(*control.Parked) bool // asked of a parked message that matches
+	reader  store.Reader
+	parked  Parked
+	matches func(message.Record) bool
+	shows   func(*control.Parked) bool // asked of a parked message that matches
+	// edit, if set, returns what is kept of a record. The status is nil unless it is parked.
+	edit            func(message.Record, *control.Parked) []byte
 	limit, maxBytes int
 
 	out          []byte
@@ -154,7 +228,6 @@ type gathering struct {
 	count, bytes int
 	// lastMillis is the store time of the last record read, whether it matched or not.
 	lastMillis int64
-	readBytes  int
 	err        error
 }
 
@@ -174,20 +247,25 @@ func (g *gathering) consider(position message.Position) bool {
 		return g.err == nil
 	}
 	size := len(record.Bytes())
-	g.out, g.lastMillis, g.readBytes = out[:len(g.out)], record.StoreMillis(), g.readBytes+size
+	g.out, g.lastMillis = out[:len(g.out)], record.StoreMillis()
 	if !g.matches(record) {
 		return true
 	}
 	if g.count > 0 && g.bytes+size > g.maxBytes {
 		return false
 	}
+	var parked *control.Parked
 	if record.IsParked() {
 		var status control.Parked
 		var known bool
 		if status, known, g.err = g.parked.Get(position); !known || !g.shows(&status) {
 			return g.err == nil
 		}
-		g.statuses = append(g.statuses, status)
+		g.statuses, parked = append(g.statuses, status), &status
+	}
+	if g.edit != nil {
+		kept := g.edit(record, parked)
+		out, size = append(out[:len(g.out)], kept...), len(kept)
 	}
 	g.out, g.count, g.bytes = out, g.count+1, g.bytes+size
 	return true

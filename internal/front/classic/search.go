@@ -2,6 +2,7 @@ package classic
 
 import (
 	"encoding/json"
+	"strings"
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/search"
@@ -32,7 +33,7 @@ func readKind(req *request) (search.Kind, error) {
 func (s *session) query(req *request) (r response, err error) {
 	q := search.Query{
 		Topic: req.Text("topic"), Key: req.Text("key"), Limit: int(req.Int32("maxNum")), MaxBytes: maxReplyBody,
-		SinceMillis: req.Int64("beginTimestamp"), UntilMillis: req.Int64("endTimestamp"),
+		SinceMillis: req.Int64("beginTimestamp"), UntilMillis: req.Int64("endTimestamp"), LastKey: req.OptionalText("lastKey"),
 	}
 	if err := req.Err(); err != nil {
 		return r, err
@@ -51,6 +52,9 @@ func (s *session) query(req *request) (r response, err error) {
 	}
 	if len(buffer.records) == 0 {
 		r.code, r.remark = protocol.QueryNotFound, "no message of that topic has that key within that time"
+		if q.Kind != search.Tag && strings.Contains(q.Key, " ") {
+			r.remark += "; a space separates the keys of a message, so ask for one word"
+		}
 	}
 	s.replyWithRecords(&req.Header, r.code, r.remark, buffer,
 		number{"indexLastUpdateTimestamp", millis}, number{"indexLastUpdatePhyoffset", int64(position)})
@@ -62,7 +66,7 @@ func (s *session) view(req *request) (r response, err error) {
 	if err := req.Err(); err != nil {
 		return r, err
 	}
-	r.body, _, err = s.Search.View(nil, position)
+	r.body, err = s.Search.ViewIn(nil, strings.TrimSpace(req.OptionalText("topic")), position)
 	return r, err
 }
 
@@ -72,7 +76,11 @@ func (s *session) find(req *request) (r response, err error) {
 		return r, err
 	}
 	var page search.Page
-	r.body, page, err = s.Search.Find(nil, search.Find(body))
+	if r.body, page, err = s.Search.Find(nil, &body); err != nil {
+		return r, err
+	}
+	notes, err := json.Marshal(page.FindNotes)
+	r.fields = r.fields.With(protocol.FindNotesField, string(notes))
 	if r.fields = r.fields.WithInt(protocol.FindOldestField, page.OldestMillis); page.Cursor != "" {
 		r.fields = r.fields.With(protocol.FindCursorField, page.Cursor)
 	}

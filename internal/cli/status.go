@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/contrailmq/contrail/internal/lookup"
+)
+
+// quietStart is how long a search runs before it shows its progress.
+const quietStart = 500 * time.Millisecond
+
+// statusLine shows a search's progress on a terminal, in one line that is rewritten.
+type statusLine struct {
+	out   io.Writer // nil unless it is a terminal
+	width int
+	from  time.Time
+	shown bool
+}
+
+func newStatusLine(stderr io.Writer) *statusLine {
+	s := &statusLine{from: time.Now().Add(quietStart), width: 80}
+	if file, ok := stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		s.out = file
+		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+			s.width = width
+		}
+	}
+	return s
+}
+
+func (s *statusLine) show(p lookup.Progress) {
+	if s.out == nil || time.Now().Before(s.from) {
+		return
+	}
+	line := appendSafe(nil, fmt.Sprintf("%s: %s read", p.Broker, counted(p.Examined, "record")))
+	if !p.Reached.IsZero() {
+		line = p.Reached.AppendFormat(append(line, ", back to "...), time.DateTime)
+	}
+	// A line that wrapped could not be erased.
+	_, _ = fmt.Fprintf(s.out, "\r%.*s\x1b[K", s.width-1, string(line)+"; Ctrl-C stops")
+	s.shown = true
+}
+
+func (s *statusLine) clear() {
+	if s.shown {
+		_, _ = io.WriteString(s.out, "\r\x1b[K")
+		s.shown = false
+	}
+}
