@@ -23,12 +23,15 @@ const (
 	kindTag     = 't'
 	// endOfText separates properties, so no key, tag or topic holds it.
 	endOfText = 0x02
+	// positionSize counts the endOfText before a position.
+	positionSize = 9
 
 	// spanBits cuts the log into spans of 1 GiB, each with its own range of keys. Expiry then deletes
 	// a range, and compactions leave the old spans alone.
 	spanBits = 30
 	// prefixBatch is how many candidates one pass over a prefix's entries yields.
 	prefixBatch = 4096
+	seekEvery   = 64
 )
 
 // Ordered is the index on Pebble. It costs a send more than [Index] does, and adds search by
@@ -174,7 +177,7 @@ func (w *rowWalk) row(valid bool) (position message.Position, millis int64, ok b
 	}
 	key := w.it.Key()
 	value, err := w.it.ValueAndErr()
-	if err != nil || len(key) < 8 || len(value) != 8 {
+	if err != nil || len(key) < positionSize || len(value) != 8 {
 		w.err, w.malformed, w.done = err, err == nil, true
 		return 0, 0, false
 	}
@@ -226,7 +229,7 @@ func (w *rowWalk) searchPrefix(text []byte) {
 	}
 	beyond[len(beyond)-1]++
 	w.it.SetBounds(text, beyond)
-	for q, more := &w.query, true; more && !w.done; {
+	for q, more := &w.query, true; more && !w.done && w.before > 0; {
 		var best []message.Position
 		floor := q.Start
 		more = false
@@ -237,11 +240,19 @@ func (w *rowWalk) searchPrefix(text []byte) {
 				floor, more = best[0], true
 			}
 		}
-		for position, millis, ok := w.row(w.it.First()); ok; position, millis, ok = w.row(w.it.Next()) {
-			if floor <= position && position < w.before && q.SinceMillis <= millis && millis <= q.UntilMillis {
+		position, millis, ok := w.row(w.it.First())
+		for rows := 1; ok; rows++ {
+			tooNew, tooOld := position >= w.before, position < floor || millis < q.SinceMillis
+			if !tooNew && !tooOld && millis <= q.UntilMillis {
 				if best = append(best, position); len(best) == 2*prefixBatch {
 					keepNewest()
 				}
+			}
+			// A seek costs many steps, so only now and then does one pass over the rest of a hot key.
+			if rows%seekEvery == 0 && (tooNew || tooOld) {
+				position, millis, ok = w.row(w.skip(tooOld))
+			} else {
+				position, millis, ok = w.row(w.it.Next())
 			}
 		}
 		keepNewest()
@@ -249,6 +260,16 @@ func (w *rowWalk) searchPrefix(text []byte) {
 			w.yield(best[i])
 		}
 	}
+}
+
+// skip moves past the present key's rows that have been visited, or past all of them.
+func (w *rowWalk) skip(all bool) bool {
+	key := w.it.Key()
+	text := slices.Clone(key[:len(key)-positionSize])
+	if all {
+		return w.it.SeekGE(append(text, endOfText+1))
+	}
+	return w.it.SeekGE(appendPosition(text, w.before-1))
 }
 
 // Reach implements [View]. This index lasts as long as the log.

@@ -25,7 +25,7 @@ type cursor struct {
 	gap  message.Position
 }
 
-func (c cursor) String() string {
+func (c cursor) encode() string {
 	return fmt.Sprintf("%d.%d.%d.%d.%d.%d", c.after.Position, c.after.Entry, c.end, c.page, c.keys, c.gap)
 }
 

@@ -12,7 +12,7 @@ func FuzzCursor(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if c, err := parseCursor(text); err == nil {
-			if again, err := parseCursor(c.String()); again != c || err != nil || c.after.Position < 0 {
+			if again, err := parseCursor(c.encode()); again != c || err != nil || c.after.Position < 0 {
 				t.Errorf("%q is %+v, and then %+v: %v", text, c, again, err)
 			}
 		}

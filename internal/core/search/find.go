@@ -119,7 +119,7 @@ func (s *Service) Find(dst []byte, req *protocol.FindRequest) (_ []byte, page Pa
 		return dst, page, err
 	}
 	if p.page++; p.cut {
-		page.Cursor = p.cursor.String()
+		page.Cursor = p.encode()
 	}
 	page.Parked, page.FindNotes = p.statuses, p.notes
 	page.Start, page.Unreadable = s.Store.Start(), c.unreadable
