@@ -169,6 +169,8 @@ type Query struct {
 	Max         int    `json:"max"`
 	BeginMillis int64  `json:"beginMillis"`
 	EndMillis   int64  `json:"endMillis"`
+	// LastKey is the cursor of a query by tag.
+	LastKey string `json:"lastKey,omitempty"`
 }
 
 // Query asks every broker of the topic. Finding nothing is no error.

@@ -60,7 +60,7 @@ final class Lookup implements AutoCloseable {
             case "T":
                 Method since55 = DefaultMQAdminExt.class.getMethod("queryMessage",
                     String.class, String.class, String.class, int.class, long.class, long.class, String.class, String.class);
-                return (QueryResult) since55.invoke(admin, null, topic, key, max, begin, end, "T", null);
+                return (QueryResult) since55.invoke(admin, null, topic, key, max, begin, end, "T", query.getString("lastKey"));
             default:
                 return admin.queryMessage(topic, key, max, begin, end);
         }
