@@ -24,10 +24,9 @@ const (
 type labelling uint8
 
 const (
-	// ownKeys gives each message its own key, and [FirstTag].
-	ownKeys labelling = iota
-	// twoTags is ownKeys, but every other message of a queue has another tag.
-	twoTags
+	// By default each message has its own key, and [FirstTag]. With twoTags, every other message
+	// of a queue has another tag.
+	twoTags labelling = iota + 1
 	// oneKey gives all messages the key of the first.
 	oneKey
 )

@@ -140,9 +140,11 @@ func (m *member) pullAll(answers *remoting.Reader) error {
 			ok, err := answers.Next(&resp)
 			if err != nil {
 				return err
-			} else if !ok {
+			}
+			if !ok {
 				break
-			} else if !resp.IsResponse() {
+			}
+			if !resp.IsResponse() {
 				continue
 			}
 			i := int(resp.Opaque)
