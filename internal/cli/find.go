@@ -54,17 +54,17 @@ Exit status: 0 found, 1 nothing found or failed, 2 wrong usage,
 	return cmd
 }
 
-func (opts *findOptions) addFlags(cmd *cobra.Command) {
+func (o *findOptions) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&opts.query.Topic, "topic", "", "only messages of this `TOPIC`")
-	flags.StringVar(&opts.query.Tag, "tag", "", "only messages with exactly this `TAG`")
-	flags.BoolVar(&opts.query.Prefix, "prefix", false, "take TERM for the beginning of a key")
-	flags.StringVar(&opts.query.Where, "where", "", "only messages whose properties meet this `SQL92` condition")
-	flags.StringVar(&opts.query.Grep, "grep", "", "only messages whose body contains this `TEXT`, in the same letter case")
-	flags.StringVar(&opts.since, "since", "", "only messages stored at or after this `TIME`")
-	flags.StringVar(&opts.until, "until", "", "only messages stored at or before this `TIME`; a date includes its whole day")
-	flags.IntVar(&opts.query.Limit, "limit", 0, "only the newest `N` messages (default all)")
-	flags.BoolVar(&opts.json, "json", false, "print a line of JSON for each message")
+	flags.StringVar(&o.query.Topic, "topic", "", "only messages of this `TOPIC`")
+	flags.StringVar(&o.query.Tag, "tag", "", "only messages with exactly this `TAG`")
+	flags.BoolVar(&o.query.Prefix, "prefix", false, "take TERM for the beginning of a key")
+	flags.StringVar(&o.query.Where, "where", "", "only messages whose properties meet this `SQL92` condition")
+	flags.StringVar(&o.query.Grep, "grep", "", "only messages whose body contains this `TEXT`, in the same letter case")
+	flags.StringVar(&o.since, "since", "", "only messages stored at or after this `TIME`")
+	flags.StringVar(&o.until, "until", "", "only messages stored at or before this `TIME`; a date includes its whole day")
+	flags.IntVar(&o.query.Limit, "limit", 0, "only the newest `N` messages (default all)")
+	flags.BoolVar(&o.json, "json", false, "print a line of JSON for each message")
 	addNameServerFlag(cmd)
 }
 

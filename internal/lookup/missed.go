@@ -28,8 +28,6 @@ type Miss struct {
 // Target returns the record to send again.
 func (m *Miss) Target() Target { return m.target }
 
-var errEnough = errors.New("the limit is reached")
-
 // Missed delivers, newest first and in runs, the messages that match q and have an outcome in a
 // group: dead-lettered, skipped or filtered. The last two need q.Topic. Errors are as for [Service.Find].
 func (s *Service) Missed(ctx context.Context, q Query, group, outcome string, deliver func([]*Miss) error) (Report, error) {
@@ -45,7 +43,7 @@ func (s *Service) Missed(ctx context.Context, q Query, group, outcome string, de
 		var misses []*Miss
 		for _, d := range run {
 			at := slices.IndexFunc(brokers, func(b client.Broker) bool { return b.Name == d.Broker })
-			if first := string(d.Record.FirstTopic()); at >= 0 && !d.Record.IsParked() && (topic == "" || topic == first) {
+			if first := string(d.Record.FirstTopic()); at >= 0 && string(d.Record.Topic()) == q.Topic && !d.Record.IsParked() && (topic == "" || topic == first) {
 				m := Describe(d)
 				m.Topic = first
 				target := Target{first, m.UniqueKey, m.OffsetID, m.Keys, m.Tag, brokers[at], d.Record.Position()}

@@ -112,9 +112,21 @@ func (s *Service) Why(ctx context.Context, q Query, group string) (stories Stori
 	}
 	for _, story := range stories.All {
 		s.addTraces(ctx, story, traced)
+		s.addCopies(ctx, story)
 	}
 	stories.Found = len(stories.All)
 	return stories, ctx.Err()
+}
+
+// addCopies describes the message as a search does. A broker that fails has been reported already.
+func (s *Service) addCopies(ctx context.Context, story *Story) {
+	story.Copies = []Copy{}
+	_, _ = s.FindMessages(ctx, Query{Term: story.OffsetID, Limit: 1}, func(found []Found) error {
+		if m := DescribeFound(&found[0]); m.UniqueKey == story.UniqueKey {
+			story.Message = m
+		}
+		return nil
+	})
 }
 
 // inquiry is one broker's part in [Service.Why].
