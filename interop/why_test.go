@@ -86,6 +86,18 @@ func TestWhyFollowsAnOrderToItsDeadLetterAndBack(t *testing.T) {
 	})
 }
 
+func TestWhySaysThatALateGroupSkippedIt(t *testing.T) {
+	n := ownNode(t, target.Config{Settings: []string{"strictConsumeFromLastOffset=true"}})
+	each(t, libraries, func(t *testing.T, lib library) {
+		s := n.newScene(t, 1)
+		s.producer(lib).send(s.order("fine", "order-1"))
+		m := s.consumer(lib, client.ConsumerConfig{Start: client.Last})
+		s.awaitOutcome("order-1", "skipped inferred", "started later")
+		s.mustContrail("dlq", "redrive", "--group", s.group, "--outcome", "skipped", "--topic", s.topic)
+		m.awaitOnly("close order-1")
+	})
+}
+
 func TestWhyNamesWhatBlocksAnOrderedQueue(t *testing.T) {
 	eachShared(t, libraries, 1, func(s *scene, lib library) {
 		s.producer(lib).send(s.order(client.Poison, "order-1"), s.order("fine", "order-2"))

@@ -68,17 +68,20 @@ func (o *redeliverOptions) run(cmd *cobra.Command, args []string) error {
 	if stories.Found == 0 {
 		return searched
 	}
-	// If the group has none of them, the broker's refusal says so.
 	chosen := slices.DeleteFunc(slices.Clone(stories.All), func(s *lookup.Story) bool { return s.Group(o.group) == nil })
 	if len(chosen) == 0 {
-		chosen = stories.All[:1]
+		chosen = stories.All // The broker refuses them, unless they are to be republished.
 	}
 	if stories.More {
 		return fmt.Errorf("over %d messages match, so nothing was sent; give an id, or use 'contrail dlq redrive'", whyLimit)
 	}
 	if len(chosen) > 1 && !o.all {
 		for _, s := range chosen {
-			notef(cmd, "%s  %s  %s  %s  %s", s.OffsetID, s.StoreTime.Time().Format(eventLayout), s.Topic, s.Group(o.group).Outcome, shorten(shownBody(s.Message), 40))
+			outcome := "not subscribed"
+			if g := s.Group(o.group); g != nil {
+				outcome = g.Outcome
+			}
+			notef(cmd, "%s  %s  %s  %s  %s", s.OffsetID, s.StoreTime.Time().Format(eventLayout), s.Topic, outcome, shorten(shownBody(s.Message), 40))
 		}
 		return fmt.Errorf("%d messages match, so nothing was sent; give one of these ids, or --all", len(chosen))
 	}

@@ -117,8 +117,11 @@ func (g *GroupStory) heed(last trace) {
 	}
 	switch g.Outcome {
 	case protocol.OutcomeConsumed, protocol.OutcomeDelivered, protocol.OutcomeUnknown:
-		if g.Reason += "; " + last.describe(); last.success {
+		// One client does not speak for a group that broadcasts.
+		if g.Reason += "; " + last.describe(); last.success && !g.broadcasts {
 			g.Outcome, g.Evidence, g.Next = protocol.OutcomeConsumed, protocol.Seen, ""
+		} else if !last.success && g.Outcome == protocol.OutcomeConsumed {
+			g.Outcome, g.Next = protocol.OutcomeUnknown, "the consumer may have moved on after failing; look in its log"
 		}
 	}
 }

@@ -36,6 +36,13 @@ type GroupStory struct {
 	Next     string  `json:"next,omitempty"`
 	Evidence string  `json:"evidence"`
 	Timeline []Event `json:"timeline"`
+
+	broadcasts bool
+}
+
+// redeliveredSince reports whether an operator has sent the message again after a time.
+func (g *GroupStory) redeliveredSince(t Timestamp) bool {
+	return slices.ContainsFunc(g.Timeline, func(e Event) bool { return e.Kind == "redelivered" && e.Time >= t })
 }
 
 // Event is a [protocol.Event].
@@ -122,7 +129,7 @@ func (s *Service) Why(ctx context.Context, q Query, group string) (stories Stori
 func (s *Service) addCopies(ctx context.Context, story *Story) {
 	story.Copies = []Copy{}
 	_, _ = s.FindMessages(ctx, Query{Term: story.OffsetID, Limit: 1}, func(found []Found) error {
-		if m := DescribeFound(&found[0]); m.UniqueKey == story.UniqueKey {
+		if m := DescribeFound(&found[0]); m.OffsetID == story.OffsetID {
 			story.Message = m
 		}
 		return nil
@@ -184,7 +191,7 @@ func (in *inquiry) add(ctx context.Context, t *protocol.Trail) error {
 	}
 	story.Topic = string(record.FirstTopic())
 	for _, g := range t.Groups {
-		story.Groups = append(story.Groups, GroupStory{g.Group, g.Outcome, g.Reason, g.Next, g.Evidence, toEvents(g.Events)})
+		story.Groups = append(story.Groups, GroupStory{g.Group, g.Outcome, g.Reason, g.Next, g.Evidence, toEvents(g.Events), g.Broadcasts})
 	}
 	in.stories = append(in.stories, story)
 	return nil
@@ -214,9 +221,12 @@ func mergeStories(all []*Story) (merged []*Story) {
 	slices.SortStableFunc(all, func(a, b *Story) int {
 		return cmp.Or(cmp.Compare(a.StoreTime, b.StoreTime), cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.position, b.position))
 	})
-	first := make(map[[2]string]*Story)
+	first := make(map[[4]string]*Story)
 	for _, s := range all {
-		key := [2]string{s.Topic, s.UniqueKey}
+		key := [4]string{s.Topic, s.UniqueKey, strings.Join(s.Keys, " "), string(s.BodyBase64)}
+		if s.Body != nil {
+			key[3] = *s.Body
+		}
 		if first[key] == nil {
 			first[key], merged = s, append(merged, s)
 		} else {
@@ -249,7 +259,8 @@ func (s *Story) absorb(later *Story) {
 			continue
 		}
 		timeline := slices.Concat(known.Timeline, g.Timeline)
-		if isDuplicate && weight(g.Outcome) > weight(known.Outcome) || !isDuplicate && len(g.Timeline) > 0 {
+		if isDuplicate && weight(g.Outcome) > weight(known.Outcome) ||
+			!isDuplicate && len(g.Timeline) > 0 && !known.redeliveredSince(g.Timeline[len(g.Timeline)-1].Time) {
 			*known = g
 		}
 		known.Timeline = timeline

@@ -47,6 +47,13 @@ func TestATraceSettlesWhatWasOnlyInferred(t *testing.T) {
 	}
 }
 
+func TestAFailureInATraceOutweighsAnOffset(t *testing.T) {
+	s := story("a", 1000, "stored", protocol.OutcomeConsumed)
+	if s.mergeTraces(parseTraces(traceBody("SubAfter|7|U|30|false|k|4|1040|G"), "U")); s.Groups[0].Outcome != protocol.OutcomeUnknown {
+		t.Errorf("got %+v", s.Groups[0])
+	}
+}
+
 func FuzzTraces(f *testing.F) {
 	f.Add(traceBody("Pub|1|r|P|T|U", "SubAfter|7|U"))
 	f.Fuzz(func(t *testing.T, body string) {

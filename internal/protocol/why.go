@@ -60,9 +60,10 @@ type GroupTrail struct {
 	Outcome string `json:"outcome"`
 	Reason  string `json:"reason"`
 	// Next says what will happen, or what to do. It is empty if nothing is needed.
-	Next     string  `json:"next,omitempty"`
-	Evidence string  `json:"evidence"`
-	Events   []Event `json:"events"`
+	Next       string  `json:"next,omitempty"`
+	Evidence   string  `json:"evidence"`
+	Broadcasts bool    `json:"broadcasts,omitempty"`
+	Events     []Event `json:"events"`
 }
 
 // The outcomes of a message in a group.

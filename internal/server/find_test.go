@@ -99,8 +99,10 @@ func TestCopiesOnOtherBrokersAreOneMessage(t *testing.T) {
 	a.storedAt(first)
 	again := b.send("m", "UNIQ_KEY=U1", "KEYS=k")
 	b.sendBack(again.position(), -1)
-	b.storedAt(b.send("m", "UNIQ_KEY=U1", "KEYS=k", message.PropertyRedelivered+"=id"))
-	a.ok(a.trySend("%RETRY%G", "m", "l", 16, "i", properties("UNIQ_KEY=U1", "RETRY_TOPIC=T", message.PropertyRedelivered+"=id")))
+	b.redeliver(protocol.RedeliverRequest{Republish: true}, again.position())
+	b.storedAt(b.ok(b.trySend("Other", "a later millisecond")))
+	a.join("one", "*")
+	a.redeliver(protocol.RedeliverRequest{}, first.position())
 	a.ok(a.trySend("Forwarded", "m", "i", properties("UNIQ_KEY=U1")))
 
 	const whole = "T/m(duplicate dead-letter republished redelivered)"

@@ -178,9 +178,72 @@ func TestCase15AMessageBehindAStuckOne(t *testing.T) {
 	b.became("fetched", "delivered seen", "may be done already", "(key stuck), which one has had")
 	b.lock(protocol.LockQueues, "one")
 	b.became("stuck", "delivered seen", "blocked on it", "attempts cannot be seen")
-	b.became("fetched", "waiting inferred", "blocked by the message", "(key stuck), which one")
-	b.became("later", "waiting inferred", "blocked by the message", "(key stuck)")
+	b.became("fetched", "waiting inferred", "in order", "by the message", "(key stuck), which one")
+	b.became("later", "waiting inferred", "in order", "by the message", "(key stuck)")
 	expect(t, "a warning", strings.Contains(b.redeliver(protocol.RedeliverRequest{}, b.keyed("x").position()).Warning, "in order"), true)
+}
+
+func TestAnOffsetThatProvesNothingIsNotCalledConsumed(t *testing.T) {
+	t.Run("a reset over what was fetched", func(t *testing.T) {
+		b := start(t)
+		b.keyed("stuck", "unfetched")
+		b.join("one", "*")
+		b.fetch(0, "maxMsgNums", 1)
+		b.commit(2)
+		b.became("stuck", "unknown inferred", "as in a reset")
+	})
+	t.Run("a stale pull of a member that disagrees", func(t *testing.T) {
+		b := start(t)
+		b.send("m", "KEYS=k", "TAGS=paid")
+		owner := b.another()
+		b.join("one", "paid")
+		owner.join("two", "shipped")
+		b.fetch(0)
+		owner.fetch(0)
+		owner.commit(1)
+		b.became("k", "unknown inferred", "members disagree", `"shipped" of two`)
+	})
+	t.Run("a pass before the last delivery", func(t *testing.T) {
+		b := start(t)
+		b.keyed("k")
+		b.join("one", "*")
+		b.fetch(0)
+		b.commit(1)
+		b.commit(0)
+		b.fetch(0)
+		b.became("k", "delivered seen", "2 times")
+	})
+	t.Run("a forwarded retry that fails again", func(t *testing.T) {
+		b := start(t)
+		sent := b.send("m", "KEYS=k", "RETRY_TOPIC=Elsewhere")
+		b.join("one", "*")
+		b.fetch(0)
+		b.sendBack(sent.position(), -1)
+		b.commit(1)
+		b.became("k", "dead-lettered seen")
+	})
+	t.Run("a unique key used again", func(t *testing.T) {
+		b := start(t)
+		b.send("first", "KEYS=a", "UNIQ_KEY=u")
+		b.send("second", "KEYS=b", "UNIQ_KEY=u")
+		third := b.send("third", "KEYS=a", "UNIQ_KEY=u")
+		b.join("one", "*")
+		b.fetch(0, "maxMsgNums", 1)
+		b.commit(1)
+		b.became("b", "waiting seen")
+		b.became(third.text("msgId"), "waiting seen")
+		expect(t, "the messages", len(b.why(protocol.WhyRequest{Term: "u"}).Trails), 3)
+	})
+}
+
+func TestAGroupThatOnlyCommitsAndAQueueThatWasTakenAwayAreStillSeen(t *testing.T) {
+	b := start(t)
+	b.ok(b.trySend("T", "stranded", "e", 3, "i", properties("KEYS=k")))
+	b.commit(0)
+	b.ok(b.call(protocol.UpdateTopic, "", "topic", "T", "readQueueNums", 1, "writeQueueNums", 1, "perm", 6))
+	b = b.restarted()
+	b.became("k", "waiting seen")
+	expect(t, "browsing", b.find(protocol.FindRequest{Topic: "T"}).bodies(), "stranded")
 }
 
 func TestWhyNobodyReadsAQueue(t *testing.T) {

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/contrailmq/contrail/internal/control"
@@ -48,6 +49,22 @@ func (s *State) Audience(topic string) []string {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return slices.Clone(s.mu.audiences[topic])
+}
+
+// noteCommitter needs mu.
+func (s *State) noteCommitter(key control.GroupQueue) {
+	topic := key.Queue.Topic
+	if s.mu.committers[topic] == nil {
+		s.mu.committers[topic] = make(map[string]struct{})
+	}
+	s.mu.committers[topic][key.Group] = struct{}{}
+}
+
+// Committers returns the groups that have an offset in a topic, in no order.
+func (s *State) Committers(topic control.TopicID) []string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Keys(s.mu.committers[topic]))
 }
 
 // Habits returns what is remembered of a group.

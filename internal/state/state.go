@@ -43,7 +43,12 @@ type Checkpoint struct {
 type Topic struct {
 	ID control.TopicID `json:"id"`
 	control.TopicConfig
+	// HadQueues is the most queues that it has had, if that is more than it has.
+	HadQueues int32 `json:"hadQueues,omitempty"`
 }
+
+// Queues returns how many queues may hold its messages.
+func (t *Topic) Queues() int32 { return max(t.ReadQueues, t.WriteQueues, t.HadQueues) }
 
 // Queue names one of the topic's queues.
 func (t *Topic) Queue(id int32) control.Queue { return control.Queue{Topic: t.ID, ID: id} }
@@ -60,7 +65,8 @@ type State struct {
 		groups        *table[string, *control.GroupConfig]
 		members       *table[within, *control.Member]
 		subscriptions *table[within, Subscription]
-		audiences     map[string][]string // the groups in subscriptions, by topic
+		audiences     map[string][]string                     // the groups in subscriptions, by topic
+		committers    map[control.TopicID]map[string]struct{} // the groups in offsets
 		habits        *table[string, Habits]
 		offsets       *table[control.GroupQueue, message.QueueOffset]
 		locks         *table[control.GroupQueue, string]
@@ -97,6 +103,10 @@ func (s *State) load() (c Checkpoint, err error) {
 			return c, err
 		}
 	}
+	s.mu.committers = make(map[control.TopicID]map[string]struct{})
+	for key := range s.mu.offsets.rows {
+		s.noteCommitter(key)
+	}
 	s.mu.audiences = make(map[string][]string)
 	for key := range s.mu.subscriptions.rows {
 		s.mu.audiences[key.name] = append(s.mu.audiences[key.name], key.group)
@@ -113,9 +123,13 @@ func (s *State) Apply(position message.Position, record control.Record) error {
 	switch r := record.(type) {
 	case *control.PutTopic:
 		if old := m.topics.rows[r.Name]; old == nil {
-			m.topics.put(r.Name, &Topic{control.TopicID(position), r.TopicConfig})
+			m.topics.put(r.Name, &Topic{ID: control.TopicID(position), TopicConfig: r.TopicConfig})
 		} else if !r.IfAbsent {
-			m.topics.put(r.Name, &Topic{old.ID, r.TopicConfig})
+			t := &Topic{ID: old.ID, TopicConfig: r.TopicConfig}
+			if old.Queues() > t.Queues() {
+				t.HadQueues = old.Queues()
+			}
+			m.topics.put(r.Name, t)
 		}
 	case *control.PutGroup:
 		if m.groups.rows[r.Name] == nil || !r.IfAbsent {
@@ -131,6 +145,7 @@ func (s *State) Apply(position message.Position, record control.Record) error {
 		m.habits.put(r.Group, Habits{r.Millis, m.habits.rows[r.Group].Locks})
 	case *control.Offsets:
 		for _, o := range *r {
+			s.noteCommitter(o.GroupQueue)
 			m.offsets.put(o.GroupQueue, o.Next)
 		}
 	case *control.Locks:

@@ -90,7 +90,7 @@ func (r *Reader) AppendClaimed(dst []byte, position message.Position) ([]byte, m
 
 func (r *Reader) appendVouchedFor(dst []byte, position message.Position) ([]byte, message.Record, error) {
 	s := r.store
-	claim, err := r.peek(position)
+	dst, have, claim, err := r.peek(dst, position)
 	if err != nil {
 		return dst, message.Record{}, err
 	}
@@ -100,7 +100,7 @@ func (r *Reader) appendVouchedFor(dst []byte, position message.Position) ([]byte
 			return dst, message.Record{}, err
 		}
 		if ok {
-			return r.AppendParked(dst, &p)
+			return r.finish(dst, have, position, int(p.Size))
 		}
 	} else if topic := s.state.TopicOf(&claim); topic != nil {
 		entry, ok, err := s.entryIfKnown(topic.Queue(claim.QueueID()), claim.QueueOffset())
@@ -108,30 +108,31 @@ func (r *Reader) appendVouchedFor(dst []byte, position message.Position) ([]byte
 			return dst, message.Record{}, err
 		}
 		if ok && entry.Position == position {
-			return r.Append(dst, entry)
+			return r.finish(dst, have, position, int(entry.Size))
 		}
 	}
 	return dst, message.Record{}, ErrNoMessage
 }
 
 // peek returns the record-shaped bytes at a position, unchecked, so that a real message with a
-// damaged body is reported as that, and not as absent.
-func (r *Reader) peek(position message.Position) (message.Record, error) {
+// damaged body is reported as that, and not as absent. It leaves have bytes beyond dst's length.
+func (r *Reader) peek(dst []byte, position message.Position) (_ []byte, have int, claim message.Record, err error) {
 	room := r.log.Room(position, int(min(maxRecordSize, r.store.End()-position)))
-	data := make([]byte, min(room, firstRead))
-	err := r.log.ReadLone(data, position)
+	read := func(size int) []byte {
+		dst, have = slices.Grow(dst, size), size
+		err = r.log.ReadLone(dst[len(dst):][:size], position)
+		return dst[len(dst):][:size]
+	}
+	data := read(min(room, firstRead))
 	if err == nil && len(data) >= 8 && binary.BigEndian.Uint32(data[4:]) == message.Magic {
 		if size := int64(binary.BigEndian.Uint32(data)); size > int64(len(data)) && size <= int64(room) {
-			data = make([]byte, size)
-			err = r.log.Read(data, position)
+			data = read(min(int(size)+batch.ChecksumSize, room))
 		}
 	}
-	if err != nil {
-		return message.Record{}, err
+	if err == nil {
+		if claim, err = message.ParseRecord(data); err != nil {
+			err = ErrNoMessage
+		}
 	}
-	claim, err := message.ParseRecord(data)
-	if err != nil {
-		return claim, ErrNoMessage
-	}
-	return claim, nil
+	return dst, have, claim, err
 }

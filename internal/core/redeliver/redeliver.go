@@ -138,11 +138,11 @@ func (s *Service) source(position message.Position) (message.Record, error) {
 }
 
 func (s *Service) checkReadsRetries(group, topic string, r message.Record) error {
-	const instead = "; reset the group's offset, or use --republish, which every group of the topic gets"
+	const instead = "; reset its offset from the consumer, with seek, or use --republish, which every group of the topic gets"
 	sub, ok := s.State.Subscribed(group, topic)
 	switch own, _ := r.GroupOf(); {
 	case !ok && string(own) != group:
-		return fmt.Errorf("the group %s has never subscribed to %s", group, topic)
+		return fmt.Errorf("the group %s has never subscribed to %s; if it assigns itself queues, it reads no retry topic%s", group, topic, instead)
 	case sub.Broadcasting:
 		return fmt.Errorf("the group %s broadcasts, and so reads no retry topic%s", group, instead)
 	case sub.Polls:
@@ -155,7 +155,7 @@ func (s *Service) checkReadsRetries(group, topic string, r message.Record) error
 func (s *Service) earlierCopy(r message.Record, topic string) (id string, err error) {
 	err = s.Search.ByKey(string(r.Properties().Get(message.PropertyUniqueKey)), 0, func(later message.Record) bool {
 		if later.Position() > r.Position() && string(later.Topic()) == topic && bytes.Equal(later.FirstTopic(), r.FirstTopic()) &&
-			len(later.Properties().Get(message.PropertyRedelivered)) > 0 {
+			later.BodyCRC() == r.BodyCRC() && len(later.Properties().Get(message.PropertyRedelivered)) > 0 {
 			id = later.OffsetID().String()
 		}
 		return id == "" && later.Position() > r.Position()

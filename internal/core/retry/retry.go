@@ -95,6 +95,10 @@ func (s *Service) SendBack(f Failure) error {
 // failedProperties adds, once, what lets a consumer show the message as it first was.
 func failedProperties(r message.Record) message.Properties {
 	p := r.Properties().AppendWithout(nil, message.PropertyDelayLevel, message.PropertyRedelivered)
+	if group, _ := r.GroupOf(); len(group) == 0 {
+		// It may have been forwarded here with the marks of its failure in another topic.
+		p = p.AppendWithout(nil, message.PropertyRetryTopic, message.PropertyOriginID)
+	}
 	if len(p.Get(message.PropertyRetryTopic)) == 0 {
 		p = message.AppendProperty(p, message.PropertyRetryTopic, r.Topic())
 	}

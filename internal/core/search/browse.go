@@ -82,7 +82,7 @@ func (s *Service) openLanes(p *paging) (open lanes, err error) {
 		if t.Name != name && (isGroupTopic(name) || !isGroupTopic(t.Name)) {
 			continue
 		}
-		for id := range max(t.ReadQueues, t.WriteQueues) {
+		for id := range t.Queues() {
 			end, err := s.queueEnd(p, t.Queue(id))
 			if err == nil {
 				err = s.stepBack(&open, lane{queue: t.Queue(id), offset: end})

@@ -19,6 +19,9 @@ const maxEvents = 200
 // judge returns the trail in each group that subscribes to the message's topic, or has met it.
 func (in *inquiry) judge(st *story) ([]protocol.GroupTrail, error) {
 	names := in.State.Audience(st.topic)
+	if t := in.State.Topic(st.topic); t != nil {
+		names = append(names, in.State.Committers(t.ID)...)
+	}
 	for _, r := range st.records {
 		if r.group != "" {
 			names = append(names, r.group)
@@ -35,7 +38,10 @@ func (in *inquiry) judge(st *story) ([]protocol.GroupTrail, error) {
 			continue
 		}
 		c := groupCase{inquiry: in, story: st, name: name, online: in.Online(name), events: []protocol.Event{}}
-		c.subscription, _ = in.State.Subscribed(name, st.topic)
+		var subscribed bool
+		if c.subscription, subscribed = in.State.Subscribed(name, st.topic); !subscribed {
+			c.subscription.Polls = true // It assigns itself queues.
+		}
 		v := c.decide()
 		if c.err != nil {
 			return nil, c.err
@@ -43,7 +49,7 @@ func (in *inquiry) judge(st *story) ([]protocol.GroupTrail, error) {
 		sortEvents(c.events)
 		trails = append(trails, protocol.GroupTrail{
 			Group: name, Outcome: v.outcome, Reason: v.reason, Next: v.next, Evidence: cmp.Or(v.evidence, protocol.Inferred),
-			Events: c.events[max(0, len(c.events)-maxEvents):],
+			Broadcasts: c.subscription.Broadcasting, Events: c.events[max(0, len(c.events)-maxEvents):],
 		})
 	}
 	return trails, nil

@@ -8,17 +8,20 @@ import (
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/filter"
 	"github.com/contrailmq/contrail/internal/history"
+	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
-// gapMillis is how long after a crash a commit may still be that of a delivery made before it.
+// gapMillis is how long after a crash any commit may be that of a delivery made before it.
 const gapMillis = 120_000
 
 // reading is what one group did with one record.
 type reading struct {
 	deliveries, drops []history.Event
-	// confirmed is the first pass of its offset after a delivery, and passed the latest of all.
+	// confirmed is the first pass of its offset after the last delivery, and passed the latest of all.
 	confirmed, passed *history.Event
+	// rewound says that the offset came back over it after the last delivery, and so had passed it.
+	rewound bool
 }
 
 // read works out again, from the filter of the time, which offers were deliveries.
@@ -30,12 +33,13 @@ func (c *groupCase) read(r *record, note func(protocol.Event)) (got reading) {
 		var line protocol.Event
 		switch {
 		case e.Kind == history.Offered && c.selects(e.Filter, r):
-			got.deliveries = append(got.deliveries, e)
+			got.deliveries, got.confirmed, got.rewound = append(got.deliveries, e), nil, false
 			line = seen(e.Millis, "delivered", r, "delivered to %s", clientName(e.Client))
 		case e.Kind == history.Offered:
 			got.drops = append(got.drops, e)
 			line = seen(e.Millis, "filtered", r, "dropped by %s of %s", describeFilter(e.Filter), clientName(e.Client))
 		case e.Kind == history.Rewound:
+			got.rewound = true
 			line = seen(e.Millis, "rewound", r, "the group's offset moved back over it, from %d to %d", e.To, e.From)
 		default:
 			if got.passed = &e; got.confirmed == nil && len(got.deliveries) > 0 {
@@ -51,7 +55,7 @@ func (c *groupCase) read(r *record, note func(protocol.Event)) (got reading) {
 
 // selects takes a filter that was not recorded for one that selects all.
 func (c *groupCase) selects(f control.Filter, r *record) bool {
-	return c.Filters.Get(f).Filter.Selects(r.Properties)
+	return c.past.Get(f).Filter.Selects(r.Properties)
 }
 
 func clientName(client string) string { return cmp.Or(client, "a client") }
@@ -72,8 +76,8 @@ func (c *groupCase) inQueue(r *record) (v verdict) {
 	switch {
 	case c.subscription.Broadcasting && (len(got.deliveries) > 0 || len(got.drops) == 0):
 		v = c.broadcast(&got)
-	case len(got.deliveries) > 0 && (got.confirmed != nil || behindOffset):
-		v = c.consumed(&got)
+	case len(got.deliveries) > 0 && (behindOffset || got.rewound):
+		v = c.consumed(r, &got)
 	case len(got.deliveries) > 0:
 		v = c.delivered(r, &got)
 	case len(got.drops) > 0 && (behindOffset || got.passed == nil):
@@ -114,17 +118,54 @@ func (c *groupCase) broadcast(got *reading) verdict {
 	}
 }
 
-func (c *groupCase) consumed(got *reading) verdict {
+func (c *groupCase) consumed(r *record, got *reading) verdict {
+	if doubt := c.doubt(r, got); doubt != "" {
+		return verdict{
+			outcome: protocol.OutcomeUnknown, reason: c.summary(got) + ", but " + doubt,
+			next: "if the consumer's log does not have it: " + c.redeliverCommand(r),
+		}
+	}
 	v := verdict{outcome: protocol.OutcomeConsumed, reason: c.summary(got) + "; the group's offset passed it"}
 	if got.confirmed != nil {
 		v.reason += " at " + c.at(got.confirmed.Millis)
 	}
-	if c.subscription.Polls {
+	switch {
+	case c.subscription.Polls:
 		v.reason += ". Its application polls, and may commit before its work is done"
-	} else {
+	case c.State.Habits(c.name).Locks:
+		v.reason += ". It consumes in order, so only a trace could show failed attempts"
+	default:
 		v.reason += ", and it was not sent back"
 	}
 	return v
+}
+
+// doubt says why the offset that passed a delivered record may not stand for its consumption.
+func (c *groupCase) doubt(r *record, got *reading) string {
+	last, pass := got.deliveries[len(got.deliveries)-1], got.confirmed
+	if last.Language == "" {
+		return "its filter was not recorded, and may have dropped it"
+	}
+	for _, drop := range got.drops {
+		// A client that has lost the queue throws away what its last pull brings.
+		if drop.Client != last.Client && (pass == nil || drop.Millis <= pass.Millis) {
+			return fmt.Sprintf("the members disagree: the queue was changing hands, and %s of %s dropped it", describeFilter(drop.Filter), clientName(drop.Client))
+		}
+	}
+	// No consumer commits beyond what it was given.
+	if pass != nil && pass.To > last.To && !slices.ContainsFunc(c.history(r.queue, pass.To-1), func(e history.Event) bool {
+		return e.Kind == history.Offered && e.Millis <= pass.Millis
+	}) {
+		return fmt.Sprintf("at %s the offset jumped beyond all that the group is known to have had, as in a reset", c.at(pass.Millis))
+	}
+	return ""
+}
+
+// history returns the group's events at an offset.
+func (c *groupCase) history(q control.Queue, offset message.QueueOffset) []history.Event {
+	events, err := c.History.Of(q, offset)
+	c.fail(err)
+	return slices.DeleteFunc(events, func(e history.Event) bool { return e.Group != c.name })
 }
 
 func (c *groupCase) delivered(r *record, got *reading) verdict {
@@ -138,7 +179,7 @@ func (c *groupCase) delivered(r *record, got *reading) verdict {
 		v.reason += "; " + c.nobodyOnline()
 		v.next = "start a consumer of the group, and it is delivered again"
 	case owner != "" && front != nil:
-		return front.blocks(c, "it has been fetched, but the group consumes in order and is blocked")
+		return front.blocks(c, "it has been fetched, but the group consumes in order, so it is")
 	case owner != "":
 		v.reason += ". The group consumes in order, so the queue is blocked on it; such a consumer retries by itself, and its attempts cannot be seen"
 		v.next = "if this lasts, the log of " + owner + " says why it fails"
@@ -186,8 +227,10 @@ func (c *groupCase) passedOver(r *record, pass *history.Event) verdict {
 		return v
 	}
 	for _, gap := range c.History.Gaps() {
-		if r.id.Position < gap.Position && gap.Millis <= pass.Millis && pass.Millis < gap.Millis+gapMillis && c.subscription.Since < gap.Position {
-			v.reason = fmt.Sprintf("the group's offset passed it at %s, just after the broker crashed with its last deliveries unrecorded; "+
+		// Only a client that outlived the crash can confirm what it was given before it.
+		outlived := pass.Millis < gap.Millis+gapMillis || len(c.online) > 0 && c.State.Habits(c.name).LeftMillis < gap.Millis
+		if outlived && r.id.Position < gap.Position && gap.Millis <= pass.Millis && c.subscription.Since < gap.Position {
+			v.reason = fmt.Sprintf("the group's offset passed it at %s, after the broker crashed with its last deliveries unrecorded; "+
 				"it was consumed, unless the offset was reset then", c.at(pass.Millis))
 			v.next = "look for it in the consumer's log"
 			return v

@@ -20,6 +20,7 @@ type record struct {
 	message.Message
 	id     message.OffsetID
 	size   int
+	body   uint32
 	millis int64
 	// queue is zero if the topic is gone.
 	queue  control.Queue
@@ -45,7 +46,7 @@ type story struct {
 func (in *inquiry) keep(r message.Record) *record {
 	group, dead := r.GroupOf()
 	kept := &record{
-		Message: r.Copy(string(r.Topic())), id: r.OffsetID(), size: len(r.Bytes()), millis: r.StoreMillis(), offset: r.QueueOffset(),
+		Message: r.Copy(string(r.Topic())), id: r.OffsetID(), size: len(r.Bytes()), body: r.BodyCRC(), millis: r.StoreMillis(), offset: r.QueueOffset(),
 		byOperator: len(r.Properties().Get(message.PropertyRedelivered)) > 0,
 	}
 	// What was sent to such a topic in the first place is nobody's copy.
@@ -63,7 +64,7 @@ func (in *inquiry) load(id identity, seed message.Record) (*story, error) {
 	st := &story{identity: id}
 	if id.uniqueKey != "" {
 		if err := in.Search.ByKey(id.uniqueKey, 0, func(r message.Record) bool {
-			if identify(r) == id {
+			if other := identify(r); other.topic == id.topic && other.uniqueKey == id.uniqueKey && other.keys == id.keys {
 				st.records = append(st.records, in.keep(r))
 			}
 			st.cut = len(st.records) == maxStory
@@ -75,6 +76,12 @@ func (in *inquiry) load(id identity, seed message.Record) (*story, error) {
 	if !slices.ContainsFunc(st.records, func(r *record) bool { return r.id.Position == seed.Position() }) {
 		st.records = append(st.records, in.keep(seed))
 	}
+	// A client may have compressed a retry anew, so only a body that was sent tells messages apart.
+	sent := make(map[uint32]bool)
+	for _, r := range st.of("") {
+		sent[r.body] = true
+	}
+	st.records = slices.DeleteFunc(st.records, func(r *record) bool { return sent[id.body] && sent[r.body] && r.body != id.body })
 	slices.Reverse(st.records)
 	for _, r := range st.records {
 		var err error

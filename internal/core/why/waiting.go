@@ -23,16 +23,18 @@ const (
 func (c *groupCase) waiting(r *record) verdict {
 	v := verdict{outcome: protocol.OutcomeWaiting, evidence: protocol.Seen}
 	key := control.GroupQueue{Group: c.name, Queue: r.queue}
-	front, reading := c.front(r), c.pulledLately(r)
+	front := c.front(r)
+	// A consumer that has fetched far ahead works on without pulling.
+	reading := c.pulledLately(r) || len(c.online) > 0 && front != nil && !front.stuck(c)
 	switch g := c.State.Group(c.name); {
 	case g != nil && g.Paused:
 		v.reason, v.next = "the group is paused", "resume it with mqadmin updateSubGroup -s true"
 	case len(c.online) == 0 && !reading:
 		v.reason, v.next = c.nobodyOnline(), "start a consumer of the group"
 	case front != nil && c.Owner(key, c.now) != "":
-		return front.blocks(c, "the group consumes in order, and is blocked")
-	case front != nil && c.now.UnixMilli()-front.delivery.Millis > stuckMillis:
-		return front.blocks(c, c.ahead(r)+", and the group is blocked")
+		return front.blocks(c, "the group consumes in order, so it is")
+	case front != nil && front.stuck(c):
+		return front.blocks(c, c.ahead(r)+", and it is")
 	case !reading:
 		v.reason, v.next = c.nobodyReads(r)
 	default:
@@ -119,7 +121,11 @@ func (c *groupCase) nobodyReads(r *record) (reason, next string) {
 type obstacle struct {
 	record   *record
 	delivery history.Event
+	// millis is since when it has been both delivered and at the front.
+	millis int64
 }
+
+func (o *obstacle) stuck(c *groupCase) bool { return c.now.UnixMilli()-o.millis > stuckMillis }
 
 // front returns the delivered and unconfirmed message that holds the group's offset before r, or nil.
 func (c *groupCase) front(r *record) *obstacle {
@@ -137,12 +143,19 @@ func (c *groupCase) front(r *record) *obstacle {
 		return nil
 	}
 	first := c.keep(stored)
-	first.events, err = c.History.Of(first.queue, first.offset)
-	c.fail(err)
-	if got := c.read(first, func(protocol.Event) {}); len(got.deliveries) > 0 {
-		return &obstacle{first, got.deliveries[len(got.deliveries)-1]}
+	first.events = c.history(first.queue, committed)
+	got := c.read(first, func(protocol.Event) {})
+	if len(got.deliveries) == 0 {
+		return nil
 	}
-	return nil
+	o := &obstacle{record: first, delivery: got.deliveries[len(got.deliveries)-1]}
+	o.millis = o.delivery.Millis
+	for _, e := range c.history(first.queue, max(committed-1, 0)) {
+		if e.Kind != history.Offered && e.To == committed {
+			o.millis = max(o.millis, e.Millis)
+		}
+	}
+	return o
 }
 
 func (c *groupCase) fail(err error) {
@@ -156,10 +169,15 @@ func (o *obstacle) describe(c *groupCase) string {
 	if keys := o.record.Properties.Get(message.PropertyKeys); len(keys) > 0 {
 		name += fmt.Sprintf(" (key %.100s)", keys)
 	}
-	return fmt.Sprintf("by the message %s, which %s has had since %s", name, clientName(o.delivery.Client), c.since(o.delivery.Millis))
+	return fmt.Sprintf("by the message %s, which %s has had since %s", name, clientName(o.delivery.Client), c.since(o.millis))
 }
 
 func (o *obstacle) blocks(c *groupCase, lead string) verdict {
+	if o.stuck(c) {
+		lead += " blocked"
+	} else {
+		lead += " held back, for now,"
+	}
 	return verdict{
 		outcome: protocol.OutcomeWaiting, reason: lead + " " + o.describe(c),
 		next: fmt.Sprintf("if this lasts, see why %s does not finish that one: contrail why %v", clientName(o.delivery.Client), o.record.id),

@@ -47,6 +47,7 @@ type State interface {
 	Topic(name string) *state.Topic
 	Group(name string) *control.GroupConfig
 	Audience(topic string) []string
+	Committers(control.TopicID) []string
 	Subscribed(group, topic string) (state.Subscription, bool)
 	Habits(group string) state.Habits
 }
@@ -77,6 +78,8 @@ type Service struct {
 	// Owner returns the client that has a queue locked, or "".
 	Owner      func(key control.GroupQueue, now time.Time) string
 	BrokerName string
+
+	past filter.Cache // compiles a filter of the past whatever today's settings say
 }
 
 // Trail is a [protocol.Trail], with the status of its record if that is parked.
@@ -125,10 +128,15 @@ type inquiry struct {
 }
 
 // identity tells messages apart. Their records are copies of one another.
-type identity struct{ topic, uniqueKey string }
+// A producer that sends one message object again and again keeps its unique key.
+type identity struct {
+	topic, uniqueKey, keys string
+	body                   uint32
+}
 
 func identify(r message.Record) identity {
-	return identity{string(r.FirstTopic()), string(r.Properties().Get(message.PropertyUniqueKey))}
+	p := r.Properties()
+	return identity{string(r.FirstTopic()), string(p.Get(message.PropertyUniqueKey)), string(p.Get(message.PropertyKeys)), r.BodyCRC()}
 }
 
 // wanted leaves traces out unless they are asked for, since they carry their messages' keys.

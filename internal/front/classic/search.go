@@ -66,8 +66,13 @@ func (s *session) view(req *request) (r response, err error) {
 	if err := req.Err(); err != nil {
 		return r, err
 	}
-	r.body, err = s.Search.ViewIn(nil, strings.TrimSpace(req.OptionalText("topic")), position)
-	return r, err
+	buffer := s.takeBuffer()
+	defer s.giveBack(buffer)
+	if buffer.records, err = s.Search.ViewIn(buffer.records, strings.TrimSpace(req.OptionalText("topic")), position); err != nil {
+		return r, err
+	}
+	s.replyWithRecords(&req.Header, protocol.Success, "", buffer)
+	return response{later: true}, nil
 }
 
 func (s *session) find(req *request) (r response, err error) {
