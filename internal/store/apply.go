@@ -92,6 +92,7 @@ func (s *Store) applyControl(item *batch.Item) error {
 	}
 	switch r := record.(type) {
 	case *control.Steps:
+		s.due -= message.Position(len(*r)) * stepBytes
 		return s.parked.Apply(*r, s.progress.Kept)
 	case *control.Keep:
 		return s.keep(r.Before)

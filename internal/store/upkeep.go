@@ -15,6 +15,8 @@ import (
 const (
 	checkpointBytes    = 256 << 20
 	checkpointInterval = 30 * time.Second
+	// stepBytes is how much log takes as long to replay as a step of a parked message.
+	stepBytes = 1 << 10
 	// retryPause follows upkeep that failed.
 	retryPause = 5 * time.Second
 )
