@@ -115,6 +115,13 @@ func (b *benchmark) runWorkload(ctx context.Context, w *workload, servers map[*p
 			return fmt.Errorf("prepare %v for %v: %w", p, w, err)
 		}
 	}
+	for _, p := range order {
+		if w.backlog {
+			if err := servers[p].readIntoCache(); err != nil {
+				return fmt.Errorf("read the files of %v: %w", p, err)
+			}
+		}
+	}
 	r := &row{workload: w, samples: make(map[*peer][]sample)}
 	for round := range b.roundsOf(w) {
 		for _, p := range order {

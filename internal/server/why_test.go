@@ -52,11 +52,6 @@ func (p *peer) fetch(from int64, more ...any) reply {
 	return p.pull(from, append(more, "sysFlag", 0)...)
 }
 
-func (p *peer) sendBack(position message.Position, level int) {
-	p.t.Helper()
-	p.ok(p.call(protocol.SendBack, "", "group", "G", "offset", position, "delayLevel", level, "maxReconsumeTimes", 2))
-}
-
 func (p *peer) keyed(keys ...string) (last reply) {
 	for _, key := range keys {
 		last = p.send(key, "KEYS="+key)
