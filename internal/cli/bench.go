@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/loadgen"
 )
 
@@ -160,18 +160,18 @@ func (o *benchOptions) chooseWorkloads(cmd *cobra.Command, names []string) ([]be
 }
 
 // findBroker never guesses among several: the load would land on one that nobody chose.
-func (o *benchOptions) findBroker(cmd *cobra.Command) (client.Broker, error) {
+func (o *benchOptions) findBroker(cmd *cobra.Command) (link.Broker, error) {
 	cluster, err := connect(cmd)
 	if err != nil {
-		return client.Broker{}, err
+		return link.Broker{}, err
 	}
 	defer cluster.Close()
 	brokers, err := cluster.Brokers(cmd.Context())
 	if err != nil {
-		return client.Broker{}, err
+		return link.Broker{}, err
 	}
 	if len(brokers) == 0 {
-		return client.Broker{}, client.ErrNoBroker
+		return link.Broker{}, link.ErrNoBroker
 	}
 	names := make([]string, len(brokers))
 	for i, b := range brokers {
@@ -180,7 +180,7 @@ func (o *benchOptions) findBroker(cmd *cobra.Command) (client.Broker, error) {
 		}
 		names[i] = b.Name
 	}
-	return client.Broker{}, usagef("--broker must name one of %s", strings.Join(names, ", "))
+	return link.Broker{}, usagef("--broker must name one of %s", strings.Join(names, ", "))
 }
 
 func (o *benchOptions) sendBacklog(cmd *cobra.Command, topic *loadgen.Topic, reader benchWorkload) error {
@@ -226,7 +226,7 @@ type benchLine struct {
 	P99Millis float64          `json:"p99Millis,omitempty"`
 }
 
-func newBenchLine(broker client.Broker, w benchWorkload, r loadgen.Result) benchLine {
+func newBenchLine(broker link.Broker, w benchWorkload, r loadgen.Result) benchLine {
 	return benchLine{
 		Workload: w.name, Load: w.load, Broker: broker.Name,
 		Messages: r.Done, Seconds: r.Elapsed.Seconds(), PerSecond: int64(r.Rate()),

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 )
 
 const (
@@ -21,7 +21,7 @@ func addNameServerFlag(cmd *cobra.Command) {
 }
 
 // connect returns a client of the cluster that the user means. The caller closes it.
-func connect(cmd *cobra.Command) (*client.Client, error) {
+func connect(cmd *cobra.Command) (*link.Client, error) {
 	addrs, err := givenNameServers(cmd)
 	if err != nil {
 		return nil, err
@@ -29,7 +29,7 @@ func connect(cmd *cobra.Command) (*client.Client, error) {
 	if addrs == nil {
 		addrs = []string{defaultNameServer}
 	}
-	return client.New(client.Config{NameServers: addrs})
+	return link.New(link.Config{NameServers: addrs})
 }
 
 // givenNameServers returns the addresses in -n, else those in the environment, else nil.
@@ -40,7 +40,7 @@ func givenNameServers(cmd *cobra.Command) ([]string, error) {
 	} else if list == "" {
 		return nil, nil
 	}
-	addrs, err := client.ParseNameServers(list)
+	addrs, err := link.ParseNameServers(list)
 	if err != nil {
 		return nil, usagef("%s: %w", origin, err)
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 )
 
 const (
@@ -65,10 +65,10 @@ func exitStatus(cmd *cobra.Command, err error) int {
 
 // explain adds the fix to the errors whose fix is a command or a flag.
 func explain(err error) string {
-	if _, ok := errors.AsType[*client.NameServerError](err); ok {
+	if _, ok := errors.AsType[*link.NameServerError](err); ok {
 		return err.Error() + "; start one with 'contrail serve', or point -n or " + nameServerVariable + " at yours"
 	}
-	if errors.Is(err, client.ErrNoBroker) {
+	if errors.Is(err, link.ErrNoBroker) {
 		return err.Error() + "; start one with 'contrail serve --role broker -n HOST:PORT'"
 	}
 	if errors.Is(err, context.Canceled) {

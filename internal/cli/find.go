@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/lookup"
 )
 
@@ -87,7 +87,7 @@ func (o *findOptions) run(cmd *cobra.Command, args []string) error {
 		return out.flush()
 	})
 	status.clear()
-	if errors.Is(err, client.ErrNoBroker) {
+	if errors.Is(err, link.ErrNoBroker) {
 		notef(cmd, "nothing was searched: %s", explain(err))
 		return reportedError(exitIncomplete)
 	}

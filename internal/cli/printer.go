@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/lookup"
 )
 
@@ -41,7 +41,7 @@ func (p *printer) writeJSON(value any) {
 }
 
 // printMessages writes each message as JSON or in the given layout, and flushes.
-func (p *printer) printMessages(run []client.Delivery, asJSON bool, layout func([]byte, *lookup.Message) []byte) error {
+func (p *printer) printMessages(run []link.Delivery, asJSON bool, layout func([]byte, *lookup.Message) []byte) error {
 	for _, d := range run {
 		p.writeMessage(lookup.Describe(d), asJSON, layout)
 	}

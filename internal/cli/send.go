@@ -12,14 +12,14 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
 type sendOptions struct {
-	labels    client.Labels
+	labels    link.Labels
 	delayText string
 	delay     time.Duration
 	json      bool
@@ -96,7 +96,7 @@ type sender struct {
 	*sendOptions
 	cmd      *cobra.Command
 	topic    string
-	producer *client.Producer
+	producer *link.Producer
 	out      *printer
 
 	stored   int
@@ -112,7 +112,7 @@ type receiptJSON struct {
 
 func (s *sender) sendOne(ctx context.Context, body string) error {
 	_, err := s.send(ctx, []line{{text: []byte(body)}})
-	if _, ok := errors.AsType[*client.UncertainError](err); ok {
+	if _, ok := errors.AsType[*link.UncertainError](err); ok {
 		return fmt.Errorf("the message may or may not be stored: %w", err)
 	}
 	if err != nil {
@@ -136,7 +136,7 @@ func (s *sender) sendLines(ctx context.Context, stdin io.Reader) error {
 	// Nobody waits for this goroutine after a failure: a read of standard input cannot be ended.
 	go func() {
 		defer close(chunks)
-		blank, readErr = readLines(stdin, client.MaxBodySize, func(chunk []line) error {
+		blank, readErr = readLines(stdin, link.MaxBodySize, func(chunk []line) error {
 			select {
 			case chunks <- chunk:
 				return nil
@@ -168,9 +168,9 @@ func (s *sender) sendLines(ctx context.Context, stdin io.Reader) error {
 
 // send prints a receipt for each line that it stores, and returns the others.
 func (s *sender) send(ctx context.Context, lines []line) (unsent []line, err error) {
-	messages := make([]client.Message, len(lines))
+	messages := make([]link.Message, len(lines))
 	for i, l := range lines {
-		messages[i] = client.Message{Body: l.text, Labels: s.labels, Delay: s.delay}
+		messages[i] = link.Message{Body: l.text, Labels: s.labels, Delay: s.delay}
 	}
 	receipts, err := s.producer.Send(ctx, messages...)
 	for i := range receipts {
@@ -180,7 +180,7 @@ func (s *sender) send(ctx context.Context, lines []line) (unsent []line, err err
 	return lines[len(receipts):], err
 }
 
-func (s *sender) print(r *client.Receipt, l line) {
+func (s *sender) print(r *link.Receipt, l line) {
 	if r.Warning != "" && !s.warned {
 		s.warned = true
 		notef(s.cmd, "warning: message %s is stored, but %s; later ones may be like it", r.UniqueKey, r.Warning)
@@ -209,7 +209,7 @@ func (s *sender) print(r *client.Receipt, l line) {
 func (s *sender) finish(blank int, readErr error) error {
 	if long, ok := errors.AsType[longLineError](readErr); ok {
 		readErr = fmt.Errorf("%w: no request carries over %d MiB, and a broker's limit (maxMessageSize) "+
-			"is 4 MiB, or 4194304 bytes, unless it is raised", long, client.MaxBodySize>>20)
+			"is 4 MiB, or 4194304 bytes, unless it is raised", long, link.MaxBodySize>>20)
 	}
 	if readErr != nil {
 		return s.stop(readErr, nil)
@@ -228,7 +228,7 @@ func (s *sender) finish(blank int, readErr error) error {
 // stop says why we gave up, and exactly where. unsent begins with the line that failed, if one did.
 func (s *sender) stop(cause error, unsent []line) error {
 	reason, rest := explain(cause), fmt.Sprintf("nothing from line %d on is stored", s.lastLine+1)
-	if uncertain, ok := errors.AsType[*client.UncertainError](cause); ok {
+	if uncertain, ok := errors.AsType[*link.UncertainError](cause); ok {
 		first, last := unsent[0].number, unsent[uncertain.Count-1].number
 		doubtful := fmt.Sprintf("lines %d to %d", first, last)
 		if first == last {

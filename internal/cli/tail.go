@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
 )
 
@@ -58,10 +58,10 @@ func (o *tailOptions) run(cmd *cobra.Command, topic string) error {
 	}
 	defer cluster.Close()
 	out, printed := newPrinter(cmd), 0
-	err = cluster.Follow(cmd.Context(), client.FollowOptions{
-		Topic: topic, Tags: client.ParseTagFilter(o.tags), FromStart: o.fromStart,
+	err = cluster.Follow(cmd.Context(), link.FollowOptions{
+		Topic: topic, Tags: link.ParseTagFilter(o.tags), FromStart: o.fromStart,
 		Notice: func(text string) { notef(cmd, "%s", text) },
-		Deliver: func(run []client.Delivery) error {
+		Deliver: func(run []link.Delivery) error {
 			if o.limit > 0 {
 				run = run[:min(len(run), o.limit-printed)]
 			}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -70,13 +70,13 @@ func (o *whyOptions) ask(cmd *cobra.Command, service *lookup.Service, term strin
 		return lookup.Stories{}, usageError{err}
 	}
 	stories, err := service.Why(cmd.Context(), o.query, o.group)
-	if errors.Is(err, client.ErrNoBroker) {
+	if errors.Is(err, link.ErrNoBroker) {
 		notef(cmd, "nothing was searched: %s", explain(err))
 		err = reportedError(exitIncomplete)
 	}
 	if err == nil && stories.Found == 0 {
 		// A search says best why there is nothing: an expired id, a topic that does not exist.
-		if report, err := service.Find(cmd.Context(), o.query, func([]client.Delivery) error { return nil }); err == nil && report.Found == 0 && stories.Complete() {
+		if report, err := service.Find(cmd.Context(), o.query, func([]link.Delivery) error { return nil }); err == nil && report.Found == 0 && stories.Complete() {
 			stories.Report = report
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
@@ -31,7 +31,7 @@ var errEnough = errors.New("the limit is reached")
 func (s *Service) FindMessages(ctx context.Context, q Query, deliver func([]Found) error) (Report, error) {
 	return s.search(ctx, q, func(streams []*stream, brokers []BrokerReport) (found int, err error) {
 		a := assembler{cluster: s.cluster, query: &q, brokers: brokers, awaited: make(map[identity]place)}
-		_, err = merge(ctx, streams, 0, func(records []client.Delivery) error {
+		_, err = merge(ctx, streams, 0, func(records []link.Delivery) error {
 			for run := range slices.Chunk(records, maxPage) {
 				messages, err := a.assemble(ctx, run)
 				if q.Limit > 0 {
@@ -66,7 +66,7 @@ func identityOf(r message.Record) (id identity, ok bool) {
 
 // family gathers the records of one message.
 type family struct {
-	records []client.Delivery // the oldest ones, oldest first
+	records []link.Delivery // the oldest ones, oldest first
 	more    int
 	// first is the place of the oldest record that matches the query.
 	first place
@@ -85,7 +85,7 @@ type assembler struct {
 	bytes    int
 }
 
-func (a *assembler) assemble(ctx context.Context, run []client.Delivery) (messages []Found, err error) {
+func (a *assembler) assemble(ctx context.Context, run []link.Delivery) (messages []Found, err error) {
 	a.families, a.bytes = make(map[identity]*family, len(run)), 0
 	bodies := make(map[string][]byte, len(run)) // that brokers leave out, by unique key
 	var known []protocol.FindKnown
@@ -148,7 +148,7 @@ func (a *assembler) fetchCopies(ctx context.Context, known []protocol.FindKnown)
 	return ctx.Err()
 }
 
-func (a *assembler) add(d client.Delivery, matches bool) {
+func (a *assembler) add(d link.Delivery, matches bool) {
 	id, _ := identityOf(d.Record)
 	f, at := a.families[id], placeOf(&d)
 	if f == nil {
@@ -175,11 +175,11 @@ func (a *assembler) add(d client.Delivery, matches bool) {
 }
 
 func (f *family) find(at place) (int, bool) {
-	return slices.BinarySearchFunc(f.records, at, func(d client.Delivery, at place) int { return placeOf(&d).compare(at) })
+	return slices.BinarySearchFunc(f.records, at, func(d link.Delivery, at place) int { return placeOf(&d).compare(at) })
 }
 
 // message takes the record by which the message was found, and the body of the records that came without.
-func (f *family) message(match *client.Delivery, body []byte) Found {
+func (f *family) message(match *link.Delivery, body []byte) Found {
 	if i, seen := f.find(placeOf(match)); !seen {
 		f.records, f.more = slices.Insert(f.records, i, *match), max(f.more-1, 0)
 	}

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
@@ -28,9 +28,9 @@ const (
 // Found is a message: the records that share a unique key and a first topic.
 type Found struct {
 	// Delivery is the record that stands for the message: the first that consumers could read.
-	client.Delivery
+	link.Delivery
 	// Copies are the others, oldest first. One with an empty body has the message's.
-	Copies []client.Delivery
+	Copies []link.Delivery
 	// MoreCopies counts the newer ones that were left out, to bound memory.
 	MoreCopies int
 }
@@ -55,12 +55,12 @@ type Copy struct {
 }
 
 // isReleased reports whether a record was parked, and consumers have since got a copy of it.
-func isReleased(d *client.Delivery) bool {
+func isReleased(d *link.Delivery) bool {
 	return d.Parked != nil && d.Parked.State == protocol.StateStored
 }
 
 // kindOf returns what a record is if another one stands for its message.
-func kindOf(d *client.Delivery) Kind {
+func kindOf(d *link.Delivery) Kind {
 	group, dead := d.Record.GroupOf()
 	byOperator := len(d.Record.Properties().Get(message.PropertyRedelivered)) > 0
 	switch {
@@ -79,13 +79,13 @@ func kindOf(d *client.Delivery) Kind {
 }
 
 // isOriginal reports whether a record is its producer's doing.
-func isOriginal(d *client.Delivery) bool {
+func isOriginal(d *link.Delivery) bool {
 	r := d.Record
 	return bytes.Equal(r.Topic(), r.FirstTopic()) && len(r.Properties().Get(message.PropertyRedelivered)) == 0
 }
 
 // standing is lowest for the record that best stands for its message.
-func standing(d *client.Delivery) int {
+func standing(d *link.Delivery) int {
 	switch {
 	case !isOriginal(d):
 		return 4

@@ -18,7 +18,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/remoting"
 )
@@ -26,11 +26,11 @@ import (
 // ErrNotServed is the failure of a broker that does not know [protocol.Find].
 var ErrNotServed = errors.New("it does not serve find, which only Contrail's brokers do")
 
-// Cluster is what the service needs of a [client.Client].
+// Cluster is what the service needs of a [link.Client].
 type Cluster interface {
-	Brokers(ctx context.Context) ([]client.Broker, error)
-	Route(ctx context.Context, topic string) (client.Route, error)
-	Call(ctx context.Context, b client.Broker, req *remoting.Command) (*remoting.Command, error)
+	Brokers(ctx context.Context) ([]link.Broker, error)
+	Route(ctx context.Context, topic string) (link.Route, error)
+	Call(ctx context.Context, b link.Broker, req *remoting.Command) (*remoting.Command, error)
 }
 
 // Service is safe for concurrent use.
@@ -51,7 +51,7 @@ type Report struct {
 
 // BrokerReport is one broker's part in a search.
 type BrokerReport struct {
-	Broker client.Broker
+	Broker link.Broker
 	// Oldest is the time that the broker's data reaches back to. It is zero if there is none.
 	Oldest time.Time
 	// Start is where its log begins: an offset id that leads before it has expired.
@@ -110,8 +110,8 @@ func (r *Report) Complete() bool {
 // waits for a broker, with a slice that is reused afterwards. [Describe] decodes a message.
 //
 // A broker's failure does not end the search and is not an error; see [Report.Complete]. The
-// error is the query's, the name servers', ctx's, deliver's or [client.ErrNoBroker].
-func (s *Service) Find(ctx context.Context, q Query, deliver func([]client.Delivery) error) (Report, error) {
+// error is the query's, the name servers', ctx's, deliver's or [link.ErrNoBroker].
+func (s *Service) Find(ctx context.Context, q Query, deliver func([]link.Delivery) error) (Report, error) {
 	return s.search(ctx, q, func(streams []*stream, _ []BrokerReport) (int, error) { return merge(ctx, streams, q.Limit, deliver) })
 }
 
@@ -125,7 +125,7 @@ func (s *Service) search(ctx context.Context, q Query, consume func([]*stream, [
 		return Report{}, err
 	}
 	if len(brokers) == 0 {
-		return Report{}, client.ErrNoBroker
+		return Report{}, link.ErrNoBroker
 	}
 	searchCtx, cancel := context.WithCancel(ctx)
 	var searching sync.WaitGroup
@@ -147,7 +147,7 @@ func (s *Service) search(ctx context.Context, q Query, consume func([]*stream, [
 	report.Found, err = consume(streams, report.Brokers)
 	if err == nil && report.Found == 0 && q.Topic != "" {
 		_, routeErr := s.cluster.Route(ctx, q.Topic)
-		report.NoSuchTopic = errors.Is(routeErr, client.ErrNoTopic)
+		report.NoSuchTopic = errors.Is(routeErr, link.ErrNoTopic)
 	}
 	return report, err
 }

@@ -18,7 +18,7 @@ import (
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
@@ -45,18 +45,18 @@ func (b *fakeBroker) add(millis int64, keys string, body string) {
 
 type fakeCluster map[string]*fakeBroker
 
-func (c fakeCluster) Brokers(context.Context) (brokers []client.Broker, _ error) {
+func (c fakeCluster) Brokers(context.Context) (brokers []link.Broker, _ error) {
 	for _, name := range slices.Sorted(maps.Keys(c)) {
-		brokers = append(brokers, client.Broker{Name: name})
+		brokers = append(brokers, link.Broker{Name: name})
 	}
 	return brokers, nil
 }
 
-func (fakeCluster) Route(context.Context, string) (client.Route, error) {
-	return client.Route{}, client.ErrNoTopic
+func (fakeCluster) Route(context.Context, string) (link.Route, error) {
+	return link.Route{}, link.ErrNoTopic
 }
 
-func (c fakeCluster) Call(_ context.Context, to client.Broker, cmd *remoting.Command) (*remoting.Command, error) {
+func (c fakeCluster) Call(_ context.Context, to link.Broker, cmd *remoting.Command) (*remoting.Command, error) {
 	b := c[to.Name]
 	if b.requests.Add(1) == b.failAt {
 		return nil, b.failure
@@ -81,7 +81,7 @@ func (c fakeCluster) Call(_ context.Context, to client.Broker, cmd *remoting.Com
 
 func (c fakeCluster) find(t rapid.TB, q Query) (bodies []string, report Report) {
 	t.Helper()
-	report, err := New(c).Find(context.Background(), q, func(run []client.Delivery) error {
+	report, err := New(c).Find(context.Background(), q, func(run []link.Delivery) error {
 		for _, d := range run {
 			bodies = append(bodies, *Describe(d).Body)
 		}
@@ -131,7 +131,7 @@ func TestMergeGivesEveryMatchOnceNewestFirst(t *testing.T) {
 func TestFailedBrokersAreNamedAndTheRestIsDelivered(t *testing.T) {
 	lost := errors.New("lost")
 	cluster := fakeCluster{
-		"apache":  {failAt: 1, failure: &client.ResponseError{Code: protocol.NotSupported}},
+		"apache":  {failAt: 1, failure: &link.ResponseError{Code: protocol.NotSupported}},
 		"dying":   {pageSize: 1, failAt: 2, failure: lost},
 		"healthy": {pageSize: 1},
 	}
@@ -152,7 +152,7 @@ func TestASlowReaderHoldsTheSearchBack(t *testing.T) {
 		b.add(int64(i), "k", "x")
 	}
 	enough, runs := errors.New("enough"), int32(0)
-	_, err := New(fakeCluster{"a": b}).Find(t.Context(), Query{Topic: "T"}, func([]client.Delivery) error {
+	_, err := New(fakeCluster{"a": b}).Find(t.Context(), Query{Topic: "T"}, func([]link.Delivery) error {
 		if runs++; runs == 10 {
 			return enough
 		}
@@ -168,7 +168,7 @@ func TestCancellingIsAnErrorAndNotAShortResult(t *testing.T) {
 	b.add(1, "k", "x")
 	b.add(2, "k", "x")
 	ctx, cancel := context.WithCancel(t.Context())
-	_, err := New(fakeCluster{"a": b}).Find(ctx, Query{Term: "k"}, func([]client.Delivery) error { cancel(); return nil })
+	_, err := New(fakeCluster{"a": b}).Find(ctx, Query{Term: "k"}, func([]link.Delivery) error { cancel(); return nil })
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
@@ -177,7 +177,7 @@ func TestCancellingIsAnErrorAndNotAShortResult(t *testing.T) {
 func TestJSONNamesAreFrozen(t *testing.T) {
 	var b fakeBroker
 	b.add(1772375400120, "", "\xff")
-	got, err := json.Marshal(Describe(client.Delivery{Broker: "a", Record: b.log[0]}))
+	got, err := json.Marshal(Describe(link.Delivery{Broker: "a", Record: b.log[0]}))
 	const want = `{"topic":"T","uniqueKey":"","offsetId":"7F000001000000010000000000000000","keys":[],"tag":"","state":"stored",` +
 		`"bodyBase64":"/w==","broker":"a","queueId":0,"queueOffset":0,"bornTime":"1970-01-01T00:00:00.000Z","bornHost":"127.0.0.1:1",` +
 		`"storeTime":"2026-03-01T14:30:00.120Z","storeHost":"127.0.0.1:1","reconsumeTimes":0,"properties":{}}`

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
 )
 
@@ -12,14 +12,14 @@ import (
 // that it needed, so a fetch ahead that is cancelled or fails does not spoil a complete result.
 type stream struct {
 	pages    <-chan page // nil after the last one
-	records  []client.Delivery
+	records  []link.Delivery
 	report   *BrokerReport
 	progress func(Progress) // or nil
 }
 
 // merge delivers up to limit records of the streams, newest first, and returns how many.
-func merge(ctx context.Context, streams []*stream, limit int, deliver func([]client.Delivery) error) (found int, err error) {
-	var run []client.Delivery
+func merge(ctx context.Context, streams []*stream, limit int, deliver func([]link.Delivery) error) (found int, err error) {
+	var run []link.Delivery
 	flush := func() error {
 		if len(run) == 0 {
 			return nil
@@ -86,7 +86,7 @@ type place struct {
 	position message.Position
 }
 
-func placeOf(d *client.Delivery) place {
+func placeOf(d *link.Delivery) place {
 	return place{d.Record.StoreMillis(), d.Broker, d.Record.Position()}
 }
 

@@ -4,7 +4,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
@@ -74,7 +74,7 @@ func (t Timestamp) MarshalText() ([]byte, error) {
 }
 
 // Describe decodes a record, and decompresses its body.
-func Describe(d client.Delivery) *Message {
+func Describe(d link.Delivery) *Message {
 	r := d.Record
 	labels := r.Properties().Labels()
 	m := &Message{

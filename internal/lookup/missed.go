@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
@@ -39,10 +39,10 @@ func (s *Service) Missed(ctx context.Context, q Query, group, outcome string, de
 	if q.Limit = 0; outcome == protocol.OutcomeDeadLettered {
 		q.Topic = message.DeadLetterPrefix + group
 	}
-	report, err := s.Find(ctx, q, func(run []client.Delivery) (err error) {
+	report, err := s.Find(ctx, q, func(run []link.Delivery) (err error) {
 		var misses []*Miss
 		for _, d := range run {
-			at := slices.IndexFunc(brokers, func(b client.Broker) bool { return b.Name == d.Broker })
+			at := slices.IndexFunc(brokers, func(b link.Broker) bool { return b.Name == d.Broker })
 			if first := string(d.Record.FirstTopic()); at >= 0 && string(d.Record.Topic()) == q.Topic && !d.Record.IsParked() && (topic == "" || topic == first) {
 				m := Describe(d)
 				m.Topic = first

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
@@ -24,7 +24,7 @@ type Target struct {
 	Keys      []string `json:"keys"`
 	Tag       string   `json:"tag"`
 
-	broker   client.Broker
+	broker   link.Broker
 	position message.Position
 }
 
@@ -65,7 +65,7 @@ func (s *Service) Redeliver(ctx context.Context, targets []Target, how protocol.
 			switch r := &results[i]; {
 			case err == nil:
 				r.Result, r.CopyID, r.Reason = resp.Results[i].Result, resp.Results[i].OffsetID, resp.Results[i].Reason
-			case client.HasCode(err, protocol.GroupNotExist), client.HasCode(err, protocol.ServiceNotAvailable), errors.Is(err, ErrNotServed):
+			case link.HasCode(err, protocol.GroupNotExist), link.HasCode(err, protocol.ServiceNotAvailable), errors.Is(err, ErrNotServed):
 				r.Result, r.Reason = protocol.Refused, t.broker.Name+": "+err.Error()
 			default:
 				r.Result, r.Reason = Uncertain, t.broker.Name+": "+err.Error()

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
@@ -18,13 +18,13 @@ const maxPage = 1000
 // search pages through one broker's answer to one request.
 type search struct {
 	cluster Cluster
-	broker  client.Broker
+	broker  link.Broker
 	request protocol.FindRequest
 }
 
 // page is the matches of one response, newest first.
 type page struct {
-	records      []client.Delivery
+	records      []link.Delivery
 	oldestMillis int64
 	notes        protocol.FindNotes
 	err          error
@@ -56,7 +56,7 @@ func (s *search) fetch(ctx context.Context, p *page) error {
 		return err
 	}
 	resp, err := s.cluster.Call(ctx, s.broker, remoting.NewRequest(protocol.Find, nil, body))
-	if client.HasCode(err, protocol.NotSupported) {
+	if link.HasCode(err, protocol.NotSupported) {
 		return ErrNotServed
 	}
 	if err != nil {
@@ -79,7 +79,7 @@ func (s *search) fetch(ctx context.Context, p *page) error {
 		if err != nil {
 			return fmt.Errorf("its answer cannot be read: %w", err)
 		}
-		p.records = append(p.records, client.Delivery{Broker: s.broker.Name, Record: record, Parked: parked[record.Position()]})
+		p.records = append(p.records, link.Delivery{Broker: s.broker.Name, Record: record, Parked: parked[record.Position()]})
 	}
 	return nil
 }

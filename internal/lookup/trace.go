@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
@@ -56,7 +56,7 @@ func parseTraces(body, uniqueKey string) (traces []trace) {
 }
 
 // addTraces merges in what clients have reported. They are an extra, so failures are ignored.
-func (s *Service) addTraces(ctx context.Context, story *Story, brokers []client.Broker) {
+func (s *Service) addTraces(ctx context.Context, story *Story, brokers []link.Broker) {
 	var traces []trace
 	for _, b := range brokers {
 		resp, err := s.cluster.Call(ctx, b, remoting.NewRequest(protocol.QueryMessage, remoting.Fields{}.

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
@@ -24,7 +24,7 @@ type Story struct {
 	Timeline []Event      `json:"timeline"`
 	Groups   []GroupStory `json:"groups"`
 
-	broker   client.Broker
+	broker   link.Broker
 	position message.Position
 }
 
@@ -91,7 +91,7 @@ func (s *Service) Why(ctx context.Context, q Query, group string) (stories Stori
 	}
 	brokers, err := s.cluster.Brokers(ctx)
 	if err == nil && len(brokers) == 0 {
-		err = client.ErrNoBroker
+		err = link.ErrNoBroker
 	}
 	if err != nil {
 		return stories, err
@@ -107,7 +107,7 @@ func (s *Service) Why(ctx context.Context, q Query, group string) (stories Stori
 	if asking.Wait(); ctx.Err() != nil {
 		return stories, ctx.Err()
 	}
-	var traced []client.Broker
+	var traced []link.Broker
 	for i := range inquiries {
 		if stories.All = append(stories.All, inquiries[i].stories...); inquiries[i].hasTraces {
 			traced = append(traced, brokers[i])
@@ -186,7 +186,7 @@ func (in *inquiry) add(ctx context.Context, t *protocol.Trail) error {
 		return fmt.Errorf("its answer cannot be read: %w", err)
 	}
 	story := &Story{
-		Message:  Describe(client.Delivery{Broker: b.Name, Record: record, Parked: t.Parked}),
+		Message:  Describe(link.Delivery{Broker: b.Name, Record: record, Parked: t.Parked}),
 		Timeline: toEvents(t.Events), Groups: []GroupStory{}, broker: b, position: t.Position,
 	}
 	story.Topic = string(record.FirstTopic())
@@ -198,13 +198,13 @@ func (in *inquiry) add(ctx context.Context, t *protocol.Trail) error {
 }
 
 // call makes one of our own requests, whose bodies are JSON both ways.
-func call(ctx context.Context, cluster Cluster, b client.Broker, code remoting.Code, req, resp any) error {
+func call(ctx context.Context, cluster Cluster, b link.Broker, code remoting.Code, req, resp any) error {
 	body, err := json.Marshal(req)
 	if err != nil {
 		return err
 	}
 	answer, err := cluster.Call(ctx, b, remoting.NewRequest(code, nil, body))
-	if client.HasCode(err, protocol.NotSupported) {
+	if link.HasCode(err, protocol.NotSupported) {
 		return ErrNotServed
 	}
 	if err != nil {

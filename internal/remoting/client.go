@@ -2,6 +2,7 @@ package remoting
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"sync"
@@ -11,6 +12,7 @@ import (
 // redial: once it has failed, so does every call.
 type Client struct {
 	socket  net.Conn
+	signer  Credentials
 	writing chan struct{} // holds a token while a call writes
 	done    chan struct{} // closed when the reader has ended, after err is set
 	err     error
@@ -22,13 +24,26 @@ type Client struct {
 	}
 }
 
+// Dialer says how to connect. The zero value speaks plain text and signs nothing.
+type Dialer struct {
+	TLS         *tls.Config
+	Credentials Credentials
+}
+
+// Dial connects with the zero [Dialer].
+func Dial(ctx context.Context, addr string) (*Client, error) { return Dialer{}.Dial(ctx, addr) }
+
 // Dial connects to a broker or name server.
-func Dial(ctx context.Context, addr string) (*Client, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+func (d Dialer) Dial(ctx context.Context, addr string) (*Client, error) {
+	dial := new(net.Dialer).DialContext
+	if d.TLS != nil {
+		dial = (&tls.Dialer{Config: d.TLS}).DialContext
+	}
+	socket, err := dial(ctx, "tcp", addr)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{socket: socket, writing: make(chan struct{}, 1), done: make(chan struct{})}
+	c := &Client{socket: socket, signer: d.Credentials, writing: make(chan struct{}, 1), done: make(chan struct{})}
 	c.mu.pending = make(map[int32]chan *Command)
 	go c.read()
 	return c, nil
@@ -38,6 +53,7 @@ func Dial(ctx context.Context, addr string) (*Client, error) {
 // none came, so the request may or may not have been carried out.
 func (c *Client) Call(ctx context.Context, req *Command) (*Command, error) {
 	numbered, answer := *req, make(chan *Command, 1)
+	numbered.Fields = c.signer.Sign(req.Fields, req.Body)
 	c.mu.Lock()
 	c.mu.opaque++
 	numbered.Opaque = c.mu.opaque

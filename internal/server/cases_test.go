@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/contrailmq/contrail/internal/client"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -116,9 +116,9 @@ func TestCase06CollidingKeys(t *testing.T) {
 }
 
 // silenced is a cluster in which broker-b does not answer.
-type silenced struct{ *client.Client }
+type silenced struct{ *link.Client }
 
-func (c silenced) Call(ctx context.Context, b client.Broker, req *remoting.Command) (*remoting.Command, error) {
+func (c silenced) Call(ctx context.Context, b link.Broker, req *remoting.Command) (*remoting.Command, error) {
 	if b.Name == "broker-b" {
 		return nil, context.DeadlineExceeded
 	}

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/contrailmq/contrail/internal/client"
 	"github.com/contrailmq/contrail/internal/disk/disktest"
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -30,9 +30,9 @@ func (b *bench) second() *bench {
 	return startOn(b.t, disktest.New(), "brokerName=broker-b", "namesrvAddr="+b.server.NameServerAddr().String())
 }
 
-func (b *bench) cluster() *client.Client {
+func (b *bench) cluster() *link.Client {
 	b.t.Helper()
-	c, err := client.New(client.Config{NameServers: []string{b.server.NameServerAddr().String()}})
+	c, err := link.New(link.Config{NameServers: []string{b.server.NameServerAddr().String()}})
 	check(b.t, err)
 	b.t.Cleanup(c.Close)
 	return c

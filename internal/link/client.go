@@ -1,10 +1,10 @@
-// Package client sends to and reads from a RocketMQ cluster, Contrail's or Apache's, over the
+// Package link sends to and reads from a RocketMQ cluster, Contrail's or Apache's, over the
 // remoting protocol. It imports no server code.
 //
 // A [Client] knows the name servers and keeps one connection to each server that it has talked
 // to. A [Producer] sends to one topic through it, and [Client.Follow] reads one without joining a
 // group. The only addresses ever dialled are the name servers and the brokers that they list.
-package client
+package link
 
 import (
 	"cmp"
@@ -31,6 +31,7 @@ type Config struct {
 	NameServers []string
 	// Timeout bounds the wait for a broker's answer. The default is 10 s.
 	Timeout time.Duration
+	Dialer  remoting.Dialer
 }
 
 // Client is safe for concurrent use. It connects on first use, and again after a failure.
@@ -46,7 +47,7 @@ func New(cfg Config) (*Client, error) {
 	if len(cfg.NameServers) == 0 {
 		return nil, errors.New("no name server is given")
 	}
-	return &Client{nameServers: cfg.NameServers, timeout: cmp.Or(cfg.Timeout, defaultTimeout)}, nil
+	return &Client{nameServers: cfg.NameServers, timeout: cmp.Or(cfg.Timeout, defaultTimeout), pool: pool{dialer: cfg.Dialer}}, nil
 }
 
 // Close ends every connection, and fails the calls that wait on them.

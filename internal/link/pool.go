@@ -1,4 +1,4 @@
-package client
+package link
 
 import (
 	"context"
@@ -11,7 +11,8 @@ import (
 
 // pool keeps at most one connection to each address. The zero value is ready.
 type pool struct {
-	mu struct {
+	dialer remoting.Dialer
+	mu     struct {
 		sync.Mutex
 		conns  map[string]*remoting.Client
 		dials  map[string]*dial
@@ -61,7 +62,7 @@ func (p *pool) startDialLocked(addr string, timeout time.Duration) *dial {
 	p.dialling.Go(func() {
 		defer close(d.done)
 		defer cancel()
-		conn, err := remoting.Dial(ctx, addr)
+		conn, err := p.dialer.Dial(ctx, addr)
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		delete(p.mu.dials, addr)
