@@ -23,7 +23,8 @@ const (
 	// about again after doubtFor.
 	trustFor = 3 * time.Second
 	doubtFor = 10 * time.Millisecond
-	// shedAfter is how long pages stay mapped, and so count toward our resident size.
+	// shedAfter is how long a block that nobody reads stays mapped, and so counts toward our resident
+	// size. One that is in use stays: mapping its pages again costs ten times what reading them does.
 	shedAfter = 10 * time.Second
 )
 
@@ -95,8 +96,19 @@ func (m *mapping) inMemory(block int64, now time.Duration) bool {
 func (m *mapping) shedPages() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.shed = nil; m.data != nil {
-		_ = unix.Madvise(m.data, unix.MADV_DONTNEED) // It is only a saving.
+	m.shed = nil
+	now, inUse := time.Since(m.born), false
+	for i := range len(m.data) / blockBytes {
+		switch known := m.blocks[i].Load(); {
+		case known == 0:
+		case now < time.Duration(max(known, -known))+shedAfter:
+			inUse = true
+		case m.blocks[i].CompareAndSwap(known, 0):
+			_ = unix.Madvise(m.data[i*blockBytes:][:blockBytes], unix.MADV_DONTNEED) // It is only a saving.
+		}
+	}
+	if inUse {
+		m.shed = time.AfterFunc(shedAfter, m.shedPages)
 	}
 }
 

@@ -53,6 +53,8 @@ type fileInfo struct {
 	Checksum uint32 `json:"checksum"`
 
 	path string
+	// filtered is set once a sealed file has its filter and is synced; the manifest lists it no sooner.
+	filtered bool
 }
 
 func (f *fileInfo) name() string { return fmt.Sprintf("%020d", f.FirstPosition) }
@@ -61,7 +63,7 @@ func (f *fileInfo) entryOffset(n uint32) int64 {
 	return headerSize + int64(f.Slots)*slotSize + int64(n)*entrySize
 }
 
-// A sealed file ends in a table of checksums: those of the slot blocks, then of the entry blocks.
+// A table of checksums follows a sealed file's entries: those of the slot blocks, then of the entry blocks.
 
 func (f *fileInfo) slotChecksumOffset(block uint32) int64 {
 	return f.entryOffset(f.Entries) + int64(block)*4
@@ -71,9 +73,7 @@ func (f *fileInfo) entryChecksumOffset(block uint32) int64 {
 	return f.slotChecksumOffset((f.Slots+blockSlots-1)/blockSlots + block)
 }
 
-func (f *fileInfo) sealedSize() int64 {
-	return f.entryChecksumOffset((f.Entries + blockEntries - 1) / blockEntries)
-}
+func (f *fileInfo) sealedSize() int64 { return f.filterOffset(f.filterBlocks()) }
 
 // writeBehind is how many bytes of entries gather before they are written.
 const writeBehind = 32 * blockSize

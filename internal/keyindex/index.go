@@ -1,7 +1,7 @@
 // Package keyindex finds messages by key. It is a view, and can be rebuilt from the log.
 //
 // There are two indexes behind [View]: [Index], by hash, and [Ordered]. The files of the first
-// have the layout of RocketMQ's IndexFile, followed by checksums. Unique keys and
+// have the layout of RocketMQ's IndexFile, followed by checksums and a filter. Unique keys and
 // business keys are hashed without their topic and in upper case, so that one chain answers a
 // search that knows neither the topic nor what kind of key it holds. The index only nominates
 // candidates: a caller checks each against its record.
@@ -47,12 +47,11 @@ type manifest struct {
 
 // Index is the open hash index.
 type Index struct {
-	cfg      Config
-	files    *disk.Cache
-	through  commitlog.Mark
-	reach    atomic.Int64
-	hashes   []uint32 // Add's scratch space
-	unsynced []string // files sealed since the last checkpoint
+	cfg     Config
+	files   *disk.Cache
+	through commitlog.Mark
+	reach   atomic.Int64
+	hashes  []uint32 // Add's scratch space
 
 	// saved is the manifest on disk. Checkpoints and trims take turns, so it needs no lock.
 	saved manifest
@@ -105,7 +104,7 @@ func (x *Index) load() error {
 
 func (x *Index) loadFile(info fileInfo) error {
 	path := x.path(info.name())
-	info.path = path
+	info.path, info.filtered = path, info.Sealed
 	if info.Slots == 0 || info.Entries == 0 || x.mu.open != nil {
 		return &disk.DamageError{Path: x.path(manifestName), Problem: "it describes an impossible file"}
 	}
@@ -205,7 +204,6 @@ func (x *Index) roll(position message.Position, millis int64) (err error) {
 		}
 		f.Sealed, x.mu.open = true, nil
 		x.mu.sealed = append(x.mu.sealed, f.fileInfo)
-		x.unsynced = append(x.unsynced, f.path)
 		if err := f.file.Close(); err != nil {
 			return err
 		}
@@ -229,19 +227,18 @@ func (x *Index) roll(position message.Position, millis int64) (err error) {
 func (x *Index) Checkpoint(through commitlog.Mark) (finish func() error, err error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	m, paths := manifest{through, slices.Clone(x.mu.sealed), x.Reach()}, x.unsynced
-	x.unsynced = nil
+	m := manifest{through, slices.Clone(x.mu.sealed), x.Reach()}
 	if f := x.mu.open; f != nil {
 		if err := f.write(); err != nil {
 			return nil, err
 		}
 		info := f.fileInfo
 		info.Checksum = f.checksum()
-		m.Files, paths = append(m.Files, info), append(paths, f.path)
+		m.Files = append(m.Files, info)
 	}
 	return func() error {
-		for _, path := range paths {
-			if err := disk.SyncFile(x.cfg.FS, path); err != nil {
+		for i := range m.Files {
+			if err := x.makeDurable(i, &m.Files[i]); err != nil {
 				return err
 			}
 		}
@@ -250,6 +247,24 @@ func (x *Index) Checkpoint(through commitlog.Mark) (finish func() error, err err
 		}
 		return x.save(m)
 	}, nil
+}
+
+// makeDurable takes a file and its place among the files, which only a trim changes.
+func (x *Index) makeDurable(i int, info *fileInfo) error {
+	switch {
+	case info.filtered:
+		return nil
+	case !info.Sealed:
+		return disk.SyncFile(x.cfg.FS, info.path)
+	}
+	if err := x.writeFilter(info); err != nil {
+		return err
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.mu.sealed = slices.Clone(x.mu.sealed)
+	x.mu.sealed[i].filtered = true
+	return nil
 }
 
 func (x *Index) save(m manifest) error {

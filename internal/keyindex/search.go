@@ -55,6 +55,9 @@ func (w *walk) searchFile(c *chain) error {
 	}
 	c.index = w.index
 	defer c.close()
+	if ok, err := c.mayHave(w.hash); !ok {
+		return err
+	}
 	n, err := c.first(w.hash, q.After)
 	for skipped := 0; n != 0 && err == nil && !w.done; {
 		var e entry
@@ -86,7 +89,8 @@ type chain struct {
 	open   *openFile // set if the file was open when the search began
 	head   uint32    // then, the newest entry of the slot
 	handle *disk.Handle
-	block  []byte
+	buffer *[blockSize]byte
+	block  []byte // the entries in buffer, if any
 	number uint32 // of block
 }
 
@@ -102,7 +106,7 @@ func (c *chain) first(hash uint32, after Candidate) (uint32, error) {
 	}
 	slot := hash % c.info.Slots
 	block := slot / blockSlots
-	slots := make([]byte, min(blockSlots, c.info.Slots-block*blockSlots)*slotSize)
+	slots := c.scratch()[:min(blockSlots, c.info.Slots-block*blockSlots)*slotSize]
 	if err := c.readSealed(slots, headerSize+int64(block)*blockSlots*slotSize, c.info.slotChecksumOffset(block)); err != nil {
 		return 0, err
 	}
@@ -161,15 +165,11 @@ func (c *chain) broken(n uint32) error {
 func (c *chain) loadBlock(number uint32) error {
 	size := min(blockEntries, c.info.Entries-number*blockEntries) * entrySize
 	offset := c.info.entryOffset(number * blockEntries)
-	if c.block == nil {
-		c.block = blocks.Get().(*[blockSize]byte)[:]
-	}
-	c.number = number
+	c.block, c.number = c.scratch(), number
 	if c.open == nil {
 		c.block = c.block[:size]
 		return c.readSealed(c.block, offset, c.info.entryChecksumOffset(number))
 	}
-	c.block = c.block[:blockSize]
 	c.index.mu.RLock()
 	written, sum := c.open.blocksWritten(), uint32(0)
 	if number < written {
@@ -184,6 +184,14 @@ func (c *chain) loadBlock(number uint32) error {
 	return nil
 }
 
+// scratch returns the buffer, and forgets the entries in it.
+func (c *chain) scratch() []byte {
+	if c.block = nil; c.buffer == nil {
+		c.buffer = blocks.Get().(*[blockSize]byte)
+	}
+	return c.buffer[:]
+}
+
 func (c *chain) readSealed(p []byte, offset, checksumOffset int64) error {
 	var sum [4]byte
 	if err := c.read(sum[:], checksumOffset); err != nil {
@@ -193,11 +201,17 @@ func (c *chain) readSealed(p []byte, offset, checksumOffset int64) error {
 }
 
 func (c *chain) readChecked(p []byte, offset int64, sum uint32) error {
-	err := c.read(p, offset)
-	if err == nil && disk.Checksum(p) != sum {
+	if err := c.read(p, offset); err != nil {
+		return err
+	}
+	return c.check(p, offset, sum)
+}
+
+func (c *chain) check(p []byte, offset int64, sum uint32) error {
+	if disk.Checksum(p) != sum {
 		return &disk.DamageError{Path: c.info.path, Offset: offset, Problem: "a block does not match its checksum"}
 	}
-	return err
+	return nil
 }
 
 func (c *chain) read(p []byte, offset int64) (err error) {
@@ -210,8 +224,8 @@ func (c *chain) read(p []byte, offset int64) (err error) {
 }
 
 func (c *chain) close() {
-	if c.block != nil {
-		blocks.Put((*[blockSize]byte)(c.block[:blockSize]))
+	if c.buffer != nil {
+		blocks.Put(c.buffer)
 	}
 	if c.handle != nil {
 		c.handle.Release()
