@@ -51,7 +51,7 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	flags.DurationVar(&o.warmup, "warmup", 30*time.Second, "load on a JVM before it is measured; other servers get a fifteenth")
 	flags.Int64Var(&o.backlog, "backlog", 1_000_000, "messages to drain, and to look up or ask why among")
 	flags.IntVar(&o.body, "body", loadgen.Pipelined.BodySize, "`bytes` in a message's body, in drain, lookup, lookup-id and history-cpu")
-	flags.Int64Var(&o.hits, "hits", 1_000_000, "messages that share a key, in find-page")
+	flags.Int64Var(&o.hits, "hits", 1_000_000, "messages that share a key, in find-page and scans")
 	flags.Int64Var(&o.huge, "huge", 100_000_000, "small messages in huge-key and huge-id; the default needs -disk 48")
 	flags.DurationVar(&o.stream, "stream", 30*time.Second, "length of the load in history-log and history-state")
 	flags.Int64Var(&o.burst, "burst", 100_000, "timers that fall due together, in release and burst")

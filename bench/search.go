@@ -76,6 +76,9 @@ func findMethod(o *options) string {
 }
 
 func loadHotKey(ctx context.Context, b *benchmark, s *server) (err error) {
+	if s.hotKey != nil {
+		return nil
+	}
 	log.Printf("loading %v with %d messages of one key", s.peer, b.hits)
 	if s.hotKey, err = loadgen.OpenHotKey(ctx, s.broker, "bench-hot-key"); err != nil {
 		return err
@@ -87,4 +90,27 @@ func loadHotKey(ctx context.Context, b *benchmark, s *server) (err error) {
 func findPage(ctx context.Context, _ *benchmark, s *server) (outcome, error) {
 	result, err := s.hotKey.Find(ctx, readLimit)
 	return outcome{Result: result, figure: result.Slowest.Seconds()}, err
+}
+
+// scanners is how many searches run at once: twice the cores that the bound was set on.
+const scanners = 4
+
+func scanMethod(o *options) string {
+	return fmt.Sprintf("%d searches read the bodies of %s messages at once, and the baseline has none.", scanners, withCommas(o.hits))
+}
+
+func sendsBesideScans(ctx context.Context, b *benchmark, s *server) (outcome, error) {
+	calm, err := b.send(ctx, s, s.topic, loadgen.Small, b.oneTurn())
+	if err != nil {
+		return outcome{}, err
+	}
+	var scanning sync.WaitGroup
+	errs := make([]error, scanners)
+	for i := range errs {
+		scanning.Go(func() { _, errs[i] = s.hotKey.Topic.Grep(ctx, b.oneTurn()) })
+	}
+	during, err := rate(b.send(ctx, s, s.topic, loadgen.Small, b.oneTurn()))
+	scanning.Wait()
+	during.baseline = calm.Rate()
+	return during, errors.Join(append(errs, err)...)
 }

@@ -108,6 +108,7 @@ var workloads = []*workload{
 	{name: "pending-restart", title: "Pending timers: restart after kill -9", stage: coldStart, unit: seconds, bound: &bound{added: 5, method: pendingMethod}, optional: true, maxRounds: 3, coldTurn: pending(restartTime)},
 	{name: "why", title: "Why: random keys, 1,000 topics, 20 groups, p99", stage: search, unit: seconds, bound: &bound{under: .01, method: whyMethod}, ownWarmup: true, load: loadFleet, turn: why},
 	{name: "find-page", title: "Find: slowest page of one key's hits", stage: search, unit: seconds, bound: &bound{under: .1, method: findMethod}, load: loadHotKey, turn: findPage},
+	{name: "scans", title: "Scans: sends beside them, " + loadgen.Small.String(), stage: search, bound: &bound{times: 2, method: scanMethod}, load: loadHotKey, turn: sendsBesideScans},
 	{name: "huge-key", title: "Huge log: lookup by key", stage: growing, bound: hugeBound, optional: true, ownWarmup: true, load: grow, turn: lookup},
 	{name: "huge-id", title: "Huge log: lookup by id", stage: growing, bound: hugeBound, optional: true, ownWarmup: true, load: grow, turn: lookupByID},
 	{name: "history-cpu", title: "History: CPU per message, 4 groups", stage: history, unit: seconds, bound: &bound{times: 1.05, method: historyCPUMethod}, turn: historyCPU},

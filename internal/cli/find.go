@@ -91,6 +91,10 @@ func (o *findOptions) run(cmd *cobra.Command, args []string) error {
 		notef(cmd, "nothing was searched: %s", explain(err))
 		return reportedError(exitIncomplete)
 	}
+	if m := report.ExpiredMessage(o.query.Term); m != nil && o.json && report.Found == 0 && err == nil {
+		out.writeJSON(m)
+		err = out.flush()
+	}
 	if err != nil {
 		return err
 	}

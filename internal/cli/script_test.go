@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"net"
 	"path/filepath"
@@ -26,6 +27,7 @@ func TestScripts(t *testing.T) {
 		Setup: startScriptNameServer,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"contrail": scriptContrail, "broker": scriptBroker, "deadbroker": scriptDeadBroker, "capture": scriptCapture,
+			"expire": scriptExpire,
 		},
 	})
 }
@@ -91,6 +93,18 @@ func scriptDeadBroker(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(l.Close())
 	ts.Setenv("DEAD", l.Addr().String())
 	ts.Value(tableKey{}).(*namesrv.Table).RegisterLocal(namesrv.Broker{Cluster: "Other", Name: args[0], Addr: l.Addr().String()})
+}
+
+// expire ID fills the log of a broker with little retention until an offset id is no longer found.
+func scriptExpire(ts *testscript.TestScript, _ bool, args []string) {
+	run := func(args ...string) int {
+		return Run(context.Background(), append(args, "-n", ts.Getenv("NS")), nil, io.Discard, io.Discard)
+	}
+	for run("find", args[0]) == 0 {
+		if run("send", "filler", strings.Repeat("x", 1000)) != 0 {
+			ts.Fatalf("a send failed")
+		}
+	}
 }
 
 // capture NAME PATTERN sets $NAME to the pattern's group in the last output.

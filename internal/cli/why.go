@@ -69,6 +69,9 @@ func (o *whyOptions) ask(cmd *cobra.Command, service *lookup.Service, term strin
 	if err := message.CheckGroup(o.group); o.group != "" && err != nil {
 		return lookup.Stories{}, usageError{err}
 	}
+	status := newStatusLine(cmd.ErrOrStderr())
+	o.query.Progress = status.show
+	defer status.clear()
 	stories, err := service.Why(cmd.Context(), o.query, o.group)
 	if errors.Is(err, link.ErrNoBroker) {
 		notef(cmd, "nothing was searched: %s", explain(err))
@@ -100,6 +103,12 @@ func (o *whyOptions) run(cmd *cobra.Command, args []string) error {
 		} else {
 			out.write(appendStory(out.buffer(), story, o.group))
 		}
+	}
+	if m := stories.ExpiredMessage(o.query.Term); m != nil && o.json && stories.Found == 0 {
+		out.writeJSON(struct {
+			*lookup.Summary
+			Groups []lookup.GroupStory `json:"groups"`
+		}{m, []lookup.GroupStory{}})
 	}
 	if err := out.flush(); err != nil {
 		return err

@@ -15,11 +15,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
@@ -74,6 +76,14 @@ type Progress struct {
 	Reached time.Time
 }
 
+func newProgress(broker string, examined int, reachedMillis int64) Progress {
+	p := Progress{Broker: broker, Examined: examined}
+	if reachedMillis > 0 {
+		p.Reached = time.UnixMilli(reachedMillis)
+	}
+	return p
+}
+
 // note takes in what a page says of its broker.
 func (b *BrokerReport) note(p *page, progress func(Progress)) {
 	b.Err, b.Start = cmp.Or(b.Err, p.err), max(b.Start, p.notes.Start)
@@ -82,11 +92,7 @@ func (b *BrokerReport) note(p *page, progress func(Progress)) {
 		b.Oldest = time.UnixMilli(p.oldestMillis)
 	}
 	if progress != nil {
-		now := Progress{Broker: b.Broker.Name, Examined: b.Examined}
-		if p.notes.ReachedMillis > 0 {
-			now.Reached = time.UnixMilli(p.notes.ReachedMillis)
-		}
-		progress(now)
+		progress(newProgress(b.Broker.Name, b.Examined, p.notes.ReachedMillis))
 	}
 }
 
@@ -99,6 +105,19 @@ func (r *Report) Expired(term string) *BrokerReport {
 		}
 	}
 	return nil
+}
+
+// ExpiredMessage returns the little that is known of the message with an expired offset id, or nil
+// if term is none.
+func (r *Report) ExpiredMessage(term string) *Summary {
+	b := r.Expired(term)
+	if b == nil {
+		return nil
+	}
+	return &Summary{
+		OffsetID: strings.ToUpper(CleanTerm(term)), Keys: []string{}, State: protocol.StateExpired, Body: new(""), Broker: b.Broker.Name,
+		QueueOffset: message.NotQueued,
+	}
 }
 
 // Complete reports whether every broker answered.

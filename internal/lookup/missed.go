@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
@@ -93,11 +92,9 @@ func (s *Service) markRedelivered(ctx context.Context, misses []*Miss, group str
 
 func (s *Service) keepOutcome(ctx context.Context, misses []*Miss, group, outcome string) ([]*Miss, error) {
 	targets, byID := targetsOf(misses)
-	_, zone := time.Now().Zone()
 	for run := range byBroker(targets) {
-		var resp protocol.WhyResponse
-		req := protocol.WhyRequest{Positions: positionsOf(run), Group: group, ZoneSeconds: zone}
-		if err := call(ctx, s.cluster, run[0].broker, protocol.Why, &req, &resp); err != nil {
+		resp, err := askWhy(ctx, s.cluster, run[0].broker, protocol.WhyRequest{Positions: positionsOf(run), Group: group}, nil)
+		if err != nil {
 			return nil, fmt.Errorf("asking %v: %w", run[0].broker, err)
 		}
 		for _, trail := range resp.Trails {

@@ -53,9 +53,10 @@ func (s *Service) Redeliver(ctx context.Context, targets []Target, how protocol.
 			return err
 		}
 		how.Positions = positionsOf(run)
-		var resp protocol.RedeliverResponse
-		// The request under way is awaited, to keep the results exact.
-		err := call(context.WithoutCancel(ctx), s.cluster, run[0].broker, protocol.Redeliver, &how, &resp)
+		resp, err := s.askToRedeliver(ctx, run[0].broker, how)
+		if resp.Survey != nil {
+			return ctx.Err()
+		}
 		if err == nil && len(resp.Results) != len(run) {
 			err = errors.New("its answer lacks results")
 		}
@@ -76,6 +77,21 @@ func (s *Service) Redeliver(ctx context.Context, targets []Target, how protocol.
 		}
 	}
 	return nil
+}
+
+// askToRedeliver repeats a request for as long as the broker is scanning for earlier copies. If ctx
+// ends meanwhile, the response has a survey, and nothing was sent.
+func (s *Service) askToRedeliver(ctx context.Context, b link.Broker, req protocol.RedeliverRequest) (resp protocol.RedeliverResponse, err error) {
+	for {
+		resp = protocol.RedeliverResponse{}
+		// The request under way is awaited, to keep the results exact.
+		if err := call(context.WithoutCancel(ctx), s.cluster, b, protocol.Redeliver, &req, &resp); err != nil {
+			return protocol.RedeliverResponse{}, err
+		}
+		if req.Survey = resp.Survey; req.Survey == nil || ctx.Err() != nil {
+			return resp, nil
+		}
+	}
 }
 
 // byBroker yields runs of targets that one request can name.

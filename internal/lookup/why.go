@@ -3,7 +3,6 @@ package lookup
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -99,6 +98,7 @@ func (s *Service) Why(ctx context.Context, q Query, group string) (stories Stori
 	inquiries := make([]inquiry, len(brokers))
 	stories.Brokers = make([]BrokerReport, len(brokers))
 	var asking sync.WaitGroup
+	q.Progress = inTurn(q.Progress)
 	for i, b := range brokers {
 		stories.Brokers[i].Broker = b
 		inquiries[i] = inquiry{cluster: s.cluster, report: &stories.Brokers[i]}
@@ -119,16 +119,28 @@ func (s *Service) Why(ctx context.Context, q Query, group string) (stories Stori
 	}
 	for _, story := range stories.All {
 		s.addTraces(ctx, story, traced)
-		s.addCopies(ctx, story)
+		s.addCopies(ctx, story, q.Progress)
 	}
 	stories.Found = len(stories.All)
 	return stories, ctx.Err()
 }
 
+// inTurn lets several goroutines report progress.
+func inTurn(progress func(Progress)) func(Progress) {
+	var mu sync.Mutex
+	return func(p Progress) {
+		mu.Lock()
+		defer mu.Unlock()
+		if progress != nil {
+			progress(p)
+		}
+	}
+}
+
 // addCopies describes the message as a search does. A broker that fails has been reported already.
-func (s *Service) addCopies(ctx context.Context, story *Story) {
+func (s *Service) addCopies(ctx context.Context, story *Story, progress func(Progress)) {
 	story.Copies = []Copy{}
-	_, _ = s.FindMessages(ctx, Query{Term: story.OffsetID, Limit: 1}, func(found []Found) error {
+	_, _ = s.FindMessages(ctx, Query{Term: story.OffsetID, Limit: 1, Progress: progress}, func(found []Found) error {
 		if m := DescribeFound(&found[0]); m.OffsetID == story.OffsetID {
 			story.Message = m
 		}
@@ -145,12 +157,11 @@ type inquiry struct {
 }
 
 func (in *inquiry) run(ctx context.Context, q *Query, group string) error {
-	_, zone := time.Now().Zone()
 	for _, term := range slices.Compact([]string{CleanTerm(q.Term), strings.TrimSpace(q.Term)}) {
-		req := protocol.WhyRequest{Term: term, Topic: q.Topic, Group: group, ZoneSeconds: zone}
+		req := protocol.WhyRequest{Term: term, Topic: q.Topic, Group: group}
 		for first := true; len(in.stories) <= q.Limit && (first || req.Cursor != ""); first = false {
-			var resp protocol.WhyResponse
-			if err := call(ctx, in.cluster, in.report.Broker, protocol.Why, &req, &resp); err != nil {
+			resp, err := askWhy(ctx, in.cluster, in.report.Broker, req, q.Progress)
+			if err != nil {
 				return err
 			}
 			if resp.Cursor != "" && resp.Cursor == req.Cursor {
@@ -194,25 +205,6 @@ func (in *inquiry) add(ctx context.Context, t *protocol.Trail) error {
 		story.Groups = append(story.Groups, GroupStory{g.Group, g.Outcome, g.Reason, g.Next, g.Evidence, toEvents(g.Events), g.Broadcasts})
 	}
 	in.stories = append(in.stories, story)
-	return nil
-}
-
-// call makes one of our own requests, whose bodies are JSON both ways.
-func call(ctx context.Context, cluster Cluster, b link.Broker, code remoting.Code, req, resp any) error {
-	body, err := json.Marshal(req)
-	if err != nil {
-		return err
-	}
-	answer, err := cluster.Call(ctx, b, remoting.NewRequest(code, nil, body))
-	if link.HasCode(err, protocol.NotSupported) {
-		return ErrNotServed
-	}
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(answer.Body, resp); err != nil {
-		return fmt.Errorf("its answer cannot be read: %w", err)
-	}
 	return nil
 }
 

@@ -72,6 +72,7 @@ const (
 	StateUncommitted = "uncommitted"
 	StateUnresolved  = "unresolved"
 	StateRolledBack  = "rolled-back"
+	StateExpired     = "expired"
 )
 
 // FindParked says what became of a record that is in no queue.

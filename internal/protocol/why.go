@@ -14,7 +14,8 @@ type WhyRequest struct {
 	// ZoneSeconds is the distance east of UTC of the zone in which texts give times.
 	ZoneSeconds int `json:"zoneSeconds,omitempty"`
 	// Cursor continues after an earlier page.
-	Cursor string `json:"cursor,omitempty"`
+	Cursor string  `json:"cursor,omitempty"`
+	Survey *Survey `json:"survey,omitempty"`
 }
 
 // WhyResponse is a page of trails, newest first.
@@ -25,7 +26,8 @@ type WhyResponse struct {
 	// OldestMillis is as [FindOldestField].
 	OldestMillis int64 `json:"oldestMillis,omitempty"`
 	// HasTraces says that clients have sent this broker traces.
-	HasTraces bool `json:"hasTraces,omitempty"`
+	HasTraces bool    `json:"hasTraces,omitempty"`
+	Survey    *Survey `json:"survey,omitempty"`
 }
 
 // Trail is what one broker knows of one message: all records with its unique key and first topic.
@@ -93,14 +95,16 @@ type RedeliverRequest struct {
 	// Republish stores the messages in their own topic again, where every group gets them.
 	Republish bool `json:"republish,omitempty"`
 	// Once leaves out a record whose message has been sent again since.
-	Once   bool `json:"once,omitempty"`
-	DryRun bool `json:"dryRun,omitempty"`
+	Once   bool    `json:"once,omitempty"`
+	DryRun bool    `json:"dryRun,omitempty"`
+	Survey *Survey `json:"survey,omitempty"`
 }
 
 // RedeliverResponse has a result for each position, in the order of the request.
 type RedeliverResponse struct {
 	Results []Redelivery `json:"results"`
 	Warning string       `json:"warning,omitempty"`
+	Survey  *Survey      `json:"survey,omitempty"`
 }
 
 // Redelivery is the result for one message.

@@ -63,7 +63,7 @@ func (in *inquiry) keep(r message.Record) *record {
 func (in *inquiry) load(id identity, seed message.Record) (*story, error) {
 	st := &story{identity: id}
 	if id.uniqueKey != "" {
-		if err := in.Search.ByKey(id.uniqueKey, 0, func(r message.Record) bool {
+		if err := in.survey.ByKey(id.uniqueKey, 0, func(r message.Record) bool {
 			if other := identify(r); other.topic == id.topic && other.uniqueKey == id.uniqueKey && other.keys == id.keys {
 				st.records = append(st.records, in.keep(r))
 			}

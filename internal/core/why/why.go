@@ -13,6 +13,7 @@ import (
 	"github.com/contrailmq/contrail/internal/core/filter"
 	"github.com/contrailmq/contrail/internal/core/groups"
 	"github.com/contrailmq/contrail/internal/core/offsets"
+	"github.com/contrailmq/contrail/internal/core/search"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/history"
 	"github.com/contrailmq/contrail/internal/message"
@@ -33,7 +34,7 @@ const (
 // Search finds records.
 type Search interface {
 	View(dst []byte, position message.Position) ([]byte, message.Record, error)
-	ByKey(key string, before message.Position, visit func(message.Record) bool) error
+	Survey(resumed *protocol.Survey) (*search.Survey, error)
 }
 
 // Store is the queues, and the extent of the log.
@@ -94,20 +95,20 @@ type Page struct {
 	Cursor       string
 	OldestMillis int64
 	HasTraces    bool
+	Survey       *protocol.Survey
 }
 
 // Explain answers a request with a page of trails.
 func (s *Service) Explain(req *protocol.WhyRequest) (page Page, err error) {
 	s.Offsets.Flush()
-	in := inquiry{Service: s, request: req, now: time.Now(), zone: time.FixedZone("", req.ZoneSeconds), told: make(map[identity]bool)}
-	if req.Term != "" {
-		err = in.byTerm()
-	} else {
-		err = in.byPositions()
-	}
-	if page = in.page; err != nil {
+	in := inquiry{Service: s, request: req, now: time.Now(), zone: time.FixedZone("", req.ZoneSeconds)}
+	if in.survey, err = s.Search.Survey(req.Survey); err != nil {
 		return page, err
 	}
+	if page.Survey, err = in.survey.Run(in.attempt); err != nil || page.Survey != nil {
+		return page, err
+	}
+	page = in.page
 	if t := s.State.Topic(message.TraceTopic); t != nil {
 		_, bounds, _ := s.Store.Entries(nil, t.Queue(0), 0) // Traces are an extra.
 		page.HasTraces = bounds.End > bounds.First
@@ -120,11 +121,20 @@ func (s *Service) Explain(req *protocol.WhyRequest) (page Page, err error) {
 type inquiry struct {
 	*Service
 	request *protocol.WhyRequest
+	survey  *search.Survey
 	now     time.Time
 	zone    *time.Location
 	page    Page
 	bytes   int
 	told    map[identity]bool
+}
+
+func (in *inquiry) attempt() error {
+	in.page, in.bytes, in.told = Page{}, 0, make(map[identity]bool)
+	if in.request.Term != "" {
+		return in.byTerm()
+	}
+	return in.byPositions()
 }
 
 // identity tells messages apart. Their records are copies of one another.
@@ -188,7 +198,7 @@ func (in *inquiry) byTerm() error {
 	}
 	var hits []message.Record
 	bytes, more := 0, false
-	err = in.Search.ByKey(term, message.Position(before), func(r message.Record) bool {
+	err = in.survey.ByKey(term, message.Position(before), func(r message.Record) bool {
 		if more = len(hits) == pageRecords || bytes >= pageBytes; !more {
 			hits, bytes = append(hits, r), bytes+len(r.Bytes())
 		}
