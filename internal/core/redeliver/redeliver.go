@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/core/search"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -22,7 +23,7 @@ const maxPositions = 1000
 // Search finds records.
 type Search interface {
 	View(dst []byte, position message.Position) ([]byte, message.Record, error)
-	ByKey(key string, before message.Position, visit func(message.Record) bool) error
+	Survey(resumed *protocol.Survey) (*search.Survey, error)
 }
 
 // State is what is known of topics and groups.
@@ -65,8 +66,15 @@ func (s *Service) Redeliver(req *protocol.RedeliverRequest) (resp protocol.Redel
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	survey, err := s.Search.Survey(req.Survey)
+	if err == nil && req.Once {
+		resp.Survey, err = survey.Run(func() error { return s.rehearse(*req, g, survey) })
+	}
+	if err != nil || resp.Survey != nil {
+		return resp, err
+	}
 	for _, position := range req.Positions {
-		result, err := s.one(req, g, position)
+		result, err := s.one(req, g, position, survey)
 		if err != nil {
 			result = protocol.Redelivery{Result: protocol.Refused, Reason: err.Error()}
 		}
@@ -78,7 +86,16 @@ func (s *Service) Redeliver(req *protocol.RedeliverRequest) (resp protocol.Redel
 	return resp, s.Sync()
 }
 
-func (s *Service) one(req *protocol.RedeliverRequest, g *control.GroupConfig, position message.Position) (result protocol.Redelivery, err error) {
+// rehearse shows the survey every key that the request will ask for. A message's refusal comes again.
+func (s *Service) rehearse(req protocol.RedeliverRequest, g *control.GroupConfig, survey *search.Survey) error {
+	req.DryRun = true
+	for _, position := range req.Positions {
+		_, _ = s.one(&req, g, position, survey)
+	}
+	return nil
+}
+
+func (s *Service) one(req *protocol.RedeliverRequest, g *control.GroupConfig, position message.Position, survey *search.Survey) (result protocol.Redelivery, err error) {
 	r, err := s.source(position)
 	if err != nil {
 		return result, err
@@ -91,7 +108,7 @@ func (s *Service) one(req *protocol.RedeliverRequest, g *control.GroupConfig, po
 		topic = message.RetryPrefix + g.Name
 	}
 	if req.Once {
-		if result.OffsetID, err = s.earlierCopy(r, topic); result.OffsetID != "" || err != nil {
+		if result.OffsetID, err = earlierCopy(survey, r, topic); result.OffsetID != "" || err != nil {
 			result.Result = protocol.AlreadyRedelivered
 			return result, err
 		}
@@ -152,8 +169,8 @@ func (s *Service) checkReadsRetries(group, topic string, r message.Record) error
 }
 
 // earlierCopy returns the offset id of a copy that an operator has put into a topic since r, or "".
-func (s *Service) earlierCopy(r message.Record, topic string) (id string, err error) {
-	err = s.Search.ByKey(string(r.Properties().Get(message.PropertyUniqueKey)), 0, func(later message.Record) bool {
+func earlierCopy(survey *search.Survey, r message.Record, topic string) (id string, err error) {
+	err = survey.ByKey(string(r.Properties().Get(message.PropertyUniqueKey)), 0, func(later message.Record) bool {
 		if later.Position() > r.Position() && string(later.Topic()) == topic && bytes.Equal(later.FirstTopic(), r.FirstTopic()) &&
 			later.BodyCRC() == r.BodyCRC() && len(later.Properties().Get(message.PropertyRedelivered)) > 0 {
 			id = later.OffsetID().String()
