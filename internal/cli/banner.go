@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/contrailmq/contrail/internal/config"
+	"github.com/contrailmq/contrail/internal/secure"
 )
 
 // banner is what serve prints once it is ready. An address is zero where there is no listener.
@@ -17,6 +19,7 @@ type banner struct {
 	settings                config.Settings
 	nameServer, broker, vip netip.AddrPort
 	portOffset              int
+	guarded                 bool
 }
 
 // text ends with a line that starts with "Try:", for which scripts may wait.
@@ -51,6 +54,16 @@ func (b *banner) text(program string) string {
 			row("flush", "ASYNC_FLUSH: acknowledged messages survive a killed process; a power cut can lose the last %v", s.FlushInterval)
 		}
 	}
+	if b.guarded && b.broker.IsValid() {
+		row("access", "by account only; commands sign with %s and %s", accessKeyVariable, secretKeyVariable)
+	} else if !b.guarded && !s.Bind.IsLoopback() {
+		row("access", "open to anybody who can connect")
+	}
+	if s.TLS.Mode == secure.Enforcing {
+		row("TLS", "required, with %s", cmp.Or(s.TLS.Cert, "a self-signed certificate"))
+	} else if s.TLS.Cert != "" {
+		row("TLS", "beside plain text, with %s", s.TLS.Cert)
+	}
 	return string(appendSafe(text, "Try: "+b.suggestion(program))) + "\n"
 }
 
@@ -66,6 +79,11 @@ func (b *banner) suggestion(program string) string {
 	flag := " -n " + shellWord(addr)
 	if env := os.Getenv(nameServerVariable); addr == defaultNameServer && (env == "" || env == addr) {
 		flag = ""
+	}
+	if tls := &b.settings.TLS; tls.Mode == secure.Enforcing && tls.Cert == "" {
+		flag += " --tls-insecure"
+	} else if tls.Mode == secure.Enforcing {
+		flag += " --tls"
 	}
 	return fmt.Sprintf("%[1]s send demo hello --key order-1042%[2]s && %[1]s find order-1042%[2]s", program, flag)
 }

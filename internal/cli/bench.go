@@ -102,8 +102,12 @@ func (o *benchOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	notef(cmd, "loading %v in the topic %s", broker, benchTopic)
+	dialer, err := givenDialer(cmd)
+	if err != nil {
+		return err
+	}
 	ctx := cmd.Context()
-	topic, err := loadgen.Open(ctx, loadgen.Broker{Name: broker.Name, Addr: broker.Addr}, benchTopic)
+	topic, err := loadgen.Open(ctx, loadgen.Broker{Name: broker.Name, Addr: broker.Addr, Dialer: dialer}, benchTopic)
 	if err != nil {
 		return err
 	}

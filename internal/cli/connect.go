@@ -14,10 +14,11 @@ const (
 	nameServerFlag     = "namesrv"
 )
 
-// addNameServerFlag gives cmd the -n that [connect] reads.
+// addNameServerFlag gives cmd the -n and the flags for TLS that [connect] reads.
 func addNameServerFlag(cmd *cobra.Command) {
 	cmd.Flags().StringP(nameServerFlag, "n", "",
 		"name server's `HOST:PORT`; separate several with ; or , (default $"+nameServerVariable+", else "+defaultNameServer+")")
+	addTLSFlags(cmd)
 }
 
 // connect returns a client of the cluster that the user means. The caller closes it.
@@ -29,7 +30,11 @@ func connect(cmd *cobra.Command) (*link.Client, error) {
 	if addrs == nil {
 		addrs = []string{defaultNameServer}
 	}
-	return link.New(link.Config{NameServers: addrs})
+	dialer, err := givenDialer(cmd)
+	if err != nil {
+		return nil, err
+	}
+	return link.New(link.Config{NameServers: addrs, Dialer: dialer})
 }
 
 // givenNameServers returns the addresses in -n, else those in the environment, else nil.

@@ -65,6 +65,17 @@ func exitStatus(cmd *cobra.Command, err error) int {
 
 // explain adds the fix to the errors whose fix is a command or a flag.
 func explain(err error) string {
+	// Causes from several name servers are joined as text.
+	switch text := err.Error(); {
+	case strings.Contains(text, "is not signed"):
+		return text + "; this command reads them from " + accessKeyVariable + " and " + secretKeyVariable
+	case strings.Contains(text, "x509:"):
+		return text + "; name the server's authority with --tls-ca"
+	case strings.Contains(text, "tls: certificate required"):
+		return text + "; give yours with --tls-cert and --tls-key"
+	case strings.Contains(text, "no name server answers") && (strings.Contains(text, "closed the connection") || strings.Contains(text, "reset by peer")):
+		return text + "; if it takes only TLS, add --tls or --tls-ca"
+	}
 	if _, ok := errors.AsType[*link.NameServerError](err); ok {
 		return err.Error() + "; start one with 'contrail serve', or point -n or " + nameServerVariable + " at yours"
 	}

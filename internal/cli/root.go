@@ -37,6 +37,8 @@ func newRootCommand() *cobra.Command {
 		Short: "A message broker for Apache RocketMQ's clients that can say what became of every message",
 		Long: `Contrail is a message broker that Apache RocketMQ's clients use unchanged.
 
+CONTRAIL_ACCESS_KEY and CONTRAIL_SECRET_KEY sign its requests.
+
 Exit status: 0 done, 1 failed or nothing found, 2 wrong usage,
 3 incomplete (a broker did not answer).`,
 		Example: `  contrail serve
@@ -49,7 +51,7 @@ Exit status: 0 done, 1 failed or nothing found, 2 wrong usage,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newServeCommand(), newSendCommand(), newTailCommand(), newFindCommand(), newBenchCommand())
-	root.AddCommand(newWhyCommand(), newRedeliverCommand(), newDLQCommand())
+	root.AddCommand(newWhyCommand(), newRedeliverCommand(), newDLQCommand(), newUserCommand())
 	return root
 }
 

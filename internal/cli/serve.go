@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/contrailmq/contrail/internal/config"
+	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/server"
 )
 
@@ -23,6 +24,7 @@ type serveOptions struct {
 	file                  string
 	sets                  []string
 	allowAnonymous        bool
+	resetAdmin            bool
 	pprof                 string
 }
 
@@ -34,6 +36,8 @@ func newServeCommand() *cobra.Command {
 		Long: `Run a name server (port 9876) and a broker (10911, and 10909 for Java's VIP channel).
 
 Settings keep their broker.conf names. Flags win over --set, which wins over the file.
+CONTRAIL_ACCESS_KEY and CONTRAIL_SECRET_KEY create the first administrator; from then on,
+every client needs an account. CONTRAIL_CLUSTER_SECRET lets brokers register with name servers.
 SIGTERM or Ctrl-C answers the requests under way and stops; a second one stops at once.`,
 		Example: `  contrail serve
   contrail serve --data /var/lib/contrail --set flushDiskType=SYNC_FLUSH
@@ -55,7 +59,8 @@ SIGTERM or Ctrl-C answers the requests under way and stops; a second one stops a
 	flags.StringVar(&opts.role, "role", "all", "the `ROLE` to play: all, namesrv or broker")
 	flags.StringVarP(&opts.file, "config", "c", "", "read settings from `FILE`, a broker.conf")
 	flags.StringArrayVar(&opts.sets, "set", nil, "a setting, as `KEY=VALUE`; may be repeated")
-	flags.BoolVar(&opts.allowAnonymous, "allow-anonymous", false, "allow binding beyond loopback, where anybody who connects has full access")
+	flags.BoolVar(&opts.allowAnonymous, "allow-anonymous", false, "allow binding beyond loopback with no account, where anybody who connects has full access")
+	flags.BoolVar(&opts.resetAdmin, "reset-admin", false, "make the environment's administrator anew, when its secret key is lost")
 	flags.StringP(nameServerFlag, "n", "", "register with the name servers at `HOST:PORT` (for --role broker, default $"+nameServerVariable+")")
 	flags.StringVar(&opts.pprof, "pprof", "", "serve Go's profiles at `HOST:PORT`, on loopback")
 	flags.Lookup("pprof").Hidden = true
@@ -74,11 +79,15 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 		}
 		defer stop()
 	}
+	keepFilesPrivate()
 	srv, err := server.Start(cfg)
 	if err != nil {
 		return err
 	}
-	ready := banner{cfg.Settings, srv.NameServerAddr(), srv.BrokerAddr(), srv.VIPAddr(), o.portOffset}
+	ready := banner{
+		settings: cfg.Settings, nameServer: srv.NameServerAddr(), broker: srv.BrokerAddr(), vip: srv.VIPAddr(),
+		portOffset: o.portOffset, guarded: srv.Guarded(),
+	}
 	_, _ = fmt.Fprint(cmd.OutOrStdout(), ready.text(programName())) // A server outlives the reader of its output.
 	select {
 	case <-cmd.Context().Done():
@@ -94,6 +103,12 @@ func (o *serveOptions) serverConfig(cmd *cobra.Command) (cfg server.Config, err 
 	}
 	cfg.PortOffset, cfg.AllowAnonymous = o.portOffset, o.allowAnonymous
 	cfg.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	admin, err := givenCredentials()
+	if err != nil {
+		return cfg, err
+	}
+	cfg.AdminKey, cfg.AdminSecret, cfg.ResetAdmin = admin.AccessKey, control.Secret(admin.SecretKey), o.resetAdmin
+	cfg.ClusterSecret = control.Secret(secretFromEnvironment(clusterSecretVariable))
 	switch o.role {
 	case "all":
 		cfg.Role = server.RoleAll

@@ -16,10 +16,7 @@ type key struct {
 
 // keys returns the table, bound to s. Rows are applied in order, so one may read those above it.
 func (s *Settings) keys() []key {
-	const (
-		noAccounts = "Contrail has no access control yet, and would let everyone in"
-		noReplicas = "Contrail has no replication yet, and would keep a single copy"
-	)
+	const noReplicas = "Contrail has no replication yet, and would keep a single copy"
 	return []key{
 		{"brokerClusterName", "DefaultCluster", name(&s.Cluster),
 			"The cluster that the broker belongs to"},
@@ -108,11 +105,37 @@ func (s *Settings) keys() []key {
 		{"transactionCheckMax", "15", number(&s.MaxChecks, 0, math.MaxInt32),
 			"Checks that reach a producer before a transaction is kept as unresolved"},
 
+		{"aclEnable", "false", boolean(&s.ACL),
+			"`true` stops a start without accounts. Accounts are enforced whenever there are any"},
+		{"authenticationEnabled", "false", boolean(&s.Authentication), "The same"},
+		{"authorizationEnabled", "false", boolean(&s.Authorization), "The same"},
+		{"maxConnections", "20000", number(&s.MaxConnections, 0, math.MaxInt32),
+			"Most connections to all ports together; 0 for no limit"},
+		{"maxConnectionsPerAddress", "5000", number(&s.MaxConnectionsPerAddress, 0, math.MaxInt32),
+			"Most connections from one IP address; 0 for no limit"},
+		{"serverChannelMaxIdleTimeSeconds", "120", duration(&s.IdleTimeout, seconds(), time.Second),
+			"Seconds without a whole request after which a connection is closed, at the latest after twice that"},
+
+		{"tls.server.mode", "permissive", tlsMode(&s.TLS.Mode),
+			"`permissive` takes TLS and plain text on every port, `enforcing` only TLS, `disabled` only plain text"},
+		{"tls.server.certPath", "", text(&s.TLS.Cert), "The certificate and its chain, in PEM"},
+		{"tls.server.keyPath", "", text(&s.TLS.Key), "Its key, in PEM, without a password"},
+		{"tls.test.mode.enable", "true", boolean(&s.SelfSigned),
+			"Whether a self-signed certificate is made when none is set"},
+		{"tls.server.need.client.auth", "none", clientAuth(&s.TLS.ClientAuth),
+			"Whether clients need a certificate: `none`, `optional` or `require`"},
+		{"tls.server.trustCertPath", "", text(&s.TLS.Trust), "The authorities of clients' certificates, in PEM"},
+		{"tls.server.authClient", "true", boolean(new(bool)),
+			"Either value is accepted: a client's certificate is always checked"},
+		{"tls.protocols", "TLSv1.2,TLSv1.3", tlsVersions(&s.TLS), "The versions of TLS that ports take"},
+		{"tls.enable", "false", boolean(&s.DialTLS), "Whether the broker reaches other name servers over TLS"},
+		{"tls.client.authServer", "true", boolean(&s.VerifyServers), "Whether it checks their certificates"},
+		{"tls.client.trustCertPath", "", text(&s.DialFiles.Trust), "Their authorities; empty for the system's"},
+		{"tls.client.certPath", "", text(&s.DialFiles.Cert), "The certificate that it shows them"},
+		{"tls.client.keyPath", "", text(&s.DialFiles.Key), "That certificate's key"},
+
 		{"storePathCommitLog", "", logDirectory(&s.DataDir),
 			"Only `commitlog` inside `storePathRootDir` is accepted"},
-		{"aclEnable", "false", only("false", noAccounts), "No other value is accepted"},
-		{"authenticationEnabled", "false", only("false", noAccounts), "No other value is accepted"},
-		{"authorizationEnabled", "false", only("false", noAccounts), "No other value is accepted"},
 		{"brokerRole", "ASYNC_MASTER", only("ASYNC_MASTER", noReplicas), "No other value is accepted"},
 		{"brokerId", "0", only("0", noReplicas), "No other value is accepted"},
 		{"enableDLegerCommitLog", "false", only("false", noReplicas), "No other value is accepted"},

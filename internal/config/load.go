@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -56,6 +57,8 @@ func Load(file string, sets []string) (_ Settings, warnings []string, err error)
 		case find(table, leadingName(a.key)) >= 0:
 			// Such as a full-width equals sign. Ignoring the line would lose a setting.
 			problems = append(problems, fmt.Errorf("%v: put a plain = between key and value", a))
+		case asksForSafety(a.key):
+			problems = append(problems, fmt.Errorf("%s: %w", a.origin, unknownSafetyKey(table, a.key)))
 		default:
 			// The value is left out: it may be a secret.
 			warnings = append(warnings, fmt.Sprintf("%s: unknown key %.60q is ignored; the nearest known one is %s",
@@ -70,6 +73,11 @@ func Load(file string, sets []string) (_ Settings, warnings []string, err error)
 			problems = append(problems, fmt.Errorf("%v: %w", a, err))
 		}
 	}
+	if len(problems) == 0 {
+		for _, err := range s.checkTLS() {
+			problems = append(problems, fmt.Errorf("%s: %w", cmp.Or(file, "--set"), err))
+		}
+	}
 	if len(problems) > 0 {
 		return Settings{}, warnings, errors.Join(problems...)
 	}
@@ -80,7 +88,7 @@ func (k *key) apply(a assignment) error {
 	if a.line == "" {
 		return k.set(a.value)
 	}
-	value, err := fileValue(a, strings.HasPrefix(k.name, "storePath"))
+	value, err := fileValue(a, strings.HasPrefix(k.name, "storePath") || strings.HasSuffix(k.name, "Path"))
 	if err != nil {
 		return err
 	}

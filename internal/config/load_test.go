@@ -1,6 +1,7 @@
 package config
 
 import (
+	"crypto/tls"
 	"fmt"
 	"net/netip"
 	"os"
@@ -14,6 +15,8 @@ import (
 
 	"go.uber.org/goleak"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/contrailmq/contrail/internal/secure"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -67,6 +70,8 @@ func TestDefaults(t *testing.T) {
 		DiskCleanPercent: 75, DiskRefusePercent: 90, Cluster: "DefaultCluster", BrokerName: "broker-a",
 		Bind: netip.MustParseAddr("127.0.0.1"), BrokerPort: 10911, NameServerPort: 9876,
 		AutoCreateTopics: true, AutoCreateGroups: true, DefaultQueues: 8, Permission: 6,
+		MaxConnections: 20_000, MaxConnectionsPerAddress: 5000, IdleTimeout: 120 * s, SelfSigned: true, VerifyServers: true,
+		TLS: secure.Config{Mode: secure.Permissive, MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS13},
 	}, "")
 }
 
@@ -178,9 +183,9 @@ func TestEveryBadLineIsReportedWithItsFix(t *testing.T) {
 		{"storePathRootDir=${user.home}/store", "not expanded"},
 		{"storePathRootDir=/\xb6\xa9", "UTF-8"},
 		{"storePathCommitLog=/elsewhere", filepath.Join("contrail-data", "commitlog")},
-		{"aclEnable=TRUE ", "no access control"},
-		{"authenticationEnabled=true", "no access control"},
-		{"authorizationEnabled=true", "no access control"},
+		{"aclEnable=1", "true or false"},
+		{"tls.server.mode=enforced", "enforcing"},
+		{"tls.protocols=TLSv1.1", "TLSv1.2"},
 		{"brokerRole=SYNC_MASTER", "no replication"},
 		{"brokerId=1", "no replication"},
 		{"enableDLegerCommitLog=true", "no replication"},
@@ -207,7 +212,26 @@ func TestProblemsAreReportedTogether(t *testing.T) {
 func TestSetsWinEvenOverABadValue(t *testing.T) {
 	want := Default()
 	want.BrokerPort = 3
-	expect(t, want, write(t, "listenPort=1\naclEnable=true\n"), "listenPort=2", "LISTENPORT=3", "aclEnable=false")
+	expect(t, want, write(t, "listenPort=1\naclEnable=yes\n"), "listenPort=2", "LISTENPORT=3", "aclEnable=false")
+}
+
+func TestWhatAsksForSafetyIsHonouredOrRefused(t *testing.T) {
+	for sets, want := range map[string]string{
+		"aclEnabled=true":                     "aclEnable",
+		"authenticationEnable=true":           "authenticationEnabled",
+		"tls.ciphers=hunter2":                 "tls.ciphers",
+		"tlsCertPath=/a":                      "tlsCertPath",
+		"tls.server.keyPassword=hunter2":      "openssl pkey",
+		"tls.server.certPath=/a":              "tls.server.keyPath",
+		"tls.test.mode.enable=false":          "tls.server.certPath",
+		"tls.server.need.client.auth=require": "enforcing",
+		"tls.server.trustCertPath=/a":         "need.client.auth",
+		"tls.client.trustCertPath=/a":         "tls.enable",
+	} {
+		if _, _, err := Load("", []string{sets}); !strings.Contains(fmt.Sprint(err), want) || strings.Contains(fmt.Sprint(err), "hunter2") {
+			t.Errorf("%s: got %v, want %q and no value", sets, err, want)
+		}
+	}
 }
 
 func TestWarnings(t *testing.T) {

@@ -8,6 +8,8 @@ package config
 import (
 	"net/netip"
 	"time"
+
+	"github.com/contrailmq/contrail/internal/secure"
 )
 
 // Settings is everything that can be set. Start from [Default] or [Load].
@@ -67,6 +69,19 @@ type Settings struct {
 	FirstCheck    time.Duration
 	CheckInterval time.Duration
 	MaxChecks     int32
+
+	// Any of these three makes a server refuse to start without an account.
+	ACL, Authentication, Authorization bool
+	// A limit on connections of 0 is none.
+	MaxConnections, MaxConnectionsPerAddress int
+	IdleTimeout                              time.Duration
+
+	TLS secure.Config
+	// SelfSigned allows TLS without a certificate of the operator's.
+	SelfSigned bool
+	// DialTLS is for the connections that the server makes. DialFiles and VerifyServers go with it.
+	DialTLS, VerifyServers bool
+	DialFiles              secure.Files
 }
 
 // Default returns the settings of a server that was given none.

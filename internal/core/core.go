@@ -3,6 +3,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -12,8 +13,10 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/config"
 	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/core/accounts"
 	"github.com/contrailmq/contrail/internal/core/consume"
 	"github.com/contrailmq/contrail/internal/core/filter"
 	"github.com/contrailmq/contrail/internal/core/groups"
@@ -46,10 +49,14 @@ type Config struct {
 	// Founding and Send are nil for a lone node; see [store.Config] and [replica.Config].
 	Founding *store.Founding
 	Send     func(*pb.Message)
+	// Guard is given the broker's accounts. It is nil if the process has no other use for one.
+	Guard *access.Guard
 }
 
 // Services is what front ends call.
 type Services struct {
+	Guard        *access.Guard
+	Accounts     *accounts.Service
 	Topics       *topics.Catalog
 	Groups       *groups.Catalog
 	Members      *groups.Members
@@ -103,6 +110,7 @@ func Open(cfg Config) (*Broker, error) {
 	b := &Broker{store: st, node: node, log: cfg.Log, elected: make(chan struct{}, 1), stop: stop}
 	b.assemble(s)
 	b.assembleHindsight(s)
+	b.assembleAccess(cmp.Or(cfg.Guard, &access.Guard{Cluster: s.Cluster, Log: cfg.Log}))
 	if err = node.Start(b.lead); err == nil && node.Leading() {
 		<-b.elected
 		err = b.begin()
@@ -172,6 +180,11 @@ func (b *Broker) assembleHindsight(s *config.Settings) {
 		Search: b.Search, State: state, Parked: st.Parked().Get, RetryTopic: b.Groups.RetryTopic,
 		Commit: b.node.Commit, Sync: st.Log().Sync, Refusal: b.keeper.Refusal,
 	}
+}
+
+func (b *Broker) assembleAccess(guard *access.Guard) {
+	b.Guard, guard.Accounts = guard, b.store.State()
+	b.Accounts = &accounts.Service{State: b.store.State(), Record: b.node.Record, Sync: b.store.Log().Sync, Changed: guard.Changed}
 }
 
 // begin makes a new leader's first proposals.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/contrailmq/contrail/internal/remoting"
 )
 
 // awaitArrivals watches the queues until they have gained want messages since before, or stand
@@ -14,7 +13,7 @@ import (
 // Asking takes the broker's time, so the pauses grow to a hundredth of the time since began,
 // which is then about the error of a rate.
 func (t *Topic) awaitArrivals(ctx context.Context, before offsets, want int64, began time.Time) (arrived int64, last time.Time, err error) {
-	client, err := remoting.Dial(ctx, t.broker.Addr)
+	client, err := t.broker.Dialer.Dial(ctx, t.broker.Addr)
 	if err != nil {
 		return 0, last, err
 	}

@@ -102,7 +102,7 @@ func (b Broker) run(ctx context.Context, connections int, limit Limit, work func
 	shared := &budget{Limit: limit}
 	workers := make([]*worker, connections)
 	for i := range workers {
-		socket, err := new(net.Dialer).DialContext(ctx, "tcp", b.Addr)
+		socket, err := b.dial(ctx)
 		if err != nil {
 			return Result{}, err
 		}

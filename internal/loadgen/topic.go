@@ -34,7 +34,10 @@ const (
 )
 
 // Broker is a broker as a name server lists it.
-type Broker struct{ Name, Addr string }
+type Broker struct {
+	Name, Addr string
+	Dialer     remoting.Dialer
+}
 
 // Topic runs workloads in one topic, one at a time, and remembers what it has sent there.
 // After an error it no longer knows that, and must not be used again.
@@ -118,7 +121,7 @@ func (t *Topic) settle(ctx context.Context) (ends offsets, err error) {
 func (t *Topic) withClient(ctx context.Context, use func(context.Context, *remoting.Client) error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	client, err := remoting.Dial(ctx, t.broker.Addr)
+	client, err := t.broker.Dialer.Dial(ctx, t.broker.Addr)
 	if err != nil {
 		return err
 	}

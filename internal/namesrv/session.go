@@ -2,21 +2,34 @@ package namesrv
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/contrailmq/contrail/internal/access"
+	"github.com/contrailmq/contrail/internal/permit"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
-// Open returns the session that serves c from the table, for [remoting.NewServer].
-func (t *Table) Open(c *remoting.Conn) remoting.Session { return &session{table: t, conn: c} }
+// Guarded returns what serves connections from the table, for [remoting.NewServer].
+func (t *Table) Guarded(guard *access.Guard) func(*remoting.Conn) remoting.Session {
+	return func(c *remoting.Conn) remoting.Session {
+		return &session{table: t, conn: c, door: permit.NewDoor(guard, c.RemoteAddr())}
+	}
+}
+
+// Open serves c as a name server with no accounts and no cluster secret does.
+func (t *Table) Open(c *remoting.Conn) remoting.Session {
+	return t.Guarded(&access.Guard{TrustsNetwork: true, Log: t.log})(c)
+}
 
 type session struct {
 	table *Table
 	conn  *remoting.Conn
+	door  *permit.Door
 	// registered spares the connections of clients a scan of the brokers when they close.
 	registered bool
 	warned     bool
@@ -33,36 +46,72 @@ type response struct {
 // failure uses the code that Apache's name server has for everything, which any broker knows.
 func failure(err error) response { return response{code: protocol.SystemError, remark: err.Error()} }
 
+// handler serves one request code, for callers who meet its need.
+type handler struct {
+	need   permit.Need
+	handle func(*session, *remoting.Command) response
+	// large answers wait until the peer has read the earlier ones.
+	large bool
+}
+
+// handlers leave public only what clients ask before they sign anything. A change that a tool asks
+// for needs [permit.AdminOrPeer].
+var handlers = map[remoting.Code]handler{
+	protocol.GetRoute:         {permit.Public(), (*session).route, false},
+	protocol.GetClusterInfo:   {permit.Public(), (*session).clusterInfo, true},
+	protocol.GetTopicList:     {permit.Public(), (*session).topicList, true},
+	protocol.RegisterBroker:   {permit.Peer(), (*session).registerOrWarn, false},
+	protocol.UnregisterBroker: {permit.Peer(), (*session).unregister, false},
+	protocol.QueryDataVersion: {permit.Peer(), (*session).compareVersion, false},
+	protocol.BrokerHeartbeat:  {permit.Peer(), (*session).heartbeat, false},
+}
+
 func (s *session) Handle(req *remoting.Command) {
-	header := req.Header
-	switch req.Code {
-	case protocol.GetRoute:
-		s.reply(&header, s.route(req))
-	case protocol.RegisterBroker:
-		r := s.register(req)
-		if r.code != protocol.Success && !s.warned {
-			// Apache's broker reports a refusal only in a log file, and seems to have started well.
-			s.table.log.Warn("refused a broker's registration", "peer", s.conn.RemoteAddr(), "reason", r.remark)
-			s.warned = true
-		}
-		s.reply(&header, r)
-	case protocol.UnregisterBroker:
-		s.reply(&header, s.unregister(req))
-	case protocol.QueryDataVersion:
-		s.reply(&header, s.compareVersion(req))
-	case protocol.BrokerHeartbeat:
-		s.reply(&header, s.heartbeat(req))
-	// These two answers can be large, so they wait until the peer has read the earlier ones.
-	case protocol.GetClusterInfo:
-		s.conn.Go(func() { s.reply(&header, response{body: s.table.ClusterInfo()}) })
-	case protocol.GetTopicList:
-		s.conn.Go(func() { s.reply(&header, response{body: protocol.TopicList{TopicList: s.table.Topics()}}) })
-	default:
-		s.reply(&header, response{
-			code:   protocol.NotSupported,
-			remark: fmt.Sprintf("request code %d is not supported by Contrail's name server", req.Code),
-		})
+	h, ok := handlers[req.Code]
+	if !ok {
+		h = handler{permit.Public(), (*session).unsupported, false}
 	}
+	switch caller, err := s.door.Admit(req, h.need); {
+	case err != nil:
+		s.reply(&req.Header, response{code: protocol.NoPermission, remark: err.Error()})
+	case h.large:
+		own := req.Clone()
+		s.conn.Go(func() { s.serve(h, caller, own) })
+	default:
+		s.serve(h, caller, req)
+	}
+}
+
+func (s *session) serve(h handler, caller *access.Caller, req *remoting.Command) {
+	r := h.handle(s, req)
+	var err error
+	if r.code != protocol.Success {
+		err = errors.New(r.remark)
+	}
+	h.need.Audit(caller, req, err)
+	s.reply(&req.Header, r)
+}
+
+func (s *session) unsupported(req *remoting.Command) response {
+	return response{code: protocol.NotSupported, remark: fmt.Sprintf("request code %d is not supported by Contrail's name server", req.Code)}
+}
+
+func (s *session) clusterInfo(*remoting.Command) response {
+	return response{body: s.table.ClusterInfo()}
+}
+
+func (s *session) topicList(*remoting.Command) response {
+	return response{body: protocol.TopicList{TopicList: s.table.Topics()}}
+}
+
+func (s *session) registerOrWarn(req *remoting.Command) response {
+	r := s.register(req)
+	if r.code != protocol.Success && !s.warned {
+		// Apache's broker reports a refusal only in a log file, and seems to have started well.
+		s.table.log.Warn("refused a broker's registration", "peer", s.conn.RemoteAddr(), "reason", r.remark)
+		s.warned = true
+	}
+	return r
 }
 
 func (s *session) Flush() {}

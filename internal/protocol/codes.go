@@ -38,6 +38,24 @@ const (
 	RecallMessage        remoting.Code = 370
 )
 
+// Requests to a broker about accounts: those of mqadmin 4, and those of mqadmin 5.
+const (
+	UpdatePlainAccount remoting.Code = 50
+	DeletePlainAccount remoting.Code = 51
+	GetPlainVersion    remoting.Code = 52
+	UpdateWhitelist    remoting.Code = 53
+	CreateUser         remoting.Code = 3001
+	UpdateUser         remoting.Code = 3002
+	DeleteUser         remoting.Code = 3003
+	GetUser            remoting.Code = 3004
+	ListUsers          remoting.Code = 3005
+	CreateACL          remoting.Code = 3006
+	UpdateACL          remoting.Code = 3007
+	DeleteACL          remoting.Code = 3008
+	GetACL             remoting.Code = 3009
+	ListACLs           remoting.Code = 3010
+)
+
 // Contrail's own requests. They stay below 32768 to fit a binary header.
 const (
 	// Find is described at [FindRequest].
@@ -46,6 +64,10 @@ const (
 	Why remoting.Code = 28002
 	// Redeliver is described at [RedeliverRequest].
 	Redeliver remoting.Code = 28003
+	// DescribeUsers is answered with a JSON list of [User]: all, or the one in the field "name".
+	DescribeUsers remoting.Code = 28010
+	// ChangeUsers is described at [UserChange].
+	ChangeUsers remoting.Code = 28011
 )
 
 // Requests from a broker to a client.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/namesrv"
 	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
 )
 
 // Config describes the broker and its name servers.
@@ -29,6 +30,8 @@ type Config struct {
 	Local *namesrv.Table
 	// Remote lists other name servers as "host:port". Local may be among them.
 	Remote []string
+	// Dialer reaches them, with the cluster secret if there is one.
+	Dialer remoting.Dialer
 	// Topics returns all of the broker's topics. It is called by Start and then once a period,
 	// with no lock of the registrar held. It should show a change by the time that is announced.
 	Topics func() []protocol.TopicConfig

@@ -69,7 +69,7 @@ func (m *remote) run(ctx context.Context) {
 // closed, so each begins with all topics.
 func (m *remote) connect(ctx context.Context) (worked bool, err error) {
 	dialing, cancel := context.WithTimeout(ctx, m.registrar.timing.dial)
-	client, err := remoting.Dial(dialing, m.addr)
+	client, err := m.registrar.config.Dialer.Dial(dialing, m.addr)
 	cancel()
 	if err != nil {
 		return false, err

@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/netip"
@@ -110,7 +111,11 @@ func (c *Conn) work(work func()) {
 // Close drops the connection and whatever it has not sent.
 func (c *Conn) Close() {
 	c.stopWriting()
-	_ = c.socket.Close() // The reader sees it, and ends the session.
+	socket := c.socket
+	if secured, ok := socket.(*tls.Conn); ok {
+		socket = secured.NetConn() // Its farewell could wait for a peer that does not read.
+	}
+	_ = socket.Close() // The reader sees it, and ends the session.
 }
 
 func (c *Conn) stopWriting() {

@@ -18,7 +18,7 @@ type directWriter struct {
 }
 
 func newDirectWriter(socket net.Conn) *directWriter {
-	tcp, ok := socket.(*net.TCPConn)
+	tcp, ok := socket.(syscall.Conn) // Not one with TLS.
 	if !ok {
 		return nil
 	}

@@ -13,8 +13,7 @@ import (
 )
 
 const (
-	// idleTimeout ends a connection that sent nothing for one to two such periods. Clients send
-	// a heartbeat every 30 s.
+	// idleTimeout is the default of [Server.IdleTimeout]. Clients send a heartbeat every 30 s.
 	idleTimeout = 120 * time.Second
 	// lingerTimeout is how long a closing connection waits for its peer to close too.
 	lingerTimeout = 200 * time.Millisecond
@@ -34,6 +33,10 @@ type Session interface {
 
 // Server accepts connections and gives each a [Session].
 type Server struct {
+	// IdleTimeout ends a connection that completes no frame for one to two such periods, so a
+	// trickle of bytes keeps none alive. It may be changed before Serve.
+	IdleTimeout time.Duration
+
 	open     func(*Conn) Session
 	log      *slog.Logger
 	stopping atomic.Bool
@@ -49,7 +52,7 @@ type Server struct {
 
 // NewServer returns a server that calls open for each new connection.
 func NewServer(open func(*Conn) Session, log *slog.Logger) *Server {
-	s := &Server{open: open, log: log, workers: newWorkers()}
+	s := &Server{IdleTimeout: idleTimeout, open: open, log: log, workers: newWorkers()}
 	s.mu.conns = make(map[*Conn]struct{})
 	return s
 }
@@ -136,10 +139,10 @@ func (s *Server) read(c *Conn, session Session) error {
 	var req Command
 	// The deadline is moved once a period and not once a read, which would cost a lone sender.
 	for active := true; active; {
-		if err := c.socket.SetReadDeadline(time.Now().Add(idleTimeout)); err != nil {
+		if err := c.socket.SetReadDeadline(time.Now().Add(s.IdleTimeout)); err != nil {
 			return err
 		}
-		for active = false; !s.stopping.Load(); active = true {
+		for active = false; !s.stopping.Load(); active = active || reader.start > 0 {
 			c.awaitBacklog(maxBacklog)
 			err := reader.Fill()
 			if errors.Is(err, os.ErrDeadlineExceeded) {
@@ -176,8 +179,8 @@ func (c *Conn) handleBatch(reader *Reader, req *Command, session Session) error 
 // linger lets the peer read our last replies: closing with unread input would reset the
 // connection, and could take them along.
 func linger(socket net.Conn) {
-	if tcp, ok := socket.(*net.TCPConn); ok && tcp.CloseWrite() == nil &&
-		tcp.SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
-		_, _ = io.Copy(io.Discard, tcp)
+	if half, ok := socket.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil &&
+		socket.SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
+		_, _ = io.Copy(io.Discard, socket)
 	}
 }

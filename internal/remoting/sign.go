@@ -1,13 +1,5 @@
 package remoting
 
-import (
-	"bytes"
-	"crypto/hmac"
-	"crypto/sha1"
-	"encoding/base64"
-	"slices"
-)
-
 // The fields that carry a signature.
 const (
 	AccessKeyField = "AccessKey"
@@ -24,11 +16,5 @@ func (c Credentials) Sign(fields Fields, body []byte) Fields {
 		return fields
 	}
 	signed := append(make(Fields, 0, len(fields)+2), fields...).With(AccessKeyField, c.AccessKey)
-	slices.SortFunc(signed, func(a, b Field) int { return bytes.Compare(a.Name, b.Name) })
-	mac := hmac.New(sha1.New, []byte(c.SecretKey))
-	for _, f := range signed {
-		mac.Write(f.Value)
-	}
-	mac.Write(body)
-	return signed.With(SignatureField, base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+	return signed.With(SignatureField, string(new(Signer).Signature(&Command{Fields: signed, Body: body}, c.SecretKey)))
 }

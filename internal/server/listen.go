@@ -8,6 +8,9 @@ import (
 	"net/netip"
 	"os"
 	"syscall"
+
+	"github.com/contrailmq/contrail/internal/connlimit"
+	"github.com/contrailmq/contrail/internal/secure"
 )
 
 const (
@@ -21,6 +24,9 @@ const (
 type listeners struct {
 	nameServer, broker, vip net.Listener
 	advertise               netip.Addr
+	// limit and tls are shared by all ports.
+	limit *connlimit.Limit
+	tls   *secure.Server
 }
 
 // listen opens every port before anything else happens, so that a clash changes nothing.
@@ -30,8 +36,12 @@ func listen(cfg *Config) (_ *listeners, err error) {
 	if s.Advertise.IsValid() {
 		ls.advertise = s.Advertise
 	}
+	ls.limit = &connlimit.Limit{Total: s.MaxConnections, PerAddress: s.MaxConnectionsPerAddress, Log: cfg.Log}
+	if ls.tls, err = secure.NewServer(s.TLS, cfg.Log); err != nil {
+		return nil, err
+	}
 	if cfg.Role != RoleBroker {
-		ls.nameServer, err = listenOn(s.Bind, cfg.port(s.NameServerPort), "the name server", "namesrvListenPort")
+		ls.nameServer, err = ls.listenOn(s.Bind, cfg.port(s.NameServerPort), "the name server", "namesrvListenPort")
 	}
 	if cfg.Role != RoleNameServer && err == nil {
 		err = ls.listenForBroker(s.Bind, cfg.port(s.BrokerPort))
@@ -55,10 +65,10 @@ func (cfg *Config) port(set int) int {
 
 func (ls *listeners) listenForBroker(host netip.Addr, port int) (err error) {
 	for range pairAttempts {
-		if ls.broker, err = listenOn(host, port, "the broker", "listenPort"); err != nil {
+		if ls.broker, err = ls.listenOn(host, port, "the broker", "listenPort"); err != nil {
 			return err
 		}
-		ls.vip, err = listenOn(host, int(boundAddr(ls.broker).Port())-vipDistance, "the VIP channel, two below the broker,", "listenPort")
+		ls.vip, err = ls.listenOn(host, int(boundAddr(ls.broker).Port())-vipDistance, "the VIP channel, two below the broker,", "listenPort")
 		if err == nil || port != anyPort {
 			break
 		}
@@ -67,7 +77,8 @@ func (ls *listeners) listenForBroker(host netip.Addr, port int) (err error) {
 	return err
 }
 
-func listenOn(host netip.Addr, port int, what, setting string) (net.Listener, error) {
+// listenOn opens a port with the limit on connections and with TLS, which offers protocols by ALPN.
+func (ls *listeners) listenOn(host netip.Addr, port int, what, setting string, protocols ...string) (net.Listener, error) {
 	fix := fmt.Sprintf("shift every port with --port-offset, or set %s", setting)
 	if port == anyPort {
 		port = 0
@@ -81,7 +92,7 @@ func listenOn(host netip.Addr, port int, what, setting string) (net.Listener, er
 	}
 	l, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(addr))
 	if err == nil {
-		return l, nil
+		return ls.tls.Listener(ls.limit.Listener(l), protocols...), nil
 	}
 	if call, ok := errors.AsType[*os.SyscallError](err); ok {
 		err = call.Err

@@ -9,7 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/config"
+	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core"
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/front/classic"
@@ -45,9 +47,16 @@ type Config struct {
 	PortOffset int
 	// FreePorts lets the system choose every port.
 	FreePorts bool
-	// AllowAnonymous allows listening beyond loopback.
+	// AllowAnonymous allows listening beyond loopback with no account.
 	AllowAnonymous bool
-	Log            *slog.Logger
+	// AdminKey and AdminSecret, if set, are the first administrator's. With ResetAdmin, that
+	// account is made anew even if there are others.
+	AdminKey    string
+	AdminSecret control.Secret
+	ResetAdmin  bool
+	// ClusterSecret, if set, is asked of brokers that register here, and given to name servers.
+	ClusterSecret control.Secret
+	Log           *slog.Logger
 	// FS is nil for the real disk.
 	FS disk.FS
 }
@@ -55,6 +64,7 @@ type Config struct {
 // Server is a running server.
 type Server struct {
 	listeners *listeners
+	guard     *access.Guard
 
 	// The name server's parts and the broker's are nil in the other's role.
 	table      *namesrv.Table
@@ -75,7 +85,7 @@ func Start(cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{listeners: ls}
+	s := &Server{listeners: ls, guard: cfg.newGuard()}
 	s.close = sync.OnceValue(s.stop)
 	if cfg.Role != RoleBroker {
 		s.table = namesrv.NewTable(cfg.Log)
@@ -88,7 +98,7 @@ func Start(cfg Config) (*Server, error) {
 	}
 	// Last, so that no client is told that a topic has no route while the broker recovers.
 	if s.table != nil {
-		s.nameServer = remoting.NewServer(s.table.Open, cfg.Log)
+		s.nameServer = cfg.newRemoting(s.table.Guarded(s.guard))
 		s.nameServer.Serve(ls.nameServer)
 	}
 	if s.registrar != nil {
@@ -100,10 +110,10 @@ func Start(cfg Config) (*Server, error) {
 }
 
 func (cfg *Config) check() error {
+	if err := cfg.checkAccess(); err != nil {
+		return err
+	}
 	switch s := &cfg.Settings; {
-	case !s.Bind.IsLoopback() && !cfg.AllowAnonymous:
-		return errors.New("binding " + s.Bind.String() + " would give anybody who can connect full access; " +
-			"add --allow-anonymous if the network is trusted, or bind 127.0.0.1")
 	case cfg.Role != RoleNameServer && s.Bind.IsUnspecified() && !s.Advertise.IsValid():
 		return errors.New("binding " + s.Bind.String() + " does not tell which address clients should connect to; give it with --advertise")
 	case cfg.Role == RoleBroker && len(s.NameServers) == 0:
@@ -117,13 +127,20 @@ func (s *Server) startBroker(cfg *Config) (err error) {
 	if fs == nil {
 		fs = disk.OS()
 	}
-	if s.broker, err = core.Open(core.Config{Settings: settings, FS: fs, Addr: s.BrokerAddr(), Log: cfg.Log}); err != nil {
+	dialer, err := cfg.dialer()
+	if err != nil {
 		return err
+	}
+	if s.broker, err = core.Open(core.Config{Settings: settings, FS: fs, Addr: s.BrokerAddr(), Guard: s.guard, Log: cfg.Log}); err != nil {
+		return err
+	}
+	if err := s.secureBroker(cfg); err != nil {
+		return errors.Join(err, s.broker.Close())
 	}
 	catalog := s.broker.Topics
 	s.registrar = registrar.Start(registrar.Config{
 		Cluster: settings.Cluster, BrokerName: settings.BrokerName, Addr: s.BrokerAddr(), Permission: settings.Permission,
-		CreatesGroups: settings.AutoCreateGroups, Local: s.table, Remote: settings.NameServers, Log: cfg.Log,
+		CreatesGroups: settings.AutoCreateGroups, Local: s.table, Remote: settings.NameServers, Dialer: dialer, Log: cfg.Log,
 		Topics: func() (all []protocol.TopicConfig) {
 			for _, t := range catalog.All() {
 				all = append(all, classic.DescribeTopic(t))
@@ -132,11 +149,17 @@ func (s *Server) startBroker(cfg *Config) (err error) {
 		},
 	})
 	catalog.OnChange(func(t *state.Topic) { s.registrar.Announce(classic.DescribeTopic(t)) })
-	front := &classic.Front{Services: s.broker.Services, AwaitRoutes: s.registrar.Sync, BrokerName: settings.BrokerName, Log: cfg.Log}
-	s.remoting = remoting.NewServer(front.Open, cfg.Log)
+	front := &classic.Front{Services: s.broker.Services, AwaitRoutes: s.registrar.Sync, BrokerName: settings.BrokerName, Addr: s.BrokerAddr(), Log: cfg.Log}
+	s.remoting = cfg.newRemoting(front.Open)
 	s.remoting.Serve(s.listeners.broker)
 	s.remoting.Serve(s.listeners.vip)
 	return nil
+}
+
+func (cfg *Config) newRemoting(open func(*remoting.Conn) remoting.Session) *remoting.Server {
+	server := remoting.NewServer(open, cfg.Log)
+	server.IdleTimeout = cfg.Settings.IdleTimeout
+	return server
 }
 
 // NameServerAddr returns where the name server listens, or the zero value if there is none.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/search"
 	"github.com/contrailmq/contrail/internal/fault"
@@ -20,12 +21,6 @@ import (
 // maxPositions bounds one request.
 const maxPositions = 1000
 
-// Search finds records.
-type Search interface {
-	View(dst []byte, position message.Position) ([]byte, message.Record, error)
-	Survey(resumed *protocol.Survey) (*search.Survey, error)
-}
-
 // State is what is known of topics and groups.
 type State interface {
 	Topic(name string) *state.Topic
@@ -36,7 +31,7 @@ type State interface {
 
 // Service is safe for concurrent use.
 type Service struct {
-	Search     Search
+	Search     *search.Service
 	State      State
 	Parked     func(message.Position) (control.Parked, bool, error)
 	RetryTopic func(*control.GroupConfig) (*state.Topic, error)
@@ -49,8 +44,25 @@ type Service struct {
 	mu sync.Mutex // one request at a time, so that "once" holds
 }
 
+// errand is one request.
+type errand struct {
+	*Service
+	caller  *access.Caller
+	records *search.Service // those that the caller may read
+	group   *control.GroupConfig
+	survey  *search.Survey
+}
+
 // Redeliver returns once the copies are on disk. A message that cannot be sent is refused alone.
-func (s *Service) Redeliver(req *protocol.RedeliverRequest) (resp protocol.RedeliverResponse, err error) {
+// The caller must be able to read each message, and to consume or update the group.
+func (s *Service) Redeliver(caller *access.Caller, req *protocol.RedeliverRequest) (resp protocol.RedeliverResponse, err error) {
+	needed := access.Sub | access.Update
+	if req.DryRun {
+		needed |= access.Get
+	}
+	if err := caller.Check(needed, access.Group(req.Group)); err != nil {
+		return resp, err
+	}
 	if len(req.Positions) > maxPositions {
 		return resp, fault.Invalid.Errorf("%d messages were named, and one request takes %d", len(req.Positions), maxPositions)
 	}
@@ -66,15 +78,15 @@ func (s *Service) Redeliver(req *protocol.RedeliverRequest) (resp protocol.Redel
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	survey, err := s.Search.Survey(req.Survey)
-	if err == nil && req.Once {
-		resp.Survey, err = survey.Run(func() error { return s.rehearse(*req, g, survey) })
+	e := &errand{Service: s, caller: caller, records: s.Search.For(caller, ""), group: g}
+	if e.survey, err = e.records.Survey(req.Survey); err == nil && req.Once {
+		resp.Survey, err = e.survey.Run(func() error { return e.rehearse(*req) })
 	}
 	if err != nil || resp.Survey != nil {
 		return resp, err
 	}
 	for _, position := range req.Positions {
-		result, err := s.one(req, g, position, survey)
+		result, err := e.one(req, position)
 		if err != nil {
 			result = protocol.Redelivery{Result: protocol.Refused, Reason: err.Error()}
 		}
@@ -87,28 +99,30 @@ func (s *Service) Redeliver(req *protocol.RedeliverRequest) (resp protocol.Redel
 }
 
 // rehearse shows the survey every key that the request will ask for. A message's refusal comes again.
-func (s *Service) rehearse(req protocol.RedeliverRequest, g *control.GroupConfig, survey *search.Survey) error {
+func (e *errand) rehearse(req protocol.RedeliverRequest) error {
 	req.DryRun = true
 	for _, position := range req.Positions {
-		_, _ = s.one(&req, g, position, survey)
+		_, _ = e.one(&req, position)
 	}
 	return nil
 }
 
-func (s *Service) one(req *protocol.RedeliverRequest, g *control.GroupConfig, position message.Position, survey *search.Survey) (result protocol.Redelivery, err error) {
-	r, err := s.source(position)
+func (e *errand) one(req *protocol.RedeliverRequest, position message.Position) (result protocol.Redelivery, err error) {
+	r, err := e.source(position)
 	if err != nil {
 		return result, err
 	}
 	topic := string(r.FirstTopic())
-	if !req.Republish {
-		if err := s.checkReadsRetries(g.Name, topic, r); err != nil {
-			return result, err
-		}
-		topic = message.RetryPrefix + g.Name
+	if req.Republish {
+		err = e.caller.Check(access.Pub, access.Topic(topic))
+	} else {
+		err, topic = e.checkReadsRetries(e.group.Name, topic, r), message.RetryPrefix+e.group.Name
+	}
+	if err != nil {
+		return result, err
 	}
 	if req.Once {
-		if result.OffsetID, err = earlierCopy(survey, r, topic); result.OffsetID != "" || err != nil {
+		if result.OffsetID, err = earlierCopy(e.survey, r, topic); result.OffsetID != "" || err != nil {
 			result.Result = protocol.AlreadyRedelivered
 			return result, err
 		}
@@ -117,9 +131,9 @@ func (s *Service) one(req *protocol.RedeliverRequest, g *control.GroupConfig, po
 	if result.Result = protocol.WouldRedeliver; req.DryRun || err != nil {
 		return result, err
 	}
-	t := s.State.Topic(topic)
+	t := e.State.Topic(topic)
 	if !req.Republish {
-		t, err = s.RetryTopic(g)
+		t, err = e.RetryTopic(e.group)
 	} else if t == nil {
 		err = fmt.Errorf("this broker has no topic %q", topic)
 	}
@@ -128,24 +142,24 @@ func (s *Service) one(req *protocol.RedeliverRequest, g *control.GroupConfig, po
 	}
 	m.QueueID %= max(min(t.ReadQueues, t.WriteQueues), 1)
 	var at message.Placement
-	err = s.Commit(func(b *replica.Batch) { at = b.AddMessage(t.Queue(m.QueueID), &m) })
+	err = e.Commit(func(b *replica.Batch) { at = b.AddMessage(t.Queue(m.QueueID), &m) })
 	return protocol.Redelivery{Result: protocol.Redelivered, OffsetID: message.OffsetID{Host: at.StoreHost, Position: at.Position}.String()}, err
 }
 
 // source refuses a message that no consumer was ever meant to have, or not yet.
-func (s *Service) source(position message.Position) (message.Record, error) {
-	_, r, err := s.Search.View(nil, position)
+func (e *errand) source(position message.Position) (message.Record, error) {
+	_, r, err := e.records.View(nil, position)
 	if err != nil {
 		return r, err
 	}
 	if group, _ := r.GroupOf(); !r.IsParked() || len(group) > 0 {
 		return r, nil
 	}
-	switch p, _, err := s.Parked(position); {
+	switch p, _, err := e.Parked(position); {
 	case err != nil:
 		return r, err
 	case p.Copy != 0:
-		return s.source(p.Copy)
+		return e.source(p.Copy)
 	case p.Status == control.Scheduled:
 		return r, errors.New("it is scheduled, and its time has not come")
 	case p.Status.Pending():

@@ -53,6 +53,8 @@ type Failure struct {
 	Level int32
 	// MaxRetries is negative for the group's own limit.
 	MaxRetries int32
+	// Reads, if set, reports whether the consumer may read a topic. A position alone is no permission.
+	Reads func(topic []byte) bool
 }
 
 // SendBack stores a copy of a failed message for its group alone. It does so on a full disk too,
@@ -65,6 +67,9 @@ func (s *Service) SendBack(f Failure) error {
 	_, r, err := s.View(nil, f.Position)
 	if err != nil {
 		return err
+	}
+	if f.Reads != nil && !f.Reads(r.Topic()) {
+		return fault.Forbidden.Errorf("the message at offset %d is of a topic that the account may not consume", f.Position)
 	}
 	if r.IsParked() {
 		return fault.Invalid.Errorf("the message at offset %d has never been delivered", f.Position)

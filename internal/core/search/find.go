@@ -19,6 +19,9 @@ const (
 	// pageTime ends a page on which little matches. The caller then has progress to show, and a
 	// search that it has given up costs no more.
 	pageTime = 200 * time.Millisecond
+	// hiddenTime ends a page among records that its caller may not read. It is long, since the
+	// cursor then tells that there are some.
+	hiddenTime = 3 * time.Second
 )
 
 // Page describes the records that were found.
@@ -42,6 +45,8 @@ type paging struct {
 	// pace is set for a search that may read much more than it finds.
 	pace *store.Pace
 	cut  bool // the page ended before the search did
+	// sees is nil if the caller may read every record.
+	sees func(message.Record) bool
 }
 
 func (p *paging) isFull() bool { return p.count >= p.limit || time.Since(p.began) >= pageTime }
@@ -54,7 +59,11 @@ func (p *paging) visit(c keyindex.Candidate) bool {
 	if !p.isAhead(c.Position) {
 		return true
 	}
-	if p.cut = p.notes.Examined > 0 && p.isFull() || !p.consider(c.Position); !p.cut {
+	if p.sees != nil && p.isHidden(c.Position) {
+		if p.cut = time.Since(p.began) >= hiddenTime; p.cut {
+			p.after = c
+		}
+	} else if p.cut = p.notes.Examined > 0 && p.isFull() || !p.consider(c.Position); !p.cut {
 		p.after, p.notes.ReachedMillis = c, p.lastMillis
 		p.notes.Examined++
 	}
@@ -64,10 +73,22 @@ func (p *paging) visit(c keyindex.Candidate) bool {
 	return !p.cut
 }
 
+// isHidden leaves a failure to read for [gathering.consider] to meet.
+func (p *paging) isHidden(position message.Position) bool {
+	out, r, err := p.reader.AppendAt(p.out, position)
+	if err != nil {
+		return errors.Is(err, store.ErrExpired)
+	}
+	p.out, p.lastMillis = out[:len(p.out)], r.StoreMillis()
+	return !p.sees(r)
+}
+
 // passed follows a scan of the log.
 func (p *paging) passed(progress store.Progress) bool {
 	p.notes.Scanned = true
-	p.notes.Examined += progress.Records
+	if p.sees == nil {
+		p.notes.Examined += progress.Records
+	}
 	if progress.Millis != 0 {
 		p.notes.ReachedMillis = progress.Millis
 	}
@@ -81,7 +102,7 @@ func (p *paging) passed(progress store.Progress) bool {
 // Find appends a page of records to dst.
 func (s *Service) Find(dst []byte, req *protocol.FindRequest) (_ []byte, page Page, err error) {
 	s.AwaitAcknowledged()
-	p := &paging{began: time.Now()}
+	p := &paging{began: time.Now(), sees: s.sees}
 	if p.criteria, err = newCriteria(req); err != nil {
 		return dst, page, err
 	}

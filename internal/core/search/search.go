@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/keyindex"
@@ -58,7 +59,23 @@ type Service struct {
 	// MaxResults caps a query, and UniqueResults replaces the limit of one by unique key. Zero
 	// leaves the caller's limit.
 	MaxResults, UniqueResults int
+
+	sees func(message.Record) bool // nil for all records
 }
+
+// For returns the service as a caller may use it: no answer holds or counts a record that the
+// caller may not read. named is as in [access.Caller.Sight].
+func (s *Service) For(caller *access.Caller, named string) *Service {
+	sees := caller.Sight(named)
+	if sees == nil {
+		return s
+	}
+	narrowed := *s
+	narrowed.sees = sees
+	return &narrowed
+}
+
+func (s *Service) hides(r message.Record) bool { return s.sees != nil && !s.sees(r) }
 
 // Kind says what a query's key is.
 type Kind uint8
@@ -197,8 +214,11 @@ func (s *Service) View(dst []byte, position message.Position) ([]byte, message.R
 	s.AwaitAcknowledged()
 	reader := s.Store.NewReader()
 	defer reader.Close()
+	had := len(dst)
 	dst, record, err := reader.AppendClaimed(dst, position)
 	switch {
+	case s.sees != nil && (errors.Is(err, store.ErrNoMessage) || err == nil && s.hides(record)):
+		return dst[:had], message.Record{}, fault.NotFound.Errorf("no message that the account may read begins at offset %d", position)
 	case errors.Is(err, store.ErrExpired):
 		err = fault.NotFound.Errorf("the message at offset %d has expired", position)
 	case errors.Is(err, store.ErrNoMessage):

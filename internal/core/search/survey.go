@@ -85,7 +85,7 @@ func (v *Survey) ByKey(key string, before message.Position, visit func(message.R
 		case errors.Is(err, store.ErrExpired), errors.Is(err, store.ErrNoMessage):
 		case err != nil:
 			readErr, more = err, false
-		case hasKey(new(r.Properties().Labels()), key):
+		case hasKey(new(r.Properties().Labels()), key) && !v.service.hides(r):
 			more = visit(r)
 		}
 		return more
@@ -140,7 +140,7 @@ func (v *Survey) scan() error {
 		at := r.Position()
 		note := func(key []byte) {
 			for _, k := range byHash[keyindex.KeyHash(key)] {
-				if at < k.Next && hasKey(labels, k.Key) && !slices.Contains(wanted[at], k) {
+				if at < k.Next && hasKey(labels, k.Key) && !slices.Contains(wanted[at], k) && !v.service.hides(*r) {
 					wanted[at] = append(wanted[at], k)
 				}
 			}
@@ -173,7 +173,10 @@ func (v *Survey) scan() error {
 }
 
 func (v *Survey) passed(p store.Progress) {
-	if v.state.Examined += p.Records; p.Millis != 0 {
+	if v.service.sees == nil {
+		v.state.Examined += p.Records
+	}
+	if p.Millis != 0 {
 		v.state.ReachedMillis = p.Millis
 	}
 	for _, k := range v.state.Keys {

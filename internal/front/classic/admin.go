@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/groups"
 	"github.com/contrailmq/contrail/internal/fault"
@@ -95,6 +96,9 @@ func (s *session) putGroup(req *request) (_ response, err error) {
 		Attributes   map[string]string `json:"attributes"`
 	}{Enabled: true, Broadcasting: true, Notices: true, RetryQueues: defaults.RetryQueues, MaxRetries: defaults.MaxRetries}
 	if err := parseBody(req.Body, &body); err != nil {
+		return response{}, err
+	}
+	if err := req.caller.Check(access.Create|access.Update, access.Group(body.Name)); err != nil {
 		return response{}, err
 	}
 	g := control.GroupConfig{

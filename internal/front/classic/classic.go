@@ -9,13 +9,16 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 
+	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/core"
 	"github.com/contrailmq/contrail/internal/core/directory"
 	"github.com/contrailmq/contrail/internal/core/groups"
 	"github.com/contrailmq/contrail/internal/fault"
+	"github.com/contrailmq/contrail/internal/permit"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
 )
@@ -26,7 +29,9 @@ type Front struct {
 	// AwaitRoutes returns once the name servers know of every topic so far, or ctx ends.
 	AwaitRoutes func(ctx context.Context)
 	BrokerName  string
-	Log         *slog.Logger
+	// Addr is where clients reach the broker.
+	Addr netip.AddrPort
+	Log  *slog.Logger
 
 	// Replies to request messages go to a client id. clients has those that heartbeats gave, and
 	// requesters those in the requests of connections that have sent no heartbeat yet.
@@ -39,11 +44,14 @@ type Front struct {
 
 // Open returns the session that serves c, for [remoting.NewServer].
 func (f *Front) Open(c *remoting.Conn) remoting.Session {
-	s := &session{Front: f, conn: c}
+	s := &session{Front: f, conn: c, door: permit.NewDoor(f.Guard, c.RemoteAddr())}
+	s.caller.Store(f.Guard.Anonymous(c.RemoteAddr().Addr()))
+	s.mayWrite = s.writes
 	s.presence = f.Members.Connect(func(group string) {
 		c.Notify(remoting.NewRequest(protocol.NotifyMembersChanged, remoting.Fields{}.With("consumerGroup", group), nil))
 	})
 	s.presence.Peer = "a client at " + c.RemoteAddr().Addr().String()
+	s.unwatch = f.Guard.Watch(s.review)
 	return s
 }
 
@@ -52,6 +60,12 @@ type session struct {
 	*Front
 	conn     *remoting.Conn
 	presence *groups.Presence
+	door     *permit.Door
+	// caller sent the last request that was admitted. Only the reader changes it.
+	caller   atomic.Pointer[access.Caller]
+	mayWrite func(topic []byte) bool // writes, made once: a closure per verdict would allocate
+	seats    seats
+	unwatch  func()
 	// Those of the current read; nil if it has had none.
 	sends      *sendRun
 	verdicts   *verdictRun
@@ -66,10 +80,17 @@ type session struct {
 type request struct {
 	*remoting.Command
 	remoting.FieldReader
+	// caller has met need. A handler asks it about whatever else the request touches.
+	caller *access.Caller
+	need   permit.Need
 }
 
-func newRequest(c *remoting.Command) *request {
-	return &request{c, remoting.FieldReader{Fields: c.Fields}}
+// detach returns a copy that outlives the read which brought the request.
+func (r *request) detach() *request {
+	own := *r
+	own.Command = r.Clone()
+	own.FieldReader = remoting.FieldReader{Fields: own.Command.Fields}
+	return &own
 }
 
 // response is a success unless it says otherwise.
@@ -80,6 +101,8 @@ type response struct {
 	body   []byte
 	// later says that the handler has seen to the reply.
 	later bool
+	// moved says that the request is served again elsewhere, and audited there.
+	moved bool
 }
 
 func withField(name string, value int64) response {
@@ -94,74 +117,44 @@ func withJSON(body any) (response, error) {
 	return response{body: text}, err
 }
 
-type handler func(*session, *request) (response, error)
-
-// beside runs a handler beside the reader.
-func beside(handle handler) handler {
-	return func(s *session, req *request) (response, error) {
-		own := req.Clone()
-		s.conn.Go(func() { s.serve(handle, own) })
-		return response{later: true}, nil
-	}
-}
-
-var handlers = map[remoting.Code]handler{
-	protocol.PullMessage:          (*session).pull,
-	protocol.LitePullMessage:      (*session).pull,
-	protocol.Heartbeat:            (*session).heartbeat,
-	protocol.UnregisterClient:     (*session).unregister,
-	protocol.GetConsumerList:      (*session).listMembers,
-	protocol.CheckClientConfig:    (*session).checkSubscription,
-	protocol.LockQueues:           (*session).lock,
-	protocol.UnlockQueues:         (*session).unlock,
-	protocol.QueryConsumerOffset:  (*session).queryOffset,
-	protocol.UpdateConsumerOffset: (*session).commitOffset,
-	protocol.SendReply:            (*session).reply,
-	protocol.SendReplyV2:          (*session).reply,
-	protocol.SendBack:             beside((*session).sendBack),
-	protocol.RecallMessage:        beside((*session).recall),
-	protocol.GetMaxOffset:         beside((*session).queueBound),
-	protocol.GetMinOffset:         beside((*session).queueBound),
-	protocol.SearchOffsetByTime:   beside((*session).offsetAtTime),
-	protocol.GetEarliestStoreTime: beside((*session).earliestTime),
-	protocol.QueryMessage:         beside((*session).query),
-	protocol.ViewMessageByID:      beside((*session).view),
-	protocol.Find:                 beside((*session).find),
-	protocol.Why:                  beside((*session).why),
-	protocol.Redeliver:            beside((*session).redeliver),
-	protocol.UpdateTopic:          beside((*session).putTopic),
-	protocol.UpdateGroup:          beside((*session).putGroup),
-	protocol.GetTopicConfig:       (*session).getTopic,
-}
-
 // Handle implements [remoting.Session].
 func (s *session) Handle(req *remoting.Command) {
 	switch req.Code {
 	case protocol.SendMessageV2, protocol.SendMessage, protocol.SendBatch:
-		s.send(req)
-		return
+		if s.admit(req, permit.Account()) {
+			s.send(req)
+		}
 	case protocol.EndTransaction:
-		s.endTransaction(req)
-		return
+		if s.admit(req, permit.Account()) {
+			s.endTransaction(req)
+		}
+	default:
+		s.Flush()
+		r, ok := routes[req.Code]
+		if !ok {
+			r = route{permit.Account(), (*session).unsupported}
+		}
+		if s.admit(req, r.need) {
+			s.serve(r.handle, &request{Command: req, FieldReader: remoting.FieldReader{Fields: req.Fields}, caller: s.caller.Load(), need: r.need})
+		}
 	}
-	s.Flush()
-	handle := handlers[req.Code]
-	if handle == nil {
-		handle = (*session).unsupported
-	}
-	s.serve(handle, req)
 }
 
 func (s *session) unsupported(req *request) (response, error) {
 	return response{}, fault.Unsupported.Errorf("request code %d is not supported by Contrail's broker", req.Code)
 }
 
-func (s *session) serve(handle handler, c *remoting.Command) {
-	switch r, err := handle(s, newRequest(c)); {
+// serve runs a handler, audits the request if its need says so, and answers it.
+func (s *session) serve(handle handler, req *request) {
+	r, err := handle(s, req)
+	if !r.moved {
+		req.need.Audit(req.caller, req.Command, err)
+	}
+	switch {
 	case err != nil:
-		s.refuse(&c.Header, err)
+		s.refuse(&req.Header, err)
 	case !r.later:
-		s.conn.Reply(&c.Header, r.code, r.remark, r.fields, r.body)
+		s.conn.Reply(&req.Header, r.code, r.remark, r.fields, r.body)
 	}
 }
 
@@ -173,6 +166,7 @@ func (s *session) Flush() {
 
 // Close implements [remoting.Session].
 func (s *session) Close() {
+	s.unwatch()
 	s.Parked.Producers.Drop(s)
 	s.clients.Drop(s.conn)
 	s.requesters.Drop(s.conn)

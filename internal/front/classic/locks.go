@@ -3,6 +3,7 @@ package classic
 import (
 	"time"
 
+	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/groups"
 )
@@ -25,11 +26,17 @@ func (s *session) parseLockRequest(req *request) (r lockRequest, err error) {
 	if err := parseBody(req.Body, &r); err != nil {
 		return r, err
 	}
+	if err := req.caller.Check(access.Sub, access.Group(r.Group)); err != nil {
+		return r, err
+	}
 	if _, err := s.Groups.Get(r.Group); err != nil {
 		return r, err
 	}
 	known := r.Named[:0]
 	for _, named := range r.Named {
+		if err := req.caller.Check(access.Sub, access.Topic(named.Topic)); err != nil {
+			return r, err
+		}
 		if q, err := s.Topics.Queue(named.Topic, named.QueueID); err == nil {
 			known, r.queues = append(known, named), append(r.queues, q)
 		}

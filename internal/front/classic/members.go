@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/filter"
 	"github.com/contrailmq/contrail/internal/fault"
@@ -81,7 +82,7 @@ func (s *session) heartbeat(req *request) (response, error) {
 		for _, sub := range c.Subscriptions {
 			m.Subscriptions = append(m.Subscriptions, control.Subscription{Topic: sub.Topic, Filter: sub.filter()})
 		}
-		switch err := s.presence.Join(m, now); {
+		switch err := s.join(req.caller, m, now); {
 		case err == nil:
 			joined = true
 		case kindOf(err) == fault.NoGroup: // Its pulls will say why.
@@ -103,7 +104,10 @@ func asInJSON(client string) string { return string([]rune(client)) }
 
 func (s *session) unregister(req *request) (response, error) {
 	if client, group := req.Text("clientID"), req.OptionalText("consumerGroup"); group != "" {
-		s.presence.Leave(group, asInJSON(client))
+		if err := req.caller.Check(access.Sub, access.Group(group)); err != nil {
+			return response{}, err
+		}
+		s.leave(group, asInJSON(client))
 	}
 	s.Parked.Producers.Remove(req.OptionalText("producerGroup"), s)
 	return response{}, req.Err()

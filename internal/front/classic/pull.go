@@ -32,6 +32,7 @@ var (
 type pull struct {
 	consume.Pull
 	session  *session
+	grant    grant
 	header   remoting.Header
 	count    int
 	deadline time.Time // zero if it may not be held
@@ -57,6 +58,10 @@ func (s *session) pull(req *request) (_ response, err error) {
 	p := &pull{session: s, header: req.Header, count: int(req.Int32("maxMsgNums"))}
 	commit, hold := req.Int64Or("commitOffset", -1), req.Int64Or("suspendTimeoutMillis", 0)
 	if err := req.Err(); err != nil {
+		return response{}, err
+	}
+	p.grant = grant{req.caller, at.Group, at.Topic}
+	if err := p.grant.check(); err != nil {
 		return response{}, err
 	}
 	var brought *control.Filter
@@ -87,7 +92,9 @@ func (p *pull) try() {
 	for {
 		var r consume.Result
 		var err error
-		if buffer.records, r, err = p.Read(buffer.records[:0], p.count); err != nil {
+		buffer.records, r, err = p.Read(buffer.records[:0], p.count)
+		// After the read, so that nothing sent after a revocation can leave.
+		if err = cmp.Or(p.grant.check(), err); err != nil {
 			p.fail(err)
 			return
 		}
@@ -122,6 +129,9 @@ func (p *pull) hold() (bool, error) {
 		return false, errTooManyHolds
 	case h.pulls == nil:
 		h.pulls = make(map[*pull]struct{})
+	}
+	if err := p.grant.check(); err != nil {
+		return false, err // A review has just gone by.
 	}
 	if p.watch = p.Watch(func() { go p.resume() }); p.watch == nil {
 		return false, nil
@@ -158,6 +168,18 @@ func (s *session) releaseHolds() {
 	for p := range s.holds.pulls {
 		p.unhold()
 		p.fail(errClosing)
+	}
+}
+
+// reviewHolds refuses the held pulls that are no longer allowed.
+func (s *session) reviewHolds() {
+	s.holds.mu.Lock()
+	defer s.holds.mu.Unlock()
+	for p := range s.holds.pulls {
+		if err := p.grant.check(); err != nil {
+			p.unhold()
+			p.fail(err)
+		}
 	}
 }
 

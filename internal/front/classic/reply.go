@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/core/produce"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
@@ -36,12 +37,12 @@ func (s *session) reply(req *request) (response, error) {
 		s.pushBytes.Add(-size)
 		return response{}, errTooManyPushes
 	}
-	own := req.Clone()
+	own := req.detach()
 	s.unanswered.Go(func() {
 		defer s.pushBytes.Add(-size)
 		s.serve((*session).storeAndPush, own)
 	})
-	return response{later: true}, nil
+	return response{later: true, moved: true}, nil
 }
 
 func (s *session) storeAndPush(req *request) (response, error) {
@@ -49,6 +50,12 @@ func (s *session) storeAndPush(req *request) (response, error) {
 	send := produce.Send{Message: message.Message{BornHost: s.conn.RemoteAddr()}}
 	if err := parseSend(req.Command, &send); err != nil {
 		return response{}, err
+	}
+	// Any consumer may answer through the topic that is there for it.
+	if topic := string(send.TopicName); topic != s.Guard.Cluster+"_REPLY_TOPIC" {
+		if err := req.caller.Check(access.Pub, access.Topic(topic)); err != nil {
+			return response{}, err
+		}
 	}
 	// The official Go client marks a large reply as compressed, and sends it as it is.
 	send.SysFlag, send.Batch = message.CorrectCompression(send.SysFlag, send.Body), false

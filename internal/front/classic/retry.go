@@ -3,6 +3,7 @@ package classic
 import (
 	"math"
 
+	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/core/retry"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/remoting"
@@ -14,6 +15,7 @@ func (s *session) sendBack(req *request) (response, error) {
 	f := retry.Failure{
 		Group: req.Text("group"), Position: message.Position(req.Int64("offset")),
 		Level: int32(req.Int64Or("delayLevel", 0)), MaxRetries: int32(min(req.Int64Or("maxReconsumeTimes", -1), math.MaxInt32)),
+		Reads: func(topic []byte) bool { return req.caller.May(access.Sub, access.Topic(string(topic))) },
 	}
 	err := req.Err()
 	if err == nil {

@@ -43,7 +43,7 @@ func (s *session) query(req *request) (r response, err error) {
 	}
 	buffer := s.takeBuffer()
 	defer s.giveBack(buffer)
-	if buffer.records, err = s.Search.Query(buffer.records, &q); err != nil {
+	if buffer.records, err = s.Search.For(req.caller, q.Topic).Query(buffer.records, &q); err != nil {
 		return r, err
 	}
 	millis, position, err := s.Search.NewestIndexed()
@@ -66,9 +66,13 @@ func (s *session) view(req *request) (r response, err error) {
 	if err := req.Err(); err != nil {
 		return r, err
 	}
+	topic := strings.TrimSpace(req.OptionalText("topic"))
+	if err := checkNamed(req.caller, topic); err != nil {
+		return r, err
+	}
 	buffer := s.takeBuffer()
 	defer s.giveBack(buffer)
-	if buffer.records, err = s.Search.ViewIn(buffer.records, strings.TrimSpace(req.OptionalText("topic")), position); err != nil {
+	if buffer.records, err = s.Search.For(req.caller, topic).ViewIn(buffer.records, topic, position); err != nil {
 		return r, err
 	}
 	s.replyWithRecords(&req.Header, protocol.Success, "", buffer)
@@ -80,8 +84,11 @@ func (s *session) find(req *request) (r response, err error) {
 	if err := parseBody(req.Body, &body); err != nil {
 		return r, err
 	}
+	if err := checkNamed(req.caller, body.Topic); err != nil {
+		return r, err
+	}
 	var page search.Page
-	if r.body, page, err = s.Search.Find(nil, &body); err != nil {
+	if r.body, page, err = s.Search.For(req.caller, body.Topic).Find(nil, &body); err != nil {
 		return r, err
 	}
 	notes, err := json.Marshal(page.FindNotes)

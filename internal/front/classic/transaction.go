@@ -23,7 +23,7 @@ func (s *session) endTransaction(req *remoting.Command) {
 	decision := message.SysFlag(r.Int32("commitOrRollback"))
 	v := parked.Verdict{
 		Position: message.Position(r.Int64("commitLogOffset")), Commit: decision == message.FlagCommitted,
-		Group: req.Fields.Get("producerGroup"), UniqueKey: req.Fields.Get("msgId"),
+		Group: req.Fields.Get("producerGroup"), UniqueKey: req.Fields.Get("msgId"), Writes: s.mayWrite,
 	}
 	err := r.Err()
 	switch {
@@ -88,6 +88,9 @@ func (run *verdictRun) Done(err error) {
 
 // CheckBack implements [parked.Producer].
 func (s *session) CheckBack(half message.Record) bool {
+	if !s.writes(half.Topic()) {
+		return false // Anybody can claim a producer group, and the check holds the message.
+	}
 	key := string(half.Properties().Get(message.PropertyUniqueKey))
 	return s.conn.Notify(remoting.NewRequest(protocol.CheckTransaction, remoting.Fields{}.
 		WithInt("commitLogOffset", int64(half.Position())).WithInt("tranStateTableOffset", shownOffset(half.QueueOffset())).

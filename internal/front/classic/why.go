@@ -10,7 +10,10 @@ func (s *session) why(req *request) (response, error) {
 	if err := parseBody(req.Body, &body); err != nil {
 		return response{}, err
 	}
-	page, err := s.Why.Explain(&body)
+	if err := checkNamed(req.caller, body.Topic); err != nil {
+		return response{}, err
+	}
+	page, err := s.Why.ExplainTo(req.caller, s.Search.For(req.caller, body.Topic), &body)
 	if err != nil {
 		return response{}, err
 	}
@@ -29,7 +32,7 @@ func (s *session) redeliver(req *request) (response, error) {
 	if err := parseBody(req.Body, &body); err != nil {
 		return response{}, err
 	}
-	resp, err := s.Redeliveries.Redeliver(&body)
+	resp, err := s.Redeliveries.Redeliver(req.caller, &body)
 	if err != nil {
 		return response{}, err
 	}

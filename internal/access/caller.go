@@ -1,0 +1,156 @@
+package access
+
+import (
+	"net/netip"
+	"strings"
+	"unsafe"
+
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/fault"
+	"github.com/contrailmq/contrail/internal/message"
+)
+
+// Caller is who made a request, and from where. It never changes, and is safe for concurrent use.
+type Caller struct {
+	guard *Guard
+	from  netip.Addr
+	name  string // empty if anonymous
+	peer  bool
+	// account is as it was at version.
+	account *control.Account
+	version uint64
+}
+
+// Name returns the caller's access key, or "" if it has proved none.
+func (c *Caller) Name() string { return c.name }
+
+var errUnsigned = fault.Forbidden.Errorf("this server has accounts, and the request is not signed with one; give the client an access key and its secret key")
+
+// current returns the caller's account as it is now, or nil and no error if none is needed.
+func (c *Caller) current() (*control.Account, error) {
+	switch version := c.guard.version(); {
+	case version == 0:
+		return nil, nil
+	case c.account == nil:
+		return nil, errUnsigned
+	case version == c.version:
+		return c.account, nil
+	}
+	a := c.guard.Accounts.Account(c.name)
+	if a == nil || a.Disabled || a.Secret != c.account.Secret {
+		return nil, fault.Forbidden.Errorf("the account %q has been deleted, disabled or given another secret key", c.name)
+	}
+	return a, nil
+}
+
+// CheckAccount refuses a caller who needs an account and has none.
+func (c *Caller) CheckAccount() error {
+	_, err := c.current()
+	return err
+}
+
+// Unrestricted reports whether the caller may do everything.
+func (c *Caller) Unrestricted() bool {
+	a, err := c.current()
+	return err == nil && (a == nil || a.Admin)
+}
+
+// CheckAdmin refuses all but administrators.
+func (c *Caller) CheckAdmin() error {
+	a, err := c.current()
+	if a != nil && !a.Admin {
+		return fault.Forbidden.Errorf("only an administrator may do that, and %q is not one", c.name)
+	}
+	return err
+}
+
+// CheckPeer refuses all but the cluster's own servers.
+func (c *Caller) CheckPeer() error {
+	switch g := c.guard; {
+	case c.peer:
+		return nil
+	case g.ClusterSecret != "":
+		return fault.Forbidden.Errorf("this server takes only peers that have its CONTRAIL_CLUSTER_SECRET")
+	case c.from.IsLoopback() || g.TrustsNetwork && !g.Enforcing():
+		return nil
+	}
+	return fault.Forbidden.Errorf("a peer beyond loopback needs a cluster secret; give both servers the same CONTRAIL_CLUSTER_SECRET")
+}
+
+// IsPeer reports whether the caller has proved the cluster secret.
+func (c *Caller) IsPeer() bool { return c.peer }
+
+// May reports whether the caller may do one of some actions to a resource.
+func (c *Caller) May(actions Actions, r Resource) bool {
+	a, err := c.current()
+	if a == nil || a.Admin {
+		return err == nil
+	}
+	if actions == Pub && r == Topic(message.TraceTopic) {
+		return true // Every client that traces sends there.
+	}
+	actions, r = c.resolve(actions, r)
+	return allows(a.Rules, actions, r, c.from)
+}
+
+// MaySend is [Caller.May] for Pub on a topic, and allocates nothing.
+func (c *Caller) MaySend(topic []byte) bool {
+	if c.guard.version() == 0 {
+		return true
+	}
+	// No copy is made, since May keeps nothing.
+	return c.May(Pub, Topic(unsafe.String(unsafe.SliceData(topic), len(topic))))
+}
+
+// resolve returns what rules are asked about: a retry topic is its group's.
+func (c *Caller) resolve(actions Actions, r Resource) (Actions, Resource) {
+	if r.kind == clusterKind {
+		r.name = c.guard.Cluster
+	} else if group, ok := strings.CutPrefix(r.name, message.RetryPrefix); ok && r.kind == topicKind {
+		if r = Group(group); actions&Pub != 0 {
+			actions = actions&^Pub | Sub
+		}
+	}
+	return actions, r
+}
+
+// Check is [Caller.May] with a refusal that names the fix. It allocates nothing if it allows.
+func (c *Caller) Check(actions Actions, r Resource) error {
+	if c.May(actions, r) {
+		return nil
+	}
+	if err := c.CheckAccount(); err != nil {
+		return err
+	}
+	actions, r = c.resolve(actions, r)
+	names, resource := ActionNames(actions), string(r.kind)+":"+r.name[:min(len(r.name), message.MaxTopicLength)]
+	return fault.Forbidden.Errorf("the account %q, from %v, has no %s permission on %q; an administrator can give it with 'contrail user grant'",
+		c.name, c.from, strings.Join(names, " or "), resource)
+}
+
+// Sight returns the test of which records the caller may find, or nil if it may find all. A retry
+// or a dead letter counts as being of the topic to which it was first sent; named, unless it is
+// empty, is a topic that the caller has asked for and been allowed.
+func (c *Caller) Sight(named string) func(message.Record) bool {
+	if c.Unrestricted() {
+		return nil
+	}
+	return func(r message.Record) bool {
+		return c.May(Read, Topic(string(r.FirstTopic()))) || string(r.Topic()) == named && c.May(Read, Topic(named))
+	}
+}
+
+// Audit logs an administrative change with who asked for it, and how it ended. details must hold
+// no secret.
+func (c *Caller) Audit(change, details string, err error) {
+	who := c.name
+	if who == "" {
+		who = "(anonymous)"
+	}
+	line := []any{"user", who, "from", c.from, "change", change, "details", details}
+	if err != nil {
+		c.guard.Log.Warn("audit: not done", append(line, "reason", err)...)
+	} else {
+		c.guard.Log.Info("audit: done", line...)
+	}
+}

@@ -1,0 +1,134 @@
+package classic
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/access"
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/core/groups"
+	"github.com/contrailmq/contrail/internal/fault"
+	"github.com/contrailmq/contrail/internal/permit"
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
+)
+
+// admit makes a request's sender the session's caller, or refuses the request.
+func (s *session) admit(req *remoting.Command, need permit.Need) bool {
+	caller, err := s.door.Admit(req, need)
+	if err != nil {
+		s.turnAway(&req.Header, err)
+	} else if s.caller.Load() != caller {
+		s.caller.Store(caller)
+	}
+	return err == nil
+}
+
+// turnAway gives no answer to a send-back, for the reason at [session.sendBack].
+func (s *session) turnAway(req *remoting.Header, err error) {
+	if req.Code == protocol.SendBack {
+		s.conn.Close()
+	} else {
+		s.refuse(req, err)
+	}
+}
+
+// writes reports whether the session's caller may send to a topic. It allocates nothing.
+func (s *session) writes(topic []byte) bool { return s.caller.Load().MaySend(topic) }
+
+func (s *session) refuseSend(req *remoting.Command, topic string) error {
+	err := cmp.Or(s.caller.Load().Check(access.Pub, access.Topic(topic)), fault.Unavailable.Errorf("the account has just changed; send again"))
+	s.door.Refused(req, err) // A one-way sender hears of it nowhere else.
+	return err
+}
+
+// checkNamed refuses a search in a topic that the caller may not read. One without a topic finds
+// what the caller may.
+func checkNamed(caller *access.Caller, topic string) error {
+	if topic == "" {
+		return nil
+	}
+	return caller.Check(access.Read, access.Topic(topic))
+}
+
+// grant is the permission on which consuming a topic rests.
+type grant struct {
+	caller       *access.Caller
+	group, topic string
+}
+
+// check lets all readers of a topic pull as the tools' group, so that looking needs no group.
+func (g *grant) check() error {
+	if groups.IsForTools(g.group) {
+		return g.caller.Check(access.Read, access.Topic(g.topic))
+	}
+	if err := g.caller.Check(access.Sub, access.Topic(g.topic)); err != nil {
+		return err
+	}
+	return g.caller.Check(access.Sub, access.Group(g.group))
+}
+
+// seats is who joined each group by one connection. Its lock is held while a member joins or
+// leaves, so that a review misses none.
+type seats struct {
+	mu      sync.Mutex
+	byGroup map[string]seat
+}
+
+type seat struct {
+	caller *access.Caller
+	member *control.Member
+}
+
+func (s seat) check() error {
+	err := s.caller.Check(access.Sub, access.Group(s.member.Group))
+	for i := 0; i < len(s.member.Subscriptions) && err == nil; i++ {
+		err = s.caller.Check(access.Sub, access.Topic(s.member.Subscriptions[i].Topic))
+	}
+	return err
+}
+
+func (s *session) join(caller *access.Caller, m *control.Member, now time.Time) error {
+	s.seats.mu.Lock()
+	defer s.seats.mu.Unlock()
+	taken := seat{caller, m}
+	if err := taken.check(); err != nil {
+		return err
+	}
+	if err := s.presence.Join(m, now); err != nil {
+		return err
+	}
+	if s.seats.byGroup == nil {
+		s.seats.byGroup = make(map[string]seat)
+	}
+	s.seats.byGroup[m.Group] = taken
+	return nil
+}
+
+func (s *session) leave(group, client string) {
+	s.seats.mu.Lock()
+	defer s.seats.mu.Unlock()
+	if taken, ok := s.seats.byGroup[group]; ok && taken.member.Client == client {
+		delete(s.seats.byGroup, group)
+	}
+	s.presence.Leave(group, client)
+}
+
+// review ends what the connection began with a permission that is gone: it would otherwise keep
+// its share of a group's queues, and go on receiving.
+func (s *session) review() {
+	s.reviewHolds()
+	if s.caller.Load().CheckAccount() != nil {
+		s.clients.Drop(s.conn)
+		s.requesters.Drop(s.conn)
+	}
+	s.seats.mu.Lock()
+	defer s.seats.mu.Unlock()
+	for group, taken := range s.seats.byGroup {
+		if taken.check() != nil {
+			delete(s.seats.byGroup, group)
+			s.presence.Leave(group, taken.member.Client)
+		}
+	}
+}
