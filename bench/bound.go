@@ -17,6 +17,8 @@ type bound struct {
 	added float64
 	// under bounds the figure itself, which has no baseline.
 	under float64
+	// ratio publishes the change as times does, where there is no limit.
+	ratio bool
 	// method says what was measured, and against what.
 	method func(*options) string
 }
@@ -50,7 +52,7 @@ func (r *row) baseline() string {
 func (r *row) changes() []float64 {
 	return r.each(contrailPeer, func(s sample) float64 {
 		switch {
-		case r.workload.bound.times == 0:
+		case r.workload.bound.times == 0 && !r.workload.bound.ratio:
 			return s.figure - s.baseline
 		case r.workload.unit == perSecond:
 			return s.baseline / s.figure
@@ -64,7 +66,7 @@ func (r *row) change() string {
 	switch bound := r.workload.bound; {
 	case bound.under > 0:
 		return ""
-	case bound.times > 0:
+	case bound.times > 0 || bound.ratio:
 		return describeRatios(r.changes())
 	default:
 		return r.workload.unit.format(median(r.changes()))

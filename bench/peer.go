@@ -14,6 +14,7 @@ import (
 	"strconv"
 
 	"github.com/contrailmq/contrail/internal/loadgen"
+	"github.com/contrailmq/contrail/internal/remoting"
 	"github.com/contrailmq/contrail/interop/apache"
 )
 
@@ -72,6 +73,11 @@ func buildContrail(ctx context.Context, b *benchmark) (err error) {
 }
 
 func launchContrail(ctx context.Context, b *benchmark, dir string, stage stage) (*server, error) {
+	return launchContrailAs(ctx, b, dir, stage, remoting.Credentials{})
+}
+
+// launchContrailAs gives the broker an administrator, unless admin is zero.
+func launchContrailAs(ctx context.Context, b *benchmark, dir string, stage stage, admin remoting.Credentials) (*server, error) {
 	offset, err := apache.FreePortOffset()
 	if err != nil {
 		return nil, err
@@ -79,6 +85,7 @@ func launchContrail(ctx context.Context, b *benchmark, dir string, stage stage) 
 	s := &server{
 		broker:     loadgen.Broker{Name: brokerName, Addr: loopback(apache.BrokerPort + offset)},
 		nameServer: loopback(apache.NameServerPort + offset),
+		env:        []string{"CONTRAIL_ACCESS_KEY=" + admin.AccessKey, "CONTRAIL_SECRET_KEY=" + admin.SecretKey},
 	}
 	args := []string{"serve", "--data", filepath.Join(dir, dataDir), "--port-offset", strconv.Itoa(offset)}
 	if stage == syncFlush {

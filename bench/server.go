@@ -25,6 +25,8 @@ type server struct {
 	broker loadgen.Broker
 	// nameServer and pprof are addresses, and empty if there is none.
 	nameServer, pprof string
+	// env is added to the environment of what it spawns.
+	env []string
 	// pids are all of its processes, the name server's included.
 	pids []int
 	kill func() error

@@ -23,7 +23,7 @@ func (s *server) spawn(ctx context.Context, dir, program string, args ...string)
 	}
 	defer func() { _ = output.Close() }() // Only the child writes, through its own copy.
 	cmd := exec.Command(program, args...)
-	cmd.Stdout, cmd.Stderr = output, output
+	cmd.Stdout, cmd.Stderr, cmd.Env = output, output, append(os.Environ(), s.env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Start(); err != nil {
 		return err

@@ -65,6 +65,8 @@ func newRecord(t Type) Record {
 		return new(Deliveries)
 	case typeRecording:
 		return new(Recording)
+	case typeAccounts:
+		return new(Accounts)
 	}
 	return nil
 }

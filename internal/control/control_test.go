@@ -3,6 +3,7 @@ package control_test
 import (
 	"bytes"
 	"fmt"
+	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
@@ -52,6 +53,12 @@ var samples = []control.Record{
 		},
 	},
 	&control.Recording{On: true},
+	&control.Accounts{Delete: []string{"gone"}, Put: []control.Account{{
+		Name: "shop", Secret: "shop-secret", Admin: true, Disabled: true, ChangedMillis: 1_700_000_000_000,
+		Rules: []control.Rule{{
+			Kind: "Topic", Name: "orders-", Prefix: true, Actions: 3, Sources: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}, Deny: true, Default: true,
+		}},
+	}}},
 }
 
 func TestGolden(t *testing.T) {

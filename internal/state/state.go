@@ -15,6 +15,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -59,6 +60,8 @@ type State struct {
 	tables []storedTable
 	ends   *table[control.Queue, message.QueueOffset] // as of the last save; owned by the applier
 
+	accountsVersion atomic.Uint64
+
 	mu struct {
 		sync.RWMutex
 		topics        *table[string, *Topic]
@@ -70,6 +73,7 @@ type State struct {
 		habits        *table[string, Habits]
 		offsets       *table[control.GroupQueue, message.QueueOffset]
 		locks         *table[control.GroupQueue, string]
+		accounts      *table[string, *control.Account]
 	}
 }
 
@@ -88,7 +92,8 @@ func Open(cfg kv.Config) (*State, Checkpoint, error) {
 	m.habits = newTable('e', textCodec, jsonCodec[Habits]())
 	m.offsets = newTable('o', groupQueueCodec, offsetCodec)
 	m.locks = newTable('l', groupQueueCodec, textCodec)
-	s.tables = []storedTable{s.ends, m.topics, m.groups, m.members, m.subscriptions, m.habits, m.offsets, m.locks}
+	m.accounts = newTable('u', textCodec, jsonCodec[*control.Account]())
+	s.tables = []storedTable{s.ends, m.topics, m.groups, m.members, m.subscriptions, m.habits, m.offsets, m.locks, m.accounts}
 
 	checkpoint, err := s.load()
 	if err != nil {
@@ -103,6 +108,7 @@ func (s *State) load() (c Checkpoint, err error) {
 			return c, err
 		}
 	}
+	s.accountsVersion.Store(uint64(len(s.mu.accounts.rows)))
 	s.mu.committers = make(map[control.TopicID]map[string]struct{})
 	for key := range s.mu.offsets.rows {
 		s.noteCommitter(key)
@@ -157,6 +163,8 @@ func (s *State) Apply(position message.Position, record control.Record) error {
 				m.locks.put(key, r.Owner)
 			}
 		}
+	case *control.Accounts:
+		s.applyAccounts(r)
 	default:
 		return fmt.Errorf("the state has no rule for a %T", record)
 	}

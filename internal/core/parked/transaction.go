@@ -18,6 +18,8 @@ type Verdict struct {
 	// Group and UniqueKey must be the message's, since a position is only a claim.
 	Group, UniqueKey []byte
 	Commit           bool
+	// Writes, if set, reports whether the producer may send to a topic.
+	Writes func(topic []byte) bool
 }
 
 // ErrBusy says that the steps gathered so far must be submitted before this one can be added.
@@ -63,12 +65,12 @@ func (m *Moves) findHalf(v *Verdict) (p control.Parked, r message.Record, err er
 	m.service.cfg.Log.AwaitAcknowledged()
 	p, ok, err := m.service.lot.Get(v.Position)
 	if ok && p.Status != control.Scheduled && p.Status != control.Released && p.Status != control.Recalled {
-		if r, err = m.read(&p); err == nil {
+		if r, err = m.read(&p); err == nil && (v.Writes == nil || v.Writes(r.Topic())) {
 			return p, r, checkOwner(v, r)
 		}
 	}
 	if err == nil || errors.Is(err, store.ErrExpired) {
-		err = fault.NotFound.Errorf("no half message begins at offset %d; if one did, it was settled and has expired", v.Position)
+		err = fault.NotFound.Errorf("no half message begins at offset %d; if one did, it was settled and has expired, or is of a topic that the account may not send to", v.Position)
 	}
 	return p, r, err
 }

@@ -99,10 +99,12 @@ type Page struct {
 }
 
 // Explain answers a request with a page of trails.
-func (s *Service) Explain(req *protocol.WhyRequest) (page Page, err error) {
+func (s *Service) Explain(req *protocol.WhyRequest) (Page, error) { return s.explain(s.Search, req) }
+
+func (s *Service) explain(records Search, req *protocol.WhyRequest) (page Page, err error) {
 	s.Offsets.Flush()
-	in := inquiry{Service: s, request: req, now: time.Now(), zone: time.FixedZone("", req.ZoneSeconds)}
-	if in.survey, err = s.Search.Survey(req.Survey); err != nil {
+	in := inquiry{Service: s, Search: records, request: req, now: time.Now(), zone: time.FixedZone("", req.ZoneSeconds)}
+	if in.survey, err = records.Survey(req.Survey); err != nil {
 		return page, err
 	}
 	if page.Survey, err = in.survey.Run(in.attempt); err != nil || page.Survey != nil {
@@ -120,6 +122,7 @@ func (s *Service) Explain(req *protocol.WhyRequest) (page Page, err error) {
 // inquiry is one request.
 type inquiry struct {
 	*Service
+	Search  Search // hides the service's, which sees every record
 	request *protocol.WhyRequest
 	survey  *search.Survey
 	now     time.Time
