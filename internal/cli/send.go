@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/contrailmq/contrail/client"
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/message"
@@ -67,24 +68,27 @@ func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if o.delayText != "" {
-		delay, ok := lookup.ParseSpan(strings.ToLower(strings.TrimSpace(o.delayText)))
-		if !ok {
+		var ok bool
+		if o.delay, ok = lookup.ParseSpan(strings.ToLower(strings.TrimSpace(o.delayText))); !ok {
 			return usagef("--delay %q is not a length of time; give a number and its unit, as in 500ms, 10m, 1h30m or 3d", o.delayText)
 		}
-		o.delay = (delay + time.Millisecond - 1).Truncate(time.Millisecond)
 	}
 	cluster, err := connect(cmd)
 	if err != nil {
 		return err
 	}
 	defer cluster.Close()
-	s := &sender{sendOptions: o, cmd: cmd, topic: args[0], out: newPrinter(cmd)}
-	if s.producer, err = cluster.Producer(s.topic); err != nil {
+	producer, err := newProducer(cluster.Config())
+	if err != nil {
 		return err
 	}
-	if err := s.producer.Prepare(cmd.Context()); err != nil {
+	defer producer.Close(cmd.Context())
+	// A wrong address or topic shows before there is any input.
+	if _, err := producer.Queues(cmd.Context(), args[0]); err != nil {
 		return err
 	}
+	template := client.Message{Topic: args[0], Keys: o.labels.Keys, Tag: o.labels.Tag, Delay: o.delay}
+	s := &sender{sendOptions: o, cmd: cmd, topic: args[0], batches: batcher{producer, template, maxBatchBytes}, out: newPrinter(cmd)}
 	if len(args) == 2 && args[1] != "-" {
 		return s.sendOne(cmd.Context(), args[1])
 	}
@@ -94,10 +98,10 @@ func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
 // sender is one run of send.
 type sender struct {
 	*sendOptions
-	cmd      *cobra.Command
-	topic    string
-	producer *link.Producer
-	out      *printer
+	cmd     *cobra.Command
+	topic   string
+	batches batcher
+	out     *printer
 
 	stored   int
 	lastLine int // the number of the last line stored
@@ -112,7 +116,7 @@ type receiptJSON struct {
 
 func (s *sender) sendOne(ctx context.Context, body string) error {
 	_, err := s.send(ctx, []line{{text: []byte(body)}})
-	if _, ok := errors.AsType[*link.UncertainError](err); ok {
+	if errors.Is(err, client.ErrUncertain) {
 		return fmt.Errorf("the message may or may not be stored: %w", err)
 	}
 	if err != nil {
@@ -157,43 +161,46 @@ func (s *sender) sendLines(ctx context.Context, stdin io.Reader) error {
 			if err := s.out.flush(); err != nil {
 				return s.stop(err, nil)
 			}
-			unsent, err := s.send(ctx, chunk)
+			failed, err := s.send(ctx, chunk)
 			_ = s.out.flush() // The next flush fails likewise.
 			if err != nil {
-				return s.stop(err, unsent)
+				return s.stop(err, failed)
 			}
 		}
 	}
 }
 
-// send prints a receipt for each line that it stores, and returns the others.
-func (s *sender) send(ctx context.Context, lines []line) (unsent []line, err error) {
-	messages := make([]link.Message, len(lines))
-	for i, l := range lines {
-		messages[i] = link.Message{Body: l.text, Labels: s.labels, Delay: s.delay}
+// send prints a receipt for each line that it stores. At an error it returns the lines of the
+// request that failed.
+func (s *sender) send(ctx context.Context, lines []line) (failed []line, err error) {
+	for len(lines) > 0 {
+		count, receipts, err := s.batches.sendNext(ctx, lines)
+		if err != nil {
+			return lines[:count], err
+		}
+		for i := range receipts {
+			s.stored, s.lastLine = s.stored+1, lines[i].number
+			s.print(&receipts[i], lines[i])
+		}
+		lines = lines[count:]
 	}
-	receipts, err := s.producer.Send(ctx, messages...)
-	for i := range receipts {
-		s.stored, s.lastLine = s.stored+1, lines[i].number
-		s.print(&receipts[i], lines[i])
-	}
-	return lines[len(receipts):], err
+	return nil, nil
 }
 
-func (s *sender) print(r *link.Receipt, l line) {
+func (s *sender) print(r *client.Receipt, l line) {
 	if r.Warning != "" && !s.warned {
 		s.warned = true
 		notef(s.cmd, "warning: message %s is stored, but %s; later ones may be like it", r.UniqueKey, r.Warning)
 	}
-	state := protocol.StateStored
+	state, queue, offset := protocol.StateStored, int32(r.Queue.ID), message.QueueOffset(r.Offset)
 	if s.delay > 0 {
-		state, r.QueueOffset = protocol.StateScheduled, message.NotQueued
+		state = protocol.StateScheduled
 	}
 	if s.json {
 		receipt := receiptJSON{Line: l.number, Summary: lookup.Summary{
 			Topic: s.topic, UniqueKey: r.UniqueKey, OffsetID: r.OffsetID,
 			Keys: append([]string{}, s.labels.Keys...), Tag: s.labels.Tag, State: state,
-			Broker: r.Queue.Broker.Name, QueueID: r.Queue.ID, QueueOffset: r.QueueOffset,
+			Broker: r.Queue.Broker, QueueID: queue, QueueOffset: offset,
 		}}
 		receipt.SetBody(l.text)
 		s.out.writeJSON(&receipt)
@@ -201,8 +208,8 @@ func (s *sender) print(r *link.Receipt, l line) {
 	}
 	text := append(append(s.out.buffer(), "unique key "...), r.UniqueKey...)
 	text = appendSafe(append(text, "  offset id "...), r.OffsetID)
-	text = appendSafe(append(text, "  on "...), r.Queue.Broker.Name)
-	text = append(append(text, ", "...), shownPlace(r.Queue.ID, r.QueueOffset)...)
+	text = appendSafe(append(text, "  on "...), r.Queue.Broker)
+	text = append(append(text, ", "...), shownPlace(queue, offset)...)
 	s.out.write(append(text, '\n'))
 }
 
@@ -225,18 +232,18 @@ func (s *sender) finish(blank int, readErr error) error {
 	return nil
 }
 
-// stop says why we gave up, and exactly where. unsent begins with the line that failed, if one did.
-func (s *sender) stop(cause error, unsent []line) error {
+// stop says why we gave up, and exactly where. failed has the lines of a request that failed.
+func (s *sender) stop(cause error, failed []line) error {
 	reason, rest := explain(cause), fmt.Sprintf("nothing from line %d on is stored", s.lastLine+1)
-	if uncertain, ok := errors.AsType[*link.UncertainError](cause); ok {
-		first, last := unsent[0].number, unsent[uncertain.Count-1].number
+	if errors.Is(cause, client.ErrUncertain) {
+		first, last := failed[0].number, failed[len(failed)-1].number
 		doubtful := fmt.Sprintf("lines %d to %d", first, last)
 		if first == last {
 			doubtful = fmt.Sprintf("line %d", first)
 		}
 		rest = doubtful + " may or may not be stored, and nothing later is"
-	} else if len(unsent) > 0 && !errors.Is(cause, context.Canceled) {
-		reason = fmt.Sprintf("line %d: %s", unsent[0].number, reason)
+	} else if len(failed) > 0 {
+		reason = fmt.Sprintf("line %d: %s", failed[0].number, reason)
 	}
 	notef(s.cmd, "%s", reason)
 	notef(s.cmd, "%s stored in %s; %s", counted(s.stored, "message"), s.topic, rest)

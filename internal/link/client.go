@@ -2,15 +2,15 @@
 // remoting protocol. It imports no server code.
 //
 // A [Client] knows the name servers and keeps one connection to each server that it has talked
-// to. A [Producer] sends to one topic through it, and [Client.Follow] reads one without joining a
-// group. The only addresses ever dialled are the name servers and the brokers that they list.
+// to. [Routes] keeps topics' queues up to date, and [Client.Follow] reads a topic without joining
+// a group. The only addresses ever dialled are the name servers and the brokers that they list.
+// The packages below this one are the machinery of the public client.
 package link
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"sync/atomic"
 	"time"
@@ -23,6 +23,8 @@ const (
 	defaultTimeout = 10 * time.Second
 	// connectTimeout bounds a dial, and a whole request to a name server, which has no slow work.
 	connectTimeout = 3 * time.Second
+	// flushTimeout is how long Close waits for peers to take one-way requests.
+	flushTimeout = time.Second
 )
 
 // Config is what a [Client] needs.
@@ -58,29 +60,55 @@ func (c *Client) Call(ctx context.Context, b Broker, req *remoting.Command) (*re
 	return succeeded(c.exchange(ctx, b.Addr, req, c.timeout))
 }
 
+// Config returns what the client was made with.
+func (c *Client) Config() Config {
+	return Config{NameServers: c.nameServers, Timeout: c.timeout, Dialer: c.pool.dialer}
+}
+
 // exchange returns the response to req whatever its code.
-func (c *Client) exchange(ctx context.Context, addr string, req *remoting.Command, timeout time.Duration) (*remoting.Command, error) {
-	conn, err := c.pool.get(ctx, addr, min(timeout, connectTimeout))
+func (c *Client) exchange(ctx context.Context, addr string, req *remoting.Command, timeout time.Duration) (resp *remoting.Command, err error) {
+	err = c.Exchange(ctx, addr, req, timeout, func(borrowed *remoting.Command) { resp = borrowed.Clone() })
+	return resp, err
+}
+
+// Exchange lends the response to req, whatever its code, to read; see [remoting.Client.Exchange].
+// The timeout includes connecting.
+func (c *Client) Exchange(ctx context.Context, addr string, req *remoting.Command, timeout time.Duration, read func(*remoting.Command)) error {
+	conn, waited, err := c.pool.get(ctx, addr, timeout)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	bounded, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	resp, err := conn.Call(bounded, req)
+	err = conn.Exchange(ctx, req, max(timeout-waited, time.Millisecond), read)
 	switch {
 	case err == nil:
-		return resp, nil
+		return nil
 	case ctx.Err() != nil:
-		return nil, ctx.Err()
-	case bounded.Err() != nil:
-		conn.Close() // A peer that vanished without a reset would time out every later call too.
-		return nil, fmt.Errorf("no answer within %v", timeout)
+		return ctx.Err()
+	case errors.Is(err, remoting.ErrTimeout):
+		if conn.Silence() >= c.timeout {
+			conn.Close() // A peer that vanished without a reset would time out every later call too.
+		}
+		return timeoutError(timeout)
 	case errors.Is(err, remoting.ErrMalformed):
-		return nil, errors.New("it does not speak RocketMQ's protocol")
+		return errors.New("it does not speak RocketMQ's protocol")
 	case errors.Is(err, io.EOF):
-		return nil, errors.New("it closed the connection")
+		return errors.New("it closed the connection")
 	}
-	return nil, rootCause(err)
+	return rootCause(err)
+}
+
+// OneWay queues a request that gets no response. [Client.Close] writes what is still queued.
+func (c *Client) OneWay(ctx context.Context, addr string, req *remoting.Command, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	conn, _, err := c.pool.get(ctx, addr, timeout)
+	if err == nil {
+		err = conn.OneWay(ctx, req)
+	}
+	if err != nil {
+		return &dialError{rootCause(err)}
+	}
+	return nil
 }
 
 func succeeded(resp *remoting.Command, err error) (*remoting.Command, error) {
@@ -90,8 +118,8 @@ func succeeded(resp *remoting.Command, err error) (*remoting.Command, error) {
 	return resp, err
 }
 
-// pause waits for d, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
+// Pause waits for d, and reports false if ctx ended first.
+func Pause(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 		return true

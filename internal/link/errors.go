@@ -1,11 +1,13 @@
 package link
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/contrailmq/contrail/internal/remoting"
 )
@@ -15,6 +17,9 @@ var ErrNoTopic = errors.New("the topic does not exist")
 
 // ErrNoBroker says that the name servers answered, but know no broker.
 var ErrNoBroker = errors.New("no broker is registered with the name server")
+
+// ErrClosed says that what was to do the work has been closed.
+var ErrClosed = errors.New("already closed")
 
 // ResponseError is a server's refusal of a request.
 type ResponseError struct {
@@ -61,6 +66,21 @@ type dialError struct{ cause error }
 
 func (e *dialError) Error() string { return e.cause.Error() }
 func (e *dialError) Unwrap() error { return e.cause }
+
+// NeverSent reports whether err proves that a request did not leave this process.
+func NeverSent(err error) bool {
+	_, ok := errors.AsType[*dialError](err)
+	return ok
+}
+
+// timeoutError is how long a server was waited for.
+type timeoutError time.Duration
+
+func (e timeoutError) Error() string {
+	return fmt.Sprintf("no answer within %v", time.Duration(e).Round(10*time.Millisecond))
+}
+
+func (timeoutError) Unwrap() error { return context.DeadlineExceeded }
 
 // rootCause strips the addresses and system call names from a network error: our messages name
 // the server already.

@@ -55,7 +55,7 @@ func (c *Client) Follow(ctx context.Context, opts FollowOptions) error {
 	}
 	f := &follower{
 		client: c, FollowOptions: opts, began: time.Now(),
-		readers: make(map[queueName]*queueReader), failing: make(map[string]map[int32]bool),
+		readers: make(map[QueueName]*queueReader), failing: make(map[string]map[int32]bool),
 		events: make(chan queueEvent),
 	}
 	var err error
@@ -66,12 +66,6 @@ func (c *Client) Follow(ctx context.Context, opts FollowOptions) error {
 	defer f.running.Wait()
 	defer cancel()
 	return f.run(ctx)
-}
-
-// queueName identifies a queue of the topic, wherever its broker moves.
-type queueName struct {
-	broker string
-	id     int32
 }
 
 // queueEvent is the outcome of one pull.
@@ -94,7 +88,7 @@ type follower struct {
 	began   time.Time
 	present []Broker // registered when we began
 
-	readers   map[queueName]*queueReader
+	readers   map[QueueName]*queueReader
 	failing   map[string]map[int32]bool // by broker name, the queues whose last pull failed
 	routeLost bool
 	pending   []Delivery
@@ -143,7 +137,7 @@ func (f *follower) run(ctx context.Context) error {
 }
 
 func (c *Client) watchRoute(ctx context.Context, topic string, routes chan<- routeEvent) {
-	for period := waitPeriod; pause(ctx, period); {
+	for period := waitPeriod; Pause(ctx, period); {
 		route, err := c.Route(ctx, topic)
 		select {
 		case routes <- routeEvent{route, err}:
@@ -158,10 +152,10 @@ func (c *Client) watchRoute(ctx context.Context, topic string, routes chan<- rou
 // adopt starts to read the route's new queues, and tells the readers of the others what changed.
 func (f *follower) adopt(ctx context.Context, route Route, initial bool) error {
 	var added []*queueReader
-	listed, brokers := make(map[queueName]bool), make(map[string]bool)
+	listed, brokers := make(map[QueueName]bool), make(map[string]bool)
 	for _, q := range route.Readable {
-		name := queueName{q.Broker.Name, q.ID}
-		listed[name], brokers[name.broker] = true, true
+		name := q.Name()
+		listed[name], brokers[name.Broker] = true, true
 		if f.readers[name] == nil {
 			f.readers[name] = f.newReader(q, initial)
 			added = append(added, f.readers[name])
@@ -170,7 +164,7 @@ func (f *follower) adopt(ctx context.Context, route Route, initial bool) error {
 	}
 	// A broker that is missing altogether is probably restarting, and keeps its last address.
 	for name, r := range f.readers {
-		r.retired.Store(brokers[name.broker] && !listed[name])
+		r.retired.Store(brokers[name.Broker] && !listed[name])
 	}
 	if len(added) == 0 {
 		return nil
@@ -209,7 +203,7 @@ func (f *follower) newReader(q Queue, initial bool) *queueReader {
 func (f *follower) describeQueues() string {
 	var brokers []string
 	for name := range f.readers {
-		brokers = append(brokers, name.broker)
+		brokers = append(brokers, name.Broker)
 	}
 	slices.Sort(brokers)
 	noun := "queues"

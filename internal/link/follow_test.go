@@ -31,10 +31,9 @@ func startBroker(t *testing.T, names nameServer, name, dir string) *server.Serve
 // sendTo stores a message in one queue, and creates the topic on that broker if need be.
 func sendTo(t *testing.T, c *Client, srv *server.Server, queue int32, tag, body string) {
 	t.Helper()
-	p, _ := c.Producer("T")
-	p.queues = []Queue{{"T", Broker{Addr: srv.BrokerAddr().String()}, queue}}
-	p.routedAt = p.routedAt.AddDate(9000, 0, 0)
-	if _, err := p.Send(t.Context(), Message{Body: []byte(body), Labels: Labels{Tag: tag}}); err != nil {
+	fields := remoting.Fields{}.With("a", "P").With("b", "T").With("c", "TBW102").WithInt("d", 4).
+		WithInt("e", int64(queue)).WithInt("g", 1).With("i", "TAGS\x01"+tag)
+	if _, err := c.Call(t.Context(), Broker{Addr: srv.BrokerAddr().String()}, remoting.NewRequest(protocol.SendMessageV2, fields, []byte(body))); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -2,7 +2,6 @@ package link
 
 import (
 	"context"
-	"net"
 	"sync"
 	"time"
 
@@ -29,34 +28,47 @@ type dial struct {
 	err    error
 }
 
-func (p *pool) get(ctx context.Context, addr string, timeout time.Duration) (*remoting.Client, error) {
+// get also returns how long it waited for the connection, which is at most timeout.
+func (p *pool) get(ctx context.Context, addr string, timeout time.Duration) (*remoting.Client, time.Duration, error) {
 	p.mu.Lock()
 	if p.mu.closed {
 		p.mu.Unlock()
-		return nil, &dialError{net.ErrClosed}
+		return nil, 0, &dialError{ErrClosed}
 	}
 	if conn := p.mu.conns[addr]; conn != nil && isOpen(conn) {
 		p.mu.Unlock()
-		return conn, nil
+		return conn, 0, nil
 	}
-	d := p.mu.dials[addr]
+	d, began := p.mu.dials[addr], time.Now()
 	if d == nil {
-		d = p.startDialLocked(addr, timeout)
+		d = p.startDialLocked(addr)
 	}
 	p.mu.Unlock()
 	select {
 	case <-d.done:
-		return d.conn, d.err
+		return d.conn, time.Since(began), d.err
+	case <-time.After(timeout):
+		return nil, 0, &dialError{timeoutError(timeout)}
 	case <-ctx.Done():
-		return nil, &dialError{ctx.Err()}
+		return nil, 0, &dialError{ctx.Err()}
 	}
 }
 
-func (p *pool) startDialLocked(addr string, timeout time.Duration) *dial {
+// open returns nil unless there is a connection to addr.
+func (p *pool) open(addr string) *remoting.Client {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if conn := p.mu.conns[addr]; conn != nil && isOpen(conn) {
+		return conn
+	}
+	return nil
+}
+
+func (p *pool) startDialLocked(addr string) *dial {
 	if p.mu.dials == nil {
 		p.mu.dials, p.mu.conns = make(map[string]*dial), make(map[string]*remoting.Client)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	ctx, cancel := context.WithTimeout(context.Background(), connectTimeout)
 	d := &dial{cancel: cancel, done: make(chan struct{})}
 	p.mu.dials[addr] = d
 	p.dialling.Go(func() {
@@ -92,9 +104,10 @@ func (p *pool) close() {
 	}
 	p.mu.Unlock()
 	p.dialling.Wait()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, conn := range p.mu.conns {
+	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+	defer cancel()
+	for _, conn := range p.mu.conns { // Nothing writes the map any more.
+		conn.Flush(ctx)
 		conn.Close()
 	}
 }

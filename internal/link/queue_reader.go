@@ -59,7 +59,9 @@ func (r *queueReader) pull(ctx context.Context, hold time.Duration) queueEvent {
 			return queueEvent{queue: q, err: err}
 		}
 	}
-	pulled, err := r.client.Pull(ctx, q, r.next, r.tags, hold)
+	pulled, err := r.client.Pull(ctx, PullRequest{
+		Group: toolsGroup, Queue: q, From: r.next, Count: pullMessages, Filter: Filter{Tags: r.tags}, Hold: hold,
+	})
 	event := queueEvent{queue: q, records: pulled.Records, err: err}
 	switch {
 	case HasCode(err, protocol.TopicNotExist):
@@ -99,7 +101,7 @@ func (r *queueReader) follow(ctx context.Context, events chan<- queueEvent) {
 			return
 		}
 		// A broker that fails, or will not hold a pull, must not be asked in a busy loop.
-		if r.next == from && (hold > 0 || event.err != nil) && !pause(ctx, waitPeriod-time.Since(began)) {
+		if r.next == from && (hold > 0 || event.err != nil) && !Pause(ctx, waitPeriod-time.Since(began)) {
 			return
 		}
 		// A retry is not held, so that the recovery is known at once.

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
@@ -15,6 +16,9 @@ import (
 
 // maxQueues bounds what we believe of one broker's share of a topic.
 const maxQueues = 1 << 16
+
+// nameServerPatience is how long one name server is waited for before the next is asked too.
+const nameServerPatience = 300 * time.Millisecond
 
 // Broker is the member of a broker group that we talk to: its master, or without one its first
 // replica.
@@ -33,6 +37,20 @@ type Queue struct {
 	ID     int32
 }
 
+// QueueName identifies a queue wherever its broker moves. Its JSON is the protocol's.
+type QueueName struct {
+	Broker string `json:"brokerName"`
+	ID     int32  `json:"queueId"`
+	Topic  string `json:"topic"`
+}
+
+func (n QueueName) String() string {
+	return fmt.Sprintf("queue %d of %s on %s", n.ID, n.Topic, n.Broker)
+}
+
+// Name returns q without its broker's address.
+func (q Queue) Name() QueueName { return QueueName{q.Broker.Name, q.ID, q.Topic} }
+
 // Route lists a topic's queues, by broker name and then by id.
 type Route struct {
 	Readable []Queue
@@ -41,25 +59,46 @@ type Route struct {
 
 // Route asks for a topic's queues. Name servers do not talk to each other and one that has just
 // started knows nothing, so the error is [ErrNoTopic] only if none that answers has the topic.
+// One that is slow to answer does not keep the next from being asked.
 func (c *Client) Route(ctx context.Context, topic string) (Route, error) {
+	type answer struct {
+		at    int
+		route protocol.Route
+		err   error
+	}
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	req := remoting.NewRequest(protocol.GetRoute, remoting.Fields{}.With("topic", topic), nil)
+	count, first := len(c.nameServers), int(c.preferred.Load())
+	answers := make(chan answer, count)
 	var failure NameServerError
-	first := int(c.preferred.Load())
-	for i := range c.nameServers {
-		at := (first + i) % len(c.nameServers)
-		var route protocol.Route
-		err := c.askNameServer(ctx, c.nameServers[at], req, &route)
-		switch {
-		case err == nil:
-			c.preferred.Store(int32(at))
-			return newRoute(topic, &route), nil
-		case ctx.Err() != nil:
-			return Route{}, ctx.Err()
-		case !HasCode(err, protocol.TopicNotExist):
-			failure.add(c.nameServers[at], err)
+	for asked, answered := 0, 0; answered < count; {
+		var impatient <-chan time.Time
+		if asked < count {
+			a := answer{at: (first + asked) % count}
+			asking.Go(func() {
+				a.err = c.askNameServer(ctx, c.nameServers[a.at], req, &a.route)
+				answers <- a
+			})
+			asked, impatient = asked+1, time.After(nameServerPatience)
+		}
+		select {
+		case <-impatient:
+		case a := <-answers:
+			switch answered++; {
+			case a.err == nil:
+				c.preferred.Store(int32(a.at))
+				return newRoute(topic, &a.route), nil
+			case ctx.Err() != nil:
+				return Route{}, ctx.Err()
+			case !HasCode(a.err, protocol.TopicNotExist):
+				failure.add(c.nameServers[a.at], a.err)
+			}
 		}
 	}
-	if len(failure.Addrs) < len(c.nameServers) {
+	if len(failure.Addrs) < count {
 		return Route{}, ErrNoTopic
 	}
 	return Route{}, &failure

@@ -1,0 +1,15 @@
+// Package client sends and consumes messages through Contrail or Apache RocketMQ.
+//
+// A [Producer] sends. A [PushConsumer] runs a handler on its share of a group's messages, and sees
+// to retries and offsets. A [PullConsumer] leaves the pace and the commits to its caller. Each has
+// its own connections, is safe for concurrent use, and must be closed. All take the same kind of
+// [Option], of which [NameServers] is required.
+//
+// Delivery is at least once: a message can come again after a send that was retried, a crash, or a
+// change in a group's members. Every copy has the same [Delivery.UniqueKey].
+//
+// Errors are matched with [errors.Is] against the Err variables, or with [errors.As] against
+// [*RefusedError]. What goes wrong in the background is logged, and tried again.
+//
+// Package contrailtest starts a broker for a test.
+package client
