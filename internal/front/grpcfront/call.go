@@ -1,0 +1,108 @@
+package grpcfront
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha1"
+	"encoding/hex"
+	"net"
+	"net/netip"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+
+	"github.com/contrailmq/contrail/internal/access"
+	"github.com/contrailmq/contrail/internal/core/groups"
+	"github.com/contrailmq/contrail/internal/rpc"
+)
+
+// warnInterval is the least time between two lines about refused access.
+const warnInterval = 10 * time.Second
+
+// call is one RPC, and who made it.
+type call struct {
+	context.Context
+	clientID string
+	from, to netip.AddrPort
+	caller   *access.Caller
+}
+
+func (c *call) header(name string) string {
+	if values := metadata.ValueFromIncomingContext(c, name); len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+// fromNode reports whether the official Node.js client made the call. It calls its language HTTP.
+func (c *call) fromNode() bool {
+	language := c.header(rpc.HeaderLanguage)
+	return language == "HTTP" || strings.EqualFold(language, rpc.Language_NODE_JS.String())
+}
+
+func addrOf(a net.Addr) netip.AddrPort {
+	tcp, ok := a.(*net.TCPAddr)
+	if !ok {
+		return netip.AddrPortFrom(netip.IPv4Unspecified(), 0)
+	}
+	addr := tcp.AddrPort()
+	return netip.AddrPortFrom(addr.Addr().Unmap().WithZone(""), addr.Port())
+}
+
+// identify reads a call's headers, and refuses a caller who needs an account and has proved none.
+func (s *Server) identify(ctx context.Context) (*call, error) {
+	c := &call{Context: ctx}
+	if p, ok := peer.FromContext(ctx); ok {
+		c.from, c.to = addrOf(p.Addr), addrOf(p.LocalAddr)
+	}
+	c.clientID = text(c.header(rpc.HeaderClientID))
+	if err := groups.CheckClientID(c.clientID); err != nil {
+		return c, refuse(rpc.Code_CLIENT_ID_REQUIRED, "the header %s: %w", rpc.HeaderClientID, err)
+	}
+	guard := s.services.Guard
+	if c.caller = guard.Anonymous(c.from.Addr()); !guard.Enforcing() {
+		return c, nil
+	}
+	if key, signature := parseAuthorization(c.header(rpc.HeaderAuthorization)); key != "" {
+		signed := c.header(rpc.HeaderDateTime)
+		caller, err := guard.Claim(key, c.from.Addr()).Prove(func(secret string) bool {
+			mac := hmac.New(sha1.New, []byte(secret))
+			mac.Write([]byte(signed))
+			return signed != "" && hmac.Equal(mac.Sum(nil), signature)
+		})
+		if err != nil {
+			return c, s.denied(c, err)
+		}
+		c.caller = caller
+	}
+	return c, s.denied(c, c.caller.CheckAccount())
+}
+
+// parseAuthorization reads "MQv2-HMAC-SHA1 Credential=KEY, SignedHeaders=..., Signature=HEX". The Go
+// client adds a region and a service to the key, each after a slash.
+func parseAuthorization(header string) (key string, signature []byte) {
+	_, fields, _ := strings.Cut(header, " ")
+	for field := range strings.SplitSeq(fields, ",") {
+		switch name, value, _ := strings.Cut(strings.TrimSpace(field), "="); name {
+		case "Credential":
+			key, _, _ = strings.Cut(value, "/")
+		case "Signature":
+			signature, _ = hex.DecodeString(value) // Half a signature matches nothing.
+		}
+	}
+	return key, signature
+}
+
+// denied gives a refusal of access the code that Apache's proxy gives it. Nil stays nil. Few are
+// logged, or a stranger could fill the disk.
+func (s *Server) denied(c *call, err error) error {
+	if err == nil {
+		return nil
+	}
+	if last, now := s.warnedMillis.Load(), time.Now().UnixMilli(); now-last >= warnInterval.Milliseconds() && s.warnedMillis.CompareAndSwap(last, now) {
+		s.log.Warn("refused a gRPC request; further refusals are not logged for a while", "peer", c.from, "reason", err)
+	}
+	return as(rpc.Code_UNAUTHORIZED, err)
+}

@@ -1,0 +1,92 @@
+// Package grpcfront serves RocketMQ 5's gRPC protocol. It translates requests into calls of the
+// broker's core, and holds no rules about messages.
+//
+// A refusal travels in the response's own status, and the gRPC status stays OK. No request depends
+// on an earlier one: some clients go on for minutes after a restart before they send their settings.
+package grpcfront
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/contrailmq/contrail/internal/config"
+	"github.com/contrailmq/contrail/internal/core"
+)
+
+const (
+	// maxRequestBytes leaves room beside the largest body that can be set.
+	maxRequestBytes = 16 << 20
+	maxHeaderBytes  = 64 << 10
+	// maxCalls bounds the open calls of one connection; a client waits beyond it.
+	maxCalls = 4096
+	// workers keep their grown stacks from call to call. A call that finds none free gets a goroutine.
+	workers = 128
+	// Fixed windows spare each connection the pings that would measure it.
+	callWindow, connectionWindow = 1 << 20, 16 << 20
+	socketBuffer                 = 64 << 10
+)
+
+// Server is safe for concurrent use.
+type Server struct {
+	services core.Services
+	settings func() *config.Settings
+	log      *slog.Logger
+
+	grpc    *grpc.Server
+	clients clients
+	turn    atomic.Uint32 // chooses the queue of a send that may go to any
+	// warnedMillis is when a refusal of access was last logged.
+	warnedMillis atomic.Int64
+	sends        sync.Pool
+	buffers      sync.Pool
+
+	// stopping ends the receives that wait, and the telemetry streams.
+	stopping context.Context
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+}
+
+// NewServer returns a server with no listener. settings returns those in force.
+func NewServer(services core.Services, settings func() *config.Settings, log *slog.Logger) *Server {
+	s := &Server{services: services, settings: settings, log: log}
+	s.clients.byKey = make(map[clientKey]*client)
+	s.buffers.New = func() any { return new([recordBuffer]byte) }
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	s.grpc = grpc.NewServer(
+		grpc.ForceServerCodecV2(newCodec()), grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(maxHeaderBytes),
+		grpc.MaxConcurrentStreams(maxCalls), grpc.NumStreamWorkers(workers), grpc.WaitForHandlers(true),
+		grpc.StaticStreamWindowSize(callWindow), grpc.StaticConnWindowSize(connectionWindow),
+		grpc.ReadBufferSize(socketBuffer), grpc.WriteBufferSize(socketBuffer), grpc.ConnectionTimeout(10*time.Second),
+		// Java pings while it has no call open, which gRPC would answer by closing the connection.
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Millisecond, PermitWithoutStream: true}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * time.Minute, Timeout: 30 * time.Second}),
+	)
+	s.grpc.RegisterService(s.describe(), nil)
+	s.running.Go(s.sweepClients)
+	return s
+}
+
+// Serve takes a listener's connections until the server is shut down, and does not block.
+func (s *Server) Serve(l net.Listener) {
+	s.running.Go(func() {
+		if err := s.grpc.Serve(l); err != nil && s.stopping.Err() == nil {
+			s.log.Error("the gRPC port takes no more connections", "error", err)
+		}
+	})
+}
+
+// Shutdown answers the calls that are open, and cuts off those that still are when ctx ends.
+func (s *Server) Shutdown(ctx context.Context) {
+	s.stop()
+	cutOff := context.AfterFunc(ctx, s.grpc.Stop)
+	s.grpc.GracefulStop()
+	cutOff()
+	s.running.Wait()
+}
