@@ -1,9 +1,13 @@
-.PHONY: build test interop interop-apache bench fuzz ci
+.PHONY: build generate test interop interop-apache bench fuzz ci
 
 FUZZTIME ?= 30s
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/contrail ./cmd/contrail
+
+# The Go code of internal/rpc, from its .proto files. Needs Node.js, for buf.
+generate:
+	cd internal/rpc && npx --yes @bufbuild/buf@1.57.0 generate
 
 test:
 	go test ./...

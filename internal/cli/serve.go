@@ -33,7 +33,7 @@ func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a name server and a broker",
-		Long: `Run a name server (port 9876) and a broker (10911, and 10909 for Java's VIP channel).
+		Long: `Run a name server (port 9876) and a broker (10911, 10909 for Java's VIP channel, and 8081 for gRPC).
 
 Settings keep their broker.conf names. Flags win over --set, which wins over the file.
 CONTRAIL_ACCESS_KEY and CONTRAIL_SECRET_KEY create the first administrator; from then on,
@@ -85,7 +85,7 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	ready := banner{
-		settings: cfg.Settings, nameServer: srv.NameServerAddr(), broker: srv.BrokerAddr(), vip: srv.VIPAddr(),
+		settings: cfg.Settings, nameServer: srv.NameServerAddr(), broker: srv.BrokerAddr(), vip: srv.VIPAddr(), grpc: srv.GRPCAddr(),
 		portOffset: o.portOffset, guarded: srv.Guarded(),
 	}
 	_, _ = fmt.Fprint(cmd.OutOrStdout(), ready.text(programName())) // A server outlives the reader of its output.

@@ -32,6 +32,8 @@ func (s *Settings) keys() []key {
 			"The broker's port"},
 		{"namesrvListenPort", "9876", number(&s.NameServerPort, 0, math.MaxUint16),
 			"The name server's port"},
+		{"grpcServerPort", "8081", number(&s.GRPCPort, 0, math.MaxUint16),
+			"The broker's port for gRPC clients"},
 
 		{"storePathRootDir", "contrail-data", directory(&s.DataDir),
 			"The data directory"},

@@ -48,6 +48,7 @@ type Settings struct {
 	// A port of 0 lets the system choose.
 	BrokerPort     int
 	NameServerPort int
+	GRPCPort       int
 
 	AutoCreateTopics bool
 	AutoCreateGroups bool

@@ -67,6 +67,10 @@ func newRecord(t Type) Record {
 		return new(Recording)
 	case typeAccounts:
 		return new(Accounts)
+	case typeGrants:
+		return new(Grants)
+	case typeReturns:
+		return new(Returns)
 	}
 	return nil
 }

@@ -54,6 +54,8 @@ type Member struct {
 	// Polls is set for a consumer whose application pulls, and unset for a push consumer.
 	Polls bool  `json:"polls,omitempty"`
 	Start Start `json:"start,omitempty"`
+	// Leases is set for a consumer that leases messages, and unset for one that pulls queues.
+	Leases bool `json:"leases,omitempty"`
 	// Subscriptions are sorted by topic.
 	Subscriptions []Subscription `json:"subscriptions"`
 }

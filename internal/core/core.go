@@ -20,6 +20,7 @@ import (
 	"github.com/contrailmq/contrail/internal/core/consume"
 	"github.com/contrailmq/contrail/internal/core/filter"
 	"github.com/contrailmq/contrail/internal/core/groups"
+	"github.com/contrailmq/contrail/internal/core/lease"
 	"github.com/contrailmq/contrail/internal/core/locks"
 	"github.com/contrailmq/contrail/internal/core/offsets"
 	"github.com/contrailmq/contrail/internal/core/parked"
@@ -66,6 +67,7 @@ type Services struct {
 	Retries      *retry.Service
 	Producer     *produce.Producer
 	Consumer     *consume.Service
+	Leases       *lease.Service
 	Search       *search.Service
 	Why          *why.Service
 	Redeliveries *redeliver.Service
@@ -109,6 +111,7 @@ func Open(cfg Config) (*Broker, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	b := &Broker{store: st, node: node, log: cfg.Log, elected: make(chan struct{}, 1), stop: stop}
 	b.assemble(s)
+	b.assembleLeases(s)
 	b.assembleHindsight(s)
 	b.assembleAccess(cmp.Or(cfg.Guard, &access.Guard{Cluster: s.Cluster, Log: cfg.Log}))
 	if err = node.Start(b.lead); err == nil && node.Leading() {
@@ -125,6 +128,7 @@ func Open(cfg Config) (*Broker, error) {
 	b.keeper.Measure()
 	b.running.Go(func() { b.offsets.Run(ctx) })
 	b.running.Go(func() { b.Parked.Run(ctx) })
+	b.running.Go(func() { b.Leases.Run(ctx) })
 	b.running.Go(func() { b.keeper.Run(ctx, s.RetentionInterval) })
 	b.running.Go(func() { b.keepHouse(ctx) })
 	return b, nil
@@ -148,7 +152,7 @@ func (b *Broker) assemble(s *config.Settings) {
 	b.Groups = &groups.Catalog{State: state, Log: node, Topics: b.Topics, AutoCreate: s.AutoCreateGroups}
 	b.Locks = locks.New(state, node)
 	b.Filters = &filter.Cache{NoSQL: !s.SQLFilters}
-	b.Members = groups.NewMembers(b.Groups, b.Filters, b.Locks.OwnerGone)
+	b.Members = groups.NewMembers(b.Groups, b.Filters, b.memberGone)
 	b.Consumer = &consume.Service{
 		Store: st, Topics: b.Topics, Groups: b.Groups, Offsets: b.offsets, AwaitAcknowledged: node.AwaitAcknowledged,
 		Readable: permission&control.Read != 0, StrictLast: s.StrictLastOffset,
@@ -175,6 +179,7 @@ func (b *Broker) assembleHindsight(s *config.Settings) {
 	b.Why = &why.Service{
 		Search: b.Search, Store: st, State: state, History: st.History(), Offsets: b.offsets, Filters: b.Filters,
 		Parked: st.Parked().Get, Online: b.Members.Online, Owner: b.Locks.Owner, BrokerName: s.BrokerName,
+		Leases: st.Leases(), LastReceive: b.Leases.LastReceive,
 	}
 	b.Redeliveries = &redeliver.Service{
 		Search: b.Search, State: state, Parked: st.Parked().Get, RetryTopic: b.Groups.RetryTopic,
@@ -213,6 +218,7 @@ func (b *Broker) lead() {
 	b.Members.Lead(now)
 	b.Locks.Lead(now)
 	b.Parked.Lead()
+	b.Leases.Lead(now)
 	select {
 	case b.elected <- struct{}{}:
 	default:

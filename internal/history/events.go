@@ -43,6 +43,7 @@ type Event struct {
 	control.Reader
 	From, To message.QueueOffset
 	Millis   int64
+	Term
 }
 
 type event struct {
@@ -50,6 +51,7 @@ type event struct {
 	reader   control.ReaderID
 	from, to message.QueueOffset
 	millis   int64
+	term     Term
 }
 
 // block names the offsets of a queue from (number-1) × blockOffsets on.
@@ -73,7 +75,7 @@ func (b block) key(checkpoint message.Position) []byte {
 }
 
 // packer packs a block's events as varints: reader id × 8 + kind, first offset less the block's,
-// length, and time less that of the event before.
+// length, and time less that of the event before; from kind 6 on, a [Term] follows.
 type packer struct {
 	bytes  []byte
 	millis int64
@@ -83,6 +85,9 @@ func (p *packer) add(at block, e event) {
 	b := binary.AppendUvarint(p.bytes, uint64(e.reader)<<3|uint64(e.kind))
 	b = binary.AppendUvarint(binary.AppendVarint(b, int64(e.from-at.base())), uint64(e.to-e.from))
 	p.bytes, p.millis = binary.AppendVarint(b, e.millis-p.millis), e.millis
+	if e.kind >= Leased {
+		p.bytes = e.term.appendTo(p.bytes)
+	}
 }
 
 var errMalformed = errors.New("a row of delivery history is cut short")
@@ -91,8 +96,8 @@ var errMalformed = errors.New("a row of delivery history is cut short")
 func unpack(dst []event, row []byte, at block, offset message.QueueOffset) ([]event, error) {
 	var millis int64
 	for len(row) > 0 {
-		var fields [4]uint64
-		for i := range fields {
+		var fields [6]uint64
+		for i := 0; i < 4 || i < 6 && Kind(fields[0]&7) >= Leased; i++ {
 			var size int
 			if fields[i], size = binary.Uvarint(row); size <= 0 {
 				return dst, errMalformed
@@ -103,7 +108,7 @@ func unpack(dst []event, row []byte, at block, offset message.QueueOffset) ([]ev
 		from := at.base() + message.QueueOffset(signed(fields[1]))
 		millis += signed(fields[3])
 		if to := from + message.QueueOffset(fields[2]); from <= offset && offset < to {
-			dst = append(dst, event{Kind(fields[0] & 7), control.ReaderID(fields[0] >> 3), from, to, millis})
+			dst = append(dst, event{Kind(fields[0] & 7), control.ReaderID(fields[0] >> 3), from, to, millis, termOf(fields[4], fields[5])})
 		}
 	}
 	return dst, nil
@@ -156,7 +161,7 @@ func (h *History) Of(q control.Queue, offset message.QueueOffset) ([]Event, erro
 	defer h.mu.RUnlock()
 	for _, e := range found {
 		if row := h.mu.readers[e.reader]; row != nil {
-			events = append(events, Event{e.kind, row.Reader, e.from, e.to, e.millis})
+			events = append(events, Event{e.kind, row.Reader, e.from, e.to, e.millis, e.term})
 		}
 	}
 	return events, nil

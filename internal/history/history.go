@@ -107,7 +107,7 @@ func (h *History) AddDeliveries(at Moment, d control.Deliveries) {
 		}
 		h.use(id, at.Position)
 		for _, run := range reading.Runs {
-			h.add(run.Queue, event{Offered, id, run.From, run.To, at.Millis - run.AgoMillis})
+			h.add(run.Queue, event{Offered, id, run.From, run.To, at.Millis - run.AgoMillis, Term{}})
 		}
 	}
 }
@@ -124,11 +124,11 @@ func (h *History) AddCommits(at Moment, offsets control.Offsets, before func(con
 		}
 		switch old, ok := before(o.GroupQueue); {
 		case !ok:
-			h.add(o.Queue, event{Began, id, 0, o.Next, at.Millis})
+			h.add(o.Queue, event{Began, id, 0, o.Next, at.Millis, Term{}})
 		case old < o.Next:
-			h.add(o.Queue, event{Passed, id, old, o.Next, at.Millis})
+			h.add(o.Queue, event{Passed, id, old, o.Next, at.Millis, Term{}})
 		default:
-			h.add(o.Queue, event{Rewound, id, o.Next, old, at.Millis})
+			h.add(o.Queue, event{Rewound, id, o.Next, old, at.Millis, Term{}})
 		}
 	}
 }

@@ -53,7 +53,7 @@ func TestAnOffsetHasExactlyTheEventsThatCoverIt(t *testing.T) {
 			to := from + rapid.SampledFrom([]message.QueueOffset{1, 256, 700, wideOffsets + 1}).Draw(t, "length")
 			id, _ := h.ReaderID(reader)
 			h.AddDeliveries(at, control.Deliveries{{ID: id, Reader: reader, Runs: []control.Run{{Queue: queue, From: from, To: to, AgoMillis: 5}}}})
-			model = append(model, Event{Offered, reader, from, to, at.Millis - 5})
+			model = append(model, Event{Offered, reader, from, to, at.Millis - 5, Term{}})
 			if rapid.Bool().Draw(t, "save") {
 				save(t, h, at.Position)
 				var err error

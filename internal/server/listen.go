@@ -22,8 +22,8 @@ const (
 
 // listeners are nil where the role has none.
 type listeners struct {
-	nameServer, broker, vip net.Listener
-	advertise               netip.Addr
+	nameServer, broker, vip, grpc net.Listener
+	advertise                     netip.Addr
 	// limit and tls are shared by all ports.
 	limit *connlimit.Limit
 	tls   *secure.Server
@@ -45,6 +45,9 @@ func listen(cfg *Config) (_ *listeners, err error) {
 	}
 	if cfg.Role != RoleNameServer && err == nil {
 		err = ls.listenForBroker(s.Bind, cfg.port(s.BrokerPort))
+	}
+	if cfg.Role != RoleNameServer && err == nil {
+		ls.grpc, err = ls.listenOn(s.Bind, cfg.port(s.GRPCPort), "gRPC", "grpcServerPort", "h2")
 	}
 	if err != nil {
 		ls.close()
@@ -107,7 +110,7 @@ func (ls *listeners) listenOn(host netip.Addr, port int, what, setting string, p
 }
 
 func (ls *listeners) close() {
-	for _, l := range []net.Listener{ls.nameServer, ls.broker, ls.vip} {
+	for _, l := range []net.Listener{ls.nameServer, ls.broker, ls.vip, ls.grpc} {
 		if l != nil {
 			_ = l.Close()
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/contrailmq/contrail/internal/core"
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/front/classic"
+	"github.com/contrailmq/contrail/internal/front/grpcfront"
 	"github.com/contrailmq/contrail/internal/namesrv"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/registrar"
@@ -72,6 +73,7 @@ type Server struct {
 	broker     *core.Broker
 	registrar  *registrar.Registrar
 	remoting   *remoting.Server
+	grpc       *grpcfront.Server
 
 	close func() error
 }
@@ -153,6 +155,8 @@ func (s *Server) startBroker(cfg *Config) (err error) {
 	s.remoting = cfg.newRemoting(front.Open)
 	s.remoting.Serve(s.listeners.broker)
 	s.remoting.Serve(s.listeners.vip)
+	s.grpc = grpcfront.NewServer(s.broker.Services, func() *config.Settings { return &settings }, cfg.Log)
+	s.grpc.Serve(s.listeners.grpc)
 	return nil
 }
 
@@ -171,6 +175,9 @@ func (s *Server) BrokerAddr() netip.AddrPort { return s.listeners.advertised(s.l
 // VIPAddr returns the advertised address of the broker's second port, which Java clients can be
 // set to use.
 func (s *Server) VIPAddr() netip.AddrPort { return s.listeners.advertised(s.listeners.vip) }
+
+// GRPCAddr returns the advertised address of the broker's gRPC port.
+func (s *Server) GRPCAddr() netip.AddrPort { return s.listeners.advertised(s.listeners.grpc) }
 
 // Done is closed if the server cannot go on; Close then says why.
 func (s *Server) Done() <-chan struct{} {
@@ -197,6 +204,7 @@ func (s *Server) stop() (err error) {
 		s.registrar.Close()
 		s.broker.Members.Stop()
 		s.remoting.Shutdown(ctx)
+		s.grpc.Shutdown(ctx)
 		err = s.broker.Close()
 	}
 	return err

@@ -13,6 +13,7 @@ type Subscription struct {
 	control.Filter
 	Broadcasting bool `json:"broadcasting,omitempty"`
 	Polls        bool `json:"polls,omitempty"`
+	Leases       bool `json:"leases,omitempty"`
 	// Since is the position at which the group first subscribed.
 	Since message.Position `json:"since"`
 }
@@ -33,7 +34,7 @@ func (s *State) subscribe(position message.Position, m *control.Member, sub cont
 	} else {
 		s.mu.audiences[sub.Topic] = append(s.mu.audiences[sub.Topic], m.Group)
 	}
-	s.mu.subscriptions.put(key, Subscription{sub.Filter, m.Broadcasting, m.Polls, position})
+	s.mu.subscriptions.put(key, Subscription{sub.Filter, m.Broadcasting, m.Polls && !m.Leases, m.Leases, position})
 }
 
 // Subscribed returns a group's subscription to a topic, if it has ever had one.

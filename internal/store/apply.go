@@ -94,6 +94,14 @@ func (s *Store) applyControl(item *batch.Item) error {
 	case *control.Steps:
 		s.due -= message.Position(len(*r)) * stepBytes
 		return s.parked.Apply(*r, s.progress.Kept)
+	case *control.Grants:
+		return s.applyGrants(item.Position, r)
+	case *control.Returns:
+		return s.applyReturns(item.Position, r)
+	case *control.Offsets:
+		if err := s.followOffsets(*r); err != nil {
+			return err
+		}
 	case *control.Keep:
 		return s.keep(r.Before)
 	case *control.Trim:

@@ -28,6 +28,9 @@ func (s *Store) keep(before message.Position) error {
 		buffer, r, err = reader.finish(buffer[:0], 0, p.Position, int(p.Size))
 		return r, err
 	})
+	if err == nil {
+		err = s.keepLeases(s.progress.Kept, before)
+	}
 	s.progress.Kept = before
 	return err
 }
@@ -66,7 +69,10 @@ func (s *Store) NextKeep(trim message.Position) (message.Position, error) {
 	if readErr != nil {
 		return 0, readErr
 	}
-	return reach, err
+	if err != nil {
+		return 0, err
+	}
+	return s.leaseReach(from, reach)
 }
 
 // AppendParked reads the record of a parked message.

@@ -22,6 +22,7 @@ import (
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/history"
 	"github.com/contrailmq/contrail/internal/kv"
+	"github.com/contrailmq/contrail/internal/leasing"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/parking"
 	"github.com/contrailmq/contrail/internal/queues"
@@ -51,6 +52,7 @@ type Store struct {
 	state   *state.State
 	parked  *parking.Lot
 	history *history.History
+	leases  *leasing.Table
 	heads   heads
 	queues  *managed[*queues.View]
 	index   indexes
@@ -132,6 +134,9 @@ func (s *Store) recover() (err error) {
 	s.heads.load(s.state.QueueEnds())
 	s.parked = parking.New(s.state.DB())
 	if s.history, err = history.Open(s.state.DB(), s.progress.Applied.Position); err != nil {
+		return beyondRepair(err)
+	}
+	if s.leases, err = leasing.Open(s.state.DB()); err != nil {
 		return beyondRepair(err)
 	}
 

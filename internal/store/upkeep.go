@@ -109,5 +109,5 @@ func (s *Store) saveState() error {
 			s.state.SetQueueEnd(q, h.next)
 		}
 	})
-	return s.history.Save(s.progress.Applied.Position, func(fill func(*pebble.Batch)) error { return s.state.Save(s.progress, fill) })
+	return s.history.Save(s.progress.Applied.Position, func(fill func(*pebble.Batch)) error { return s.state.Save(s.progress, fill, s.leases.Save) })
 }

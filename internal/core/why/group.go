@@ -76,7 +76,7 @@ type verdict struct {
 // progress ranks the outcomes of a message's duplicates: the one that got furthest speaks for all.
 var progress = []string{
 	protocol.OutcomeSkipped, protocol.OutcomeFiltered, protocol.OutcomeUnknown,
-	protocol.OutcomeWaiting, protocol.OutcomeDelivered, protocol.OutcomeConsumed,
+	protocol.OutcomeWaiting, protocol.OutcomeRetrying, protocol.OutcomeDelivered, protocol.OutcomeConsumed,
 }
 
 func (c *groupCase) decide() verdict {

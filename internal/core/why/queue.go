@@ -22,6 +22,7 @@ type reading struct {
 	confirmed, passed *history.Event
 	// rewound says that the offset came back over it after the last delivery, and so had passed it.
 	rewound bool
+	lending lending
 }
 
 // read works out again, from the filter of the time, which offers were deliveries.
@@ -32,6 +33,8 @@ func (c *groupCase) read(r *record, note func(protocol.Event)) (got reading) {
 		}
 		var line protocol.Event
 		switch {
+		case e.Kind == history.Leased || e.Kind == history.Returned:
+			line = c.noteLease(r, e, &got.lending)
 		case e.Kind == history.Offered && c.selects(e.Filter, r):
 			got.deliveries, got.confirmed, got.rewound = append(got.deliveries, e), nil, false
 			line = seen(e.Millis, "delivered", r, "delivered to %s", clientName(e.Client))
@@ -70,6 +73,9 @@ func describeFilter(f control.Filter) string {
 // inQueue judges a record that consumers can read.
 func (c *groupCase) inQueue(r *record) (v verdict) {
 	got, key := c.read(r, c.note), control.GroupQueue{Group: c.name, Queue: r.queue}
+	if v, ok := c.byLeases(r, &got); ok {
+		return v
+	}
 	committed, hasOffset := c.Offsets.Get(key)
 	behindOffset := hasOffset && committed > r.offset
 	pull, pulled := c.Offsets.LastPull(key)

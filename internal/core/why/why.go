@@ -73,9 +73,12 @@ type Service struct {
 	State   State
 	History History
 	Offsets Offsets
+	Leases  Leases
 	Filters *filter.Cache
 	Parked  func(message.Position) (control.Parked, bool, error)
 	Online  func(group string) []groups.Online
+	// LastReceive returns when a group last asked for leases in a topic, or 0.
+	LastReceive func(group string, topic control.TopicID) int64
 	// Owner returns the client that has a queue locked, or "".
 	Owner      func(key control.GroupQueue, now time.Time) string
 	BrokerName string

@@ -141,6 +141,9 @@ func (s *session) Handle(req *remoting.Command) {
 }
 
 func (s *session) unsupported(req *request) (response, error) {
+	if isPop(req.Code) {
+		return response{}, errPop
+	}
 	return response{}, fault.Unsupported.Errorf("request code %d is not supported by Contrail's broker", req.Code)
 }
 
