@@ -8,6 +8,8 @@
 //	size u32 | magic u32 | type u16 | version u16 | payload
 //
 // Either is followed by the CRC32C of all its bytes, so it can be checked without its frame.
+//
+// An entry that changes a replica group's members is Raft's ConfChange, whose context is a batch.
 package batch
 
 import (
@@ -15,6 +17,9 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/contrailmq/contrail/internal/commitlog"
 	"github.com/contrailmq/contrail/internal/control"
@@ -25,17 +30,22 @@ import (
 // ChecksumSize is the length of the checksum after each record.
 const ChecksumSize = 4
 
+// FeatureLevel is the highest that this release can apply. It rises when a release can write
+// records that an older one cannot apply.
+const FeatureLevel = 1
+
 const (
 	headerSize        = 24
 	controlMagic      = 0x43544C43 // "CTLC"
 	controlHeaderSize = 12
-	// featureLevel rises when a release writes records that an older one cannot apply.
-	featureLevel = 1
 )
 
 // Builder writes a batch. It stamps records with their final positions, so the batch is valid
 // only in the frame that it was begun for.
 type Builder struct {
+	// Level is the feature level that the group has agreed on. Zero stands for the first.
+	Level uint32
+
 	data   []byte
 	frame  message.Position
 	millis int64
@@ -90,7 +100,7 @@ func (b *Builder) Bytes() []byte {
 	be := binary.BigEndian
 	be.PutUint64(b.data, uint64(b.frame))
 	be.PutUint32(b.data[8:], b.count)
-	be.PutUint32(b.data[12:], featureLevel)
+	be.PutUint32(b.data[12:], min(max(b.Level, 1), FeatureLevel))
 	be.PutUint64(b.data[16:], uint64(b.millis))
 	return b.data
 }
@@ -115,17 +125,25 @@ var errMalformed = errors.New("a batch's lengths do not add up")
 // Parse reads the batch in a frame that has data, and checks that it was built for that frame.
 func Parse(frame *commitlog.Frame) (Batch, error) {
 	be, data := binary.BigEndian, frame.Data
+	if pb.EntryType(frame.Type) != pb.EntryNormal {
+		var change pb.ConfChange
+		if pb.EntryType(frame.Type) != pb.EntryConfChange || proto.Unmarshal(data, &change) != nil {
+			return Batch{}, fmt.Errorf("an entry of type %d is no change of members that this Contrail knows", frame.Type)
+		}
+		data = change.GetContext()
+	}
 	if len(data) < headerSize {
 		return Batch{}, errMalformed
 	}
-	if level := be.Uint32(data[12:]); level > featureLevel {
+	if level := be.Uint32(data[12:]); level > FeatureLevel {
 		return Batch{}, fmt.Errorf("a batch has feature level %d, which needs a newer Contrail", level)
 	}
 	built, actual := message.Position(be.Uint64(data)), frame.DataPosition()-commitlog.HeaderSize
 	if built != actual {
 		return Batch{}, fmt.Errorf("a batch built for position %d lies at %d", built, actual)
 	}
-	return Batch{int64(be.Uint64(data[16:])), be.Uint32(data[8:]), data[headerSize:], frame.DataPosition() + headerSize}, nil
+	records := data[headerSize:]
+	return Batch{int64(be.Uint64(data[16:])), be.Uint32(data[8:]), records, frame.End.Position - message.Position(len(records))}, nil
 }
 
 // Item is one record of a batch.

@@ -48,6 +48,9 @@ type Log struct {
 	meta     *metaFile
 	files    *disk.Cache
 	segments atomic.Pointer[[]*segment] // replaced, never changed; written under mu
+	// suspected is where a read last met bad bytes.
+	suspected atomic.Pointer[message.Position]
+	special   []Index // see Special
 
 	// Owned by the appender.
 	vote   Vote   // its term and candidate are durable
@@ -130,6 +133,9 @@ func (l *Log) appendFrame(prev Mark, e *Entry) (Mark, error) {
 	frame := h.frame(e.Data)
 	l.frames = append(l.frames, frame)
 	l.noteTerm(frame.End)
+	if prev.Position/pointSpacing != frame.End.Position/pointSpacing {
+		l.activeSegment().notePoint(frame.End)
+	}
 	if len(e.Data) <= copyLimit {
 		l.buffer = append(l.buffer, e.Data...)
 		return frame.End, nil
@@ -273,7 +279,9 @@ func (l *Log) cutAt(end Mark) error {
 	all := *l.segments.Load()
 	kept := all[:segmentAt(all, end.Position)+1]
 	last := kept[len(kept)-1]
+	last.pointsMu.Lock()
 	last.points = slices.DeleteFunc(last.points, func(m Mark) bool { return m.Index > end.Index })
+	last.pointsMu.Unlock()
 	if l.mu.active != nil {
 		_ = l.mu.active.Close() // It is synced.
 		l.mu.active = nil

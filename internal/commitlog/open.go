@@ -12,6 +12,11 @@ import (
 
 // Create makes an empty log for one node of a new group. It refuses to replace any frame.
 func Create(fs disk.FS, dir string, genesis Genesis, node uint64) error {
+	return CreateAt(fs, dir, genesis, genesis.Mark(), node)
+}
+
+// CreateAt is [Create] for a copy of a log whose frames before start have expired.
+func CreateAt(fs disk.FS, dir string, genesis Genesis, start Mark, node uint64) error {
 	if err := disk.MakeDir(fs, dir); err != nil {
 		return err
 	}
@@ -19,7 +24,6 @@ func Create(fs disk.FS, dir string, genesis Genesis, node uint64) error {
 		return errors.Join(err, fmt.Errorf("%s cannot take a new log", dir))
 	}
 	l := &Log{cfg: Config{FS: fs, Dir: dir}, genesis: genesis}
-	start := genesis.Mark()
 	first := l.newSegment(start)
 	slot := metaSlot{Group: genesis.Group, Node: node, Vote: Vote{Term: start.Term, Commit: start.Index}, Synced: start.Position}
 	if err := errors.Join(disk.SyncFile(fs, first.path), createMeta(fs, fs.PathJoin(dir, metaName), slot)); err != nil {
@@ -116,12 +120,18 @@ func (l *Log) Recover(from Mark) (cut int64, err error) {
 	return cut, nil
 }
 
+// Special returns the entries with a type other than 0 among those that [Log.Recover] checked.
+func (l *Log) Special() []Index { return l.special }
+
 // check returns how far the frames between from and limit are whole, and what stopped it.
 func (l *Log) check(s *segment, from Mark, limit message.Position) (Mark, error) {
 	s.notePoint(from)
 	for frame, err := range l.Frames(from, limit) {
 		if err != nil {
 			return from, err
+		}
+		if frame.Type != 0 {
+			l.special = append(l.special, frame.Index)
 		}
 		from = frame.End
 		l.noteTerm(from)

@@ -40,15 +40,19 @@ func (r *Reader) ReadLone(p []byte, position message.Position) error {
 	return r.read(p, position, (*disk.Handle).ReadLone)
 }
 
-func (r *Reader) read(p []byte, position message.Position, read func(*disk.Handle, []byte, int64) error) error {
+func (r *Reader) read(p []byte, position message.Position, read func(*disk.Handle, []byte, int64) error) (err error) {
 	// The segment that was the newest when it was opened may have been closed since.
 	if r.handle == nil || position < r.start || position >= r.end ||
 		r.end == math.MaxInt64 && r.log.activeSegment().Start.Position != r.start {
-		if err := r.open(position); err != nil {
-			return err
-		}
+		err = r.open(position)
 	}
-	return read(r.handle, p, int64(position-r.start))
+	if err == nil {
+		err = read(r.handle, p, int64(position-r.start))
+	}
+	if err != nil && errors.Is(err, disk.ErrDamaged) {
+		r.log.suspect(position)
+	}
+	return err
 }
 
 // Room returns size, or less if position's segment is closed before that many bytes.
@@ -91,6 +95,7 @@ func (r *Reader) Close() {
 
 // Damage returns an error that names the file and byte of a position.
 func (l *Log) Damage(position message.Position, problem string) error {
+	l.suspect(position)
 	all := *l.segments.Load()
 	s := all[max(segmentAt(all, position), 0)]
 	return &disk.DamageError{Path: s.path, Offset: int64(position - s.Start.Position), Problem: problem}
@@ -171,7 +176,9 @@ func (l *Log) Seek(index Index) (Mark, error) {
 		return Mark{}, ErrTrimmed
 	}
 	s := all[i]
+	s.pointsMu.Lock()
 	at, _ := s.pointBefore(index)
+	s.pointsMu.Unlock()
 	reader := l.NewReader()
 	defer reader.Close()
 	for at.Index < index {
@@ -189,7 +196,7 @@ func (l *Log) Seek(index Index) (Mark, error) {
 }
 
 // pointBefore returns the nearest known mark from which entry index+1 can be reached, and
-// where in points the next one is.
+// where in points the next one is. It needs pointsMu.
 func (s *segment) pointBefore(index Index) (Mark, int) {
 	next := sort.Search(len(s.points), func(i int) bool { return s.points[i].Index > index })
 	if next == 0 {
@@ -199,6 +206,8 @@ func (s *segment) pointBefore(index Index) (Mark, int) {
 }
 
 func (s *segment) notePoint(at Mark) {
+	s.pointsMu.Lock()
+	defer s.pointsMu.Unlock()
 	if before, next := s.pointBefore(at.Index); at.Position-before.Position >= pointSpacing {
 		s.points = slices.Insert(s.points, next, at)
 	}

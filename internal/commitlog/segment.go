@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 	"strconv"
+	"sync"
 
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/message"
@@ -21,6 +22,8 @@ type Genesis struct {
 	// Group tells this log from that of any other replica group.
 	Group  uint64   `json:"group"`
 	Voters []uint64 `json:"voters"`
+	// Addrs is where each voter's peers reach it. A lone node has none.
+	Addrs []string `json:"addrs,omitempty"`
 	// Position is where the first frame goes.
 	Position message.Position `json:"position"`
 }
@@ -44,8 +47,10 @@ type manifestSegment struct {
 type segment struct {
 	Start     Mark
 	path      string
-	points    []Mark // met by Seek, about pointSpacing apart; owned by the appender
-	allocated int64  // how far blocks have been asked for; owned by the appender
+	allocated int64 // how far blocks have been asked for; owned by the appender
+
+	pointsMu sync.Mutex
+	points   []Mark // met by appends and reads, about pointSpacing apart
 }
 
 func (l *Log) newSegment(start Mark) *segment {

@@ -39,6 +39,7 @@ type DB struct {
 	*pebble.DB
 	dir    string
 	failed chan error // the latest background error, if no Flush has reported it
+	damage atomic.Pointer[error]
 }
 
 // errorPause keeps Pebble, which retries a failed flush at once, from spinning on a full disk.
@@ -63,7 +64,7 @@ func Open(cfg Config) (*DB, error) {
 		Logger:                      logger{cfg.Log},
 		EventListener: &pebble.EventListener{
 			// The read that met the corruption returns it; the default would end the process.
-			DataCorruption: func(pebble.DataCorruptionInfo) {},
+			DataCorruption: func(info pebble.DataCorruptionInfo) { _ = db.Damage(info.Details) },
 			BackgroundError: func(err error) {
 				select {
 				case db.failed <- err:
@@ -190,7 +191,17 @@ func (db *DB) openError(err error) error {
 
 // Damage returns an error that blames the database for err, and wraps [disk.ErrDamaged].
 func (db *DB) Damage(err error) error {
-	return fmt.Errorf("%s is %w: %s", db.dir, disk.ErrDamaged, strings.Join(strings.Fields(err.Error()), " "))
+	damage := fmt.Errorf("%s is %w: %s", db.dir, disk.ErrDamaged, strings.Join(strings.Fields(err.Error()), " "))
+	db.damage.CompareAndSwap(nil, &damage)
+	return damage
+}
+
+// Damaged returns the first damage that any read or compaction has met, or nil.
+func (db *DB) Damaged() error {
+	if damage := db.damage.Load(); damage != nil {
+		return *damage
+	}
+	return nil
 }
 
 // logFirstFS syncs the log before a table is written. By then the table's content is fixed, and
