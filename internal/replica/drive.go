@@ -2,7 +2,6 @@ package replica
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -62,20 +61,32 @@ func (n *Node) drive() {
 }
 
 // sync is the group commit: one fsync answers every append that Raft has been waiting on.
-func (n *Node) sync() {
+func (n *Node) sync() { n.finishSync(n.beginSync()) }
+
+// syncRound is what waits for one fsync.
+type syncRound struct {
+	responses []*pb.Message
+	through   commitlog.Index
+}
+
+func (n *Node) beginSync() syncRound {
 	n.mu.Lock()
-	responses, written := n.mu.unsynced, len(n.mu.written)
-	n.mu.unsynced, n.mu.syncing = nil, true
-	n.mu.Unlock()
+	defer n.mu.Unlock()
+	round := syncRound{n.mu.unsynced, n.mu.storage.last}
+	n.mu.unsynced, n.mu.syncing, n.mu.syncTicks = nil, true, 0
+	return round
+}
+
+func (n *Node) finishSync(round syncRound) {
 	err := n.cfg.Log.Sync()
 	n.run(func() {
 		if n.mu.syncing = false; err == nil {
-			err = n.applyWritten(written)
+			err = n.applyWritten(round.through)
 		}
 		if err != nil {
 			n.stop(err)
 		} else {
-			n.deliver(responses)
+			n.deliver(round.responses)
 		}
 	})
 }
@@ -91,14 +102,14 @@ func (n *Node) flush() {
 func (n *Node) propose() {
 	n.mu.taken = n.seq.take(n.mu.taken[:0])
 	defer clear(n.mu.taken)
-	if n.lone {
+	if n.mu.lone {
 		if err := n.writeAlone(n.mu.taken); err != nil {
 			n.stop(err)
 		}
 		return
 	}
 	for i, b := range n.mu.taken {
-		if b.size > 0 && n.mu.raft.Propose(b.builder.Bytes()) != nil {
+		if !n.proposeBatch(b) {
 			// Everything sequenced since is stamped for the wrong place.
 			n.settle(n.mu.taken[i:], ErrNotLeader)
 			n.closeSequencer()
@@ -106,6 +117,16 @@ func (n *Node) propose() {
 		}
 		n.mu.inFlight = append(n.mu.inFlight, b)
 	}
+}
+
+func (n *Node) proposeBatch(b *Batch) bool {
+	if b.change == nil {
+		return n.mu.raft.Propose(b.builder.Bytes()) == nil
+	}
+	// Raft refuses a change by putting an empty entry in its place.
+	entries := []*pb.Entry{{Type: pb.EntryConfChange.Enum(), Data: b.change}}
+	err := n.mu.raft.Step(&pb.Message{Type: pb.MsgProp.Enum(), From: &n.id, Entries: entries})
+	return err == nil && entries[0].GetType() == pb.EntryConfChange
 }
 
 func (n *Node) advance(input func()) (err error) {
@@ -119,29 +140,36 @@ func (n *Node) advance(input func()) (err error) {
 		}
 	}()
 	input()
-	for n.mu.err == nil && n.mu.raft.HasReady() {
+	for n.mu.err == nil && (n.mu.raft.HasReady() || n.mu.heir != raft.None && n.transferIfDrained()) {
 		ready := n.mu.raft.Ready()
 		// Before applying: another leader's entries must not pass for our proposals.
 		if ready.SoftState != nil || ready.HardState != nil && ready.GetTerm() != n.mu.ledIn {
 			n.checkDeposed()
 		}
-		for _, m := range ready.Messages {
-			switch m.GetTo() {
-			case raft.LocalAppendThread:
-				err = n.append(m)
-			case raft.LocalApplyThread:
-				err = n.apply(m)
-			default:
-				n.cfg.Send(m)
-			}
-			if err != nil {
-				return err
-			}
+		if err := n.carryOut(ready.Messages); err != nil {
+			return err
 		}
 	}
 	n.settleApplied()
 	if !n.mu.leading && n.mu.err == nil {
 		n.checkElected()
+	}
+	return nil
+}
+
+func (n *Node) carryOut(messages []*pb.Message) (err error) {
+	for _, m := range messages {
+		switch m.GetTo() {
+		case raft.LocalAppendThread:
+			err = n.append(m)
+		case raft.LocalApplyThread:
+			err = n.apply(m)
+		default:
+			n.send(m)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -162,7 +190,7 @@ func (n *Node) append(m *pb.Message) error {
 		return err
 	}
 	// A response can vouch for earlier appends too, so none may overtake one that waits.
-	if !n.mustSync || !wrote && !n.mu.syncing && len(n.mu.unsynced) == 0 {
+	if !n.mu.mustSync || !wrote && !n.mu.syncing && len(n.mu.unsynced) == 0 {
 		n.deliver(m.GetResponses())
 	} else if len(m.GetResponses()) > 0 {
 		n.mu.unsynced = append(n.mu.unsynced, m.GetResponses()...)
@@ -181,11 +209,12 @@ func (n *Node) setVote(m *pb.Message, commit uint64) error {
 
 func (n *Node) apply(m *pb.Message) error {
 	for _, e := range m.GetEntries() {
-		if e.GetType() != pb.EntryNormal {
-			return fmt.Errorf("entry %d changes the group's members, which needs a newer Contrail", e.GetIndex())
-		}
 		n.mu.applying = n.mu.storage.frame(n.mu.applied, e)
-		if err := n.applyFrame(&n.mu.applying); err != nil {
+		err := n.applyFrame(&n.mu.applying)
+		if err == nil && e.GetType() != pb.EntryNormal {
+			err = n.applyChange(e)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -211,7 +240,7 @@ func (n *Node) deliver(responses []*pb.Message) {
 		if m.GetTo() == n.id {
 			_ = n.mu.raft.Step(m) // Raft takes its own responses.
 		} else {
-			n.cfg.Send(m)
+			n.send(m)
 		}
 	}
 }
@@ -237,10 +266,11 @@ func (n *Node) settle(batches []*Batch, err error) {
 // entry included. Only then is the applied state the end from which offsets go on.
 func (n *Node) checkElected() {
 	status := n.mu.raft.BasicStatus()
-	if status.RaftState == raft.StateLeader && status.LeadTransferee == raft.None &&
+	if status.RaftState == raft.StateLeader && status.LeadTransferee == raft.None && n.mu.heir == raft.None &&
 		uint64(n.mu.applied.Term) == status.GetTerm() && n.mu.applied.Index == n.mu.storage.last {
 		n.mu.leading, n.mu.ledIn = true, status.GetTerm()
 		n.seq.begin(n.mu.applied.Position, n.cfg.Machine.Progress().Millis, n.onLead)
+		n.publish()
 		n.progressed.Broadcast()
 	}
 }
@@ -254,12 +284,13 @@ func (n *Node) checkDeposed() {
 func (n *Node) resign() {
 	n.closeSequencer()
 	n.settle(n.mu.inFlight, ErrOutcomeUnknown)
-	n.mu.inFlight = nil
+	n.mu.inFlight, n.mu.heir = nil, raft.None
 }
 
 func (n *Node) closeSequencer() {
 	n.mu.leading = false
 	n.settle(n.seq.discard(), ErrNotLeader)
+	n.publish()
 }
 
 func (n *Node) stop(err error) {

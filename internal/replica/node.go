@@ -17,6 +17,7 @@
 package replica
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"net/netip"
@@ -28,6 +29,7 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/contrailmq/contrail/internal/batch"
 	"github.com/contrailmq/contrail/internal/commitlog"
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/message"
@@ -36,7 +38,8 @@ import (
 
 const (
 	tickInterval = 50 * time.Millisecond
-	electionTick = 10
+	// A follower stands for election after one to two times electionTick ticks without its leader.
+	electionTick = 16
 	// exposedFor is how long consumers have to come back after a crash: two refreshes of their routes.
 	exposedFor = time.Minute
 )
@@ -59,30 +62,35 @@ type Config struct {
 	// FlushInterval is how often the log is synced otherwise.
 	FlushInterval time.Duration
 	// Send passes a message to a peer, or loses it. It must not block. A lone node needs none.
-	Send   func(*pb.Message)
+	Send func(*pb.Message)
+	// Barred starts a member of a group as after [Node.Bar].
+	Barred bool
+	// Level is the highest feature level that the node can apply; zero for this release's.
+	Level  uint32
 	Logger *slog.Logger
 }
 
 // Node is one member of a replica group. It is safe for concurrent use.
 type Node struct {
-	cfg      Config
-	id       uint64
-	lone     bool
-	mustSync bool
-	seq      sequencer
-	onLead   func()
+	cfg    Config
+	id     uint64
+	seq    sequencer
+	onLead func()
 
 	wasExposed bool // by an earlier run
 
 	// promised is the end of what was acknowledged before it was applied, and visible the end of
 	// what was applied.
 	promised, visible atomic.Int64
+	status            atomic.Pointer[Status]
 
 	// Lock order: mu, then seq.mu or the machine's.
 	mu struct {
 		sync.Mutex
 		raft     *raft.RawNode
 		storage  storage
+		lone     bool // Raft is out of the path
+		mustSync bool
 		applied  commitlog.Mark
 		applying commitlog.Frame
 		leading  bool              // the sequencer is open
@@ -95,12 +103,20 @@ type Node struct {
 		entries  []commitlog.Entry
 		taken    []*Batch
 		err      error
+
+		heir      uint64 // leads next, once nothing is in flight
+		barred    bool
+		syncTicks int // for how long the fsync under way has run
+		followers map[uint64]*follower
+		own       lag    // behind the leader
+		offered   uint64 // the highest commit index that a leader has told of
 	}
 	progressed sync.Cond // on mu: something was applied, or the node stopped
 
 	// Each holds at most one request for its goroutine.
-	driveSoon, syncSoon, flushSoon chan struct{}
+	driveSoon, syncSoon, flushSoon, changed chan struct{}
 
+	grouped chan struct{} // closed once mu.lone is not set
 	stopped chan struct{} // closed once mu.err is set
 	running sync.WaitGroup
 }
@@ -108,26 +124,52 @@ type Node struct {
 // New returns a node that does nothing until it is started.
 func New(cfg Config) (*Node, error) {
 	progress := cfg.Machine.Progress()
+	cfg.Level = cmp.Or(cfg.Level, batch.FeatureLevel)
 	n := &Node{
-		cfg: cfg, id: cfg.Log.Node(), lone: len(progress.Voters) == 1, stopped: make(chan struct{}),
+		cfg: cfg, id: cfg.Log.Node(), stopped: make(chan struct{}), grouped: make(chan struct{}), changed: make(chan struct{}, 1),
 		driveSoon: make(chan struct{}, 1), syncSoon: make(chan struct{}, 1), flushSoon: make(chan struct{}, 1),
 	}
-	n.mustSync = cfg.SyncWrites || !n.lone
-	n.seq.storeHost, n.seq.queueEnd, n.seq.logsEmpty = cfg.StoreHost, cfg.Machine.QueueEnd, !n.lone
+	n.seq.storeHost, n.seq.queueEnd = cfg.StoreHost, cfg.Machine.QueueEnd
 	n.seq.room.L, n.progressed.L = &n.seq.mu, &n.mu
-	n.mu.applied = progress.Applied
-	n.mu.storage = storage{log: cfg.Log, applied: progress.Applied.Index, voters: progress.Voters, last: cfg.Log.Last().Index}
-	n.wasExposed = cfg.Log.Exposed()
-	if err := cfg.Log.SetExposed(!n.mustSync); err != nil {
+	n.mu.applied, n.mu.followers = progress.Applied, make(map[uint64]*follower)
+	n.mu.storage = storage{log: cfg.Log, applied: progress.Applied.Index, last: cfg.Log.Last().Index}
+	if err := n.setRoster(progress.Roster); err != nil {
 		return nil, err
 	}
-	var err error
+	// Raft is safe with members that are one change out of date, but not two, and the stored commit
+	// index lags. A change is proposed only once the one before it has committed.
+	changes := cfg.Log.Special()
+	if len(changes) > 1 {
+		n.mu.storage.committed = changes[len(changes)-2]
+	}
+	_, member := progress.Roster.Find(n.id)
+	n.mu.lone = member && len(progress.Roster.Replicas) == 1 && len(changes) == 0
+	n.mu.mustSync = cfg.SyncWrites || !n.mu.lone
+	n.seq.mu.logsEmpty, n.seq.mu.tellsEarly = !n.mu.lone, n.mu.lone && n.mu.mustSync
+	if n.mu.lone {
+		n.seq.mu.level = cfg.Level
+	} else {
+		n.mu.barred = cfg.Barred
+		close(n.grouped)
+	}
+	n.wasExposed = cfg.Log.Exposed()
+	if err := cfg.Log.SetExposed(!n.mu.mustSync); err != nil {
+		return nil, err
+	}
+	if err := n.newRaft(); err != nil {
+		return nil, err
+	}
+	n.publish()
+	return n, nil
+}
+
+func (n *Node) newRaft() (err error) {
 	n.mu.raft, err = raft.NewRawNode(&raft.Config{
 		ID:                        n.id,
 		ElectionTick:              electionTick,
 		HeartbeatTick:             1,
 		Storage:                   &n.mu.storage,
-		Applied:                   uint64(progress.Applied.Index),
+		Applied:                   uint64(n.mu.applied.Index),
 		AsyncStorageWrites:        true,
 		MaxSizePerMsg:             batchBytes,
 		MaxCommittedSizePerReady:  4 * batchBytes,
@@ -137,9 +179,9 @@ func New(cfg Config) (*Node, error) {
 		PreVote:                   true,
 		StepDownOnRemoval:         true,
 		DisableProposalForwarding: true,
-		Logger:                    raftLogger{cfg.Logger},
+		Logger:                    raftLogger{n.cfg.Logger},
 	})
-	return n, err
+	return err
 }
 
 // Start sets the node going. onLead is called whenever it begins to take proposals, with the
@@ -153,10 +195,14 @@ func (n *Node) Start(onLead func()) error {
 	if n.wasExposed {
 		n.running.Go(n.forgetExposure)
 	}
-	if !n.lone {
-		n.running.Go(func() {
-			n.every(tickInterval, nil, func() { n.run(func() { n.mu.raft.Tick() }) })
-		})
+	n.running.Go(func() {
+		select {
+		case <-n.grouped:
+			n.every(tickInterval, nil, func() { n.run(n.tick) })
+		case <-n.stopped:
+		}
+	})
+	if n.Grouped() {
 		return nil
 	}
 	n.run(func() { _ = n.mu.raft.Campaign() }) // It fails only without a vote.
@@ -168,14 +214,26 @@ func (n *Node) Start(onLead func()) error {
 	return n.mu.err
 }
 
+// Grouped reports whether the node has had peers in this run. Until then it leads for good.
+func (n *Node) Grouped() bool {
+	select {
+	case <-n.grouped:
+		return true
+	default:
+		return false
+	}
+}
+
 func (n *Node) forgetExposure() {
 	select {
 	case <-n.stopped:
 	case <-time.After(exposedFor):
 		n.cfg.Log.ForgetExposure()
-		if err := n.cfg.Log.SetExposed(!n.mustSync); err != nil {
-			n.run(func() { n.stop(err) })
-		}
+		n.run(func() {
+			if err := n.cfg.Log.SetExposed(!n.mu.mustSync); err != nil {
+				n.stop(err)
+			}
+		})
 	}
 }
 
@@ -207,7 +265,7 @@ func (n *Node) whenAsked(requests <-chan struct{}, ticks <-chan time.Time, work 
 // Submit sequences a proposal: fill adds its records, if any, to the open batch. w is told the
 // outcome, perhaps before Submit returns. Submit blocks only while too much is pending.
 func (n *Node) Submit(w Waiter, until Until, fill func(*Batch)) {
-	drive, err := n.seq.add(w, until && Until(n.lone && n.mustSync), fill)
+	drive, err := n.seq.add(w, until, fill)
 	if err != nil {
 		w.Done(err)
 	} else if drive != driven {
@@ -259,17 +317,11 @@ func (n *Node) AwaitAcknowledged() {
 	}
 }
 
-// Receive takes a message from a peer.
-func (n *Node) Receive(m *pb.Message) {
-	n.run(func() { _ = n.mu.raft.Step(m) }) // Raft refuses only what it can do without.
-}
+// Leading reports whether the node takes proposals. It never waits for the disk.
+func (n *Node) Leading() bool { return n.status.Load().Leading }
 
-// Leading reports whether the node takes proposals.
-func (n *Node) Leading() bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.mu.leading
-}
+// Fail stops the node for a reason that its Close will return.
+func (n *Node) Fail(err error) { n.run(func() { n.stop(err) }) }
 
 // Done is closed when the node has stopped, by Close or because it cannot write or apply.
 func (n *Node) Done() <-chan struct{} { return n.stopped }

@@ -6,6 +6,9 @@ import (
 	"sync"
 	"time"
 
+	pb "go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
 	"github.com/contrailmq/contrail/internal/batch"
 	"github.com/contrailmq/contrail/internal/commitlog"
 	"github.com/contrailmq/contrail/internal/control"
@@ -54,12 +57,16 @@ type Batch struct {
 	waiters []Waiter
 	early   []Waiter // those who wait until Written
 	// Set when the batch is closed.
-	size int
-	end  message.Position
+	change []byte // Raft's form of a batch that changes the roster
+	size   int
+	end    message.Position
 }
 
 // Millis returns the batch's time, which is the store time of its messages.
 func (b *Batch) Millis() int64 { return b.builder.Millis() }
+
+// Level returns the group's feature level. A record that needs a higher one must not be added.
+func (b *Batch) Level() uint32 { return b.builder.Level }
 
 // AddMessage gives a message the next offset of a queue, and its place in the log.
 func (b *Batch) AddMessage(q control.Queue, m *message.Message) message.Placement {
@@ -96,9 +103,6 @@ func (b *Batch) AddControl(r control.Record) { b.builder.AddControl(r) }
 type sequencer struct {
 	storeHost netip.AddrPort
 	queueEnd  func(control.Queue) message.QueueOffset
-	// logsEmpty is set in a replica group, where committing a batch, even one with no records, is
-	// what shows that its proposer still leads.
-	logsEmpty bool
 
 	mu struct {
 		sync.Mutex
@@ -112,6 +116,13 @@ type sequencer struct {
 		pending int  // bytes of closed batches that are not yet applied
 		driving bool // some goroutine has promised to propose what is here
 		crowded int  // counts down the drives since two proposers last met
+
+		level uint32
+		// logsEmpty is set in a replica group, where committing a batch, even one with no records, is
+		// what shows that its proposer still leads.
+		logsEmpty bool
+		// tellsEarly is set where Written comes before Applied, and is enough.
+		tellsEarly bool
 	}
 	room sync.Cond // on mu: pending fell, or the sequencer closed
 }
@@ -165,7 +176,7 @@ func (s *sequencer) add(w Waiter, until Until, fill func(*Batch)) (duty, error) 
 	}
 	b := s.mu.filling
 	fill(b)
-	if until == Written {
+	if until == Written && s.mu.tellsEarly {
 		b.early = append(b.early, w)
 	} else {
 		b.waiters = append(b.waiters, w)
@@ -185,6 +196,31 @@ func (s *sequencer) add(w Waiter, until Until, fill func(*Batch)) (duty, error) 
 	return driveAfterOthers, nil
 }
 
+// addChange adds a batch of its own for a new roster. The caller proposes it.
+func (s *sequencer) addChange(w Waiter, change *pb.ConfChange, next *control.Roster) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.mu.filling != nil {
+		s.closeBatch()
+	}
+	s.mu.millis = max(s.mu.millis, time.Now().UnixMilli())
+	b := s.newBatch()
+	b.AddControl(next)
+	change.Context = b.builder.Bytes()
+	var err error
+	if b.change, err = proto.Marshal(change); err != nil {
+		panic(err) // It has no field that could be invalid.
+	}
+	b.waiters, s.mu.filling = append(b.waiters, w), b
+	s.closeBatch()
+}
+
+func (s *sequencer) setLevel(level uint32) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mu.level = level
+}
+
 func (s *sequencer) newBatch() *Batch {
 	var b *Batch
 	if last := len(s.mu.spare) - 1; last >= 0 {
@@ -193,6 +229,7 @@ func (s *sequencer) newBatch() *Batch {
 		b = &Batch{seq: s}
 	}
 	b.builder.Reset(s.mu.end, s.mu.millis)
+	b.builder.Level, b.change = s.mu.level, nil
 	return b
 }
 
@@ -204,8 +241,8 @@ func (s *sequencer) closeBatch() {
 		b.steps = b.steps[:0]
 	}
 	b.size = 0
-	if b.builder.Count() > 0 || s.logsEmpty {
-		b.size = b.builder.Size()
+	if b.builder.Count() > 0 || s.mu.logsEmpty {
+		b.size = max(b.builder.Size(), len(b.change))
 		s.mu.end += message.Position(commitlog.HeaderSize + b.size)
 	}
 	b.end = s.mu.end

@@ -11,6 +11,8 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/contrailmq/contrail/internal/commitlog"
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/disk"
 )
 
 // storage shows Raft the commit log. Frames that are not applied yet stay in memory, since Raft
@@ -18,10 +20,12 @@ import (
 type storage struct {
 	log     *commitlog.Log
 	applied commitlog.Index
-	voters  []uint64
-	last    commitlog.Index
-	recent  []recent // the last entries of the log
-	scratch []commitlog.Entry
+	// committed is known to be, whatever the stored commit index says.
+	committed commitlog.Index
+	roster    control.Roster // as applied
+	last      commitlog.Index
+	recent    []recent // the last entries of the log
+	scratch   []commitlog.Entry
 }
 
 type recent struct {
@@ -34,18 +38,24 @@ type readFailure struct{ err error }
 
 func (s *storage) InitialState() (*pb.HardState, *pb.ConfState, error) {
 	v := s.log.Vote()
-	commit := min(max(v.Commit, s.applied), s.last)
-	return &pb.HardState{Term: new(uint64(v.Term)), Vote: new(v.For), Commit: new(uint64(commit))},
-		&pb.ConfState{Voters: s.voters}, nil
+	commit := min(max(v.Commit, s.applied, s.committed), s.last)
+	return &pb.HardState{Term: new(uint64(v.Term)), Vote: new(v.For), Commit: new(uint64(commit))}, s.confState(), nil
+}
+
+func (s *storage) confState() *pb.ConfState {
+	return &pb.ConfState{Voters: s.roster.IDs(control.Voter), Learners: s.roster.IDs(control.Joining)}
 }
 
 func (s *storage) FirstIndex() (uint64, error) { return uint64(s.log.First().Index) + 1, nil }
 func (s *storage) LastIndex() (uint64, error)  { return uint64(s.last), nil }
 
-// Snapshot is asked for when a follower needs entries that have expired. Snapshots are not
-// sent yet, so such a follower stays behind.
+// Snapshot is asked for when a follower may need entries that have expired. It only says where
+// the log begins: a follower that lacks that entry stops with [ErrBehind], and fetches a copy.
 func (s *storage) Snapshot() (*pb.Snapshot, error) {
-	return nil, raft.ErrSnapshotTemporarilyUnavailable
+	first := s.log.First()
+	return &pb.Snapshot{Metadata: &pb.SnapshotMetadata{
+		Index: new(uint64(first.Index)), Term: new(uint64(first.Term)), ConfState: s.confState(),
+	}}, nil
 }
 
 func (s *storage) Term(index uint64) (uint64, error) {
@@ -53,11 +63,13 @@ func (s *storage) Term(index uint64) (uint64, error) {
 		return 0, raft.ErrUnavailable
 	}
 	term, err := s.log.Term(commitlog.Index(index))
-	return uint64(term), forRaft(err)
+	return uint64(term), s.forRaft(index+1, err)
 }
 
-func forRaft(err error) error {
-	if errors.Is(err, commitlog.ErrTrimmed) {
+// forRaft passes damage off as expiry if the entry that was wanted has been applied. Then only a
+// follower needs it, and can wait until it is mended.
+func (s *storage) forRaft(wanted uint64, err error) error {
+	if errors.Is(err, commitlog.ErrTrimmed) || errors.Is(err, disk.ErrDamaged) && commitlog.Index(wanted) <= s.applied {
 		return raft.ErrCompacted
 	}
 	if err != nil {
@@ -85,11 +97,11 @@ func (s *storage) Entries(lo, hi, maxSize uint64) (entries []*pb.Entry, err erro
 	}
 	from, err := s.log.Seek(commitlog.Index(lo - 1))
 	if err != nil {
-		return nil, forRaft(err)
+		return nil, s.forRaft(lo, err)
 	}
 	for f, err := range s.log.Frames(from, s.log.Last().Position) {
 		if err != nil {
-			return nil, forRaft(err)
+			return nil, s.forRaft(lo, err)
 		}
 		if !take(&pb.Entry{
 			Index: new(uint64(f.Index)), Term: new(uint64(f.Term)), Type: pb.EntryType(f.Type).Enum(), Data: bytes.Clone(f.Data),
@@ -137,6 +149,7 @@ func (s *storage) frame(after commitlog.Mark, e *pb.Entry) commitlog.Frame {
 
 // forget drops the entries up to an applied index from memory.
 func (s *storage) forget(applied commitlog.Index) {
+	s.applied = applied
 	if first := s.firstRecent(); uint64(applied) >= first {
 		s.recent = slices.Delete(s.recent, 0, int(uint64(applied)-first+1))
 	}

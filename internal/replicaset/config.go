@@ -1,0 +1,84 @@
+// Package replicaset keeps a node in its replica group, around the Raft of package replica: it
+// founds or joins the group, fetches and serves copies, changes the members, and mends damage.
+//
+// A node is either waiting or a member. [Prepare] is the wait: the store is closed, and only the
+// peers' port is open. A member whose data turn out to be useless stops, and waits again.
+package replicaset
+
+import (
+	"errors"
+	"log/slog"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/batch"
+	"github.com/contrailmq/contrail/internal/commitlog"
+	"github.com/contrailmq/contrail/internal/peer"
+)
+
+// MaxReplicas bounds a group. Every member is written to, so more only slow it.
+const MaxReplicas = 9
+
+// Config is a node's place among its peers.
+type Config struct {
+	// Addr is the "host:port" by which its peers know it.
+	Addr string
+	// Peers is the members that it was started with, itself included, or none.
+	Peers      []string
+	BrokerName string
+	Mesh       peer.Config
+	// CopyBytesPerSecond bounds what it sends to a replica that fetches a copy.
+	CopyBytesPerSecond int64
+	// Level is the highest feature level that it can apply; zero for this release's.
+	Level uint32
+	Log   *slog.Logger
+}
+
+func (c *Config) card(state peer.State, node uint64) peer.Card {
+	return peer.Card{
+		State: state, Node: node, Addr: c.Addr, BrokerName: c.BrokerName, Level: max(c.Level, batch.FeatureLevel),
+		Peers: slices.Sorted(slices.Values(c.Peers)),
+	}
+}
+
+// others returns each address once, and leaves out the node's own.
+func (c *Config) others(lists ...[]string) []string {
+	addrs := slices.DeleteFunc(slices.Concat(lists...), func(addr string) bool { return addr == "" || addr == c.Addr })
+	slices.Sort(addrs)
+	return slices.Compact(addrs)
+}
+
+var errNoSecret = errors.New("replicas beyond loopback, or with accounts, need the same CONTRAIL_CLUSTER_SECRET on each")
+
+func (c *Config) admit(from net.Addr) error {
+	if tcp, ok := from.(*net.TCPAddr); len(c.Mesh.Secret) == 0 && (!ok || !tcp.IP.IsLoopback()) {
+		return errNoSecret
+	}
+	return nil
+}
+
+// request asks a member for a copy of its store, or for a patch of its log.
+type request struct {
+	Want string         `json:"want"`
+	From commitlog.Mark `json:"from"`
+}
+
+const wantCopy, wantPatch = "copy", "patch"
+
+// throttle keeps work to a rate.
+type throttle struct {
+	bytesPerSecond int64
+	due            time.Time
+}
+
+// after returns how long to rest after so many bytes.
+func (t *throttle) after(bytes int64) time.Duration {
+	now := time.Now()
+	// Time that was not used is not saved up, beyond what the work itself took.
+	if earliest := now.Add(-100 * time.Millisecond); t.due.Before(earliest) {
+		t.due = earliest
+	}
+	t.due = t.due.Add(time.Duration(float64(bytes) / float64(t.bytesPerSecond) * float64(time.Second)))
+	return t.due.Sub(now)
+}

@@ -1,0 +1,257 @@
+package replicaset
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/disk"
+	"github.com/contrailmq/contrail/internal/peer"
+	"github.com/contrailmq/contrail/internal/replica"
+	"github.com/contrailmq/contrail/internal/store"
+)
+
+const (
+	watchInterval = 100 * time.Millisecond
+	// stuckAfter is when a node that has not ticked counts as deposed: its peers have chosen by then.
+	stuckAfter = 2 * time.Second
+)
+
+// Parts is what a member works with.
+type Parts struct {
+	Store *store.Store
+	// Node sends through Mesh, and was started barred.
+	Node *replica.Node
+	Mesh *peer.Mesh
+	// Listener is the peers' port.
+	Listener net.Listener
+	// Broker and NameServer are where clients reach this process; it may have no name server.
+	Broker, NameServer string
+	// Guarded reports whether the broker has accounts.
+	Guarded func() bool
+	// Follow is called by one goroutine with each new standing, and first by Start. It must not block.
+	Follow func(Standing)
+}
+
+// Standing is what the rest of a process must know of its place in the group.
+type Standing struct {
+	// Leads outlasts a hand-over that fails.
+	Leads bool
+	// Term is 0 for a lone node, which leads for good.
+	Term uint64
+	// Number is its broker id while it does not lead.
+	Number int64
+	// NameServers are those of the other members.
+	NameServers []string
+}
+
+// Member is a running node of a group, or a lone one that may gain peers. It is safe for concurrent use.
+type Member struct {
+	cfg Config
+	Parts
+	trouble atomic.Pointer[string]
+
+	// Owned by watch.
+	standing    Standing
+	nameServers map[uint64]string // by node id; kept while a member is away
+	away        map[string]bool
+	changing    replica.Outcome // of the change that it proposed, while that is in flight
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Start serves the node's peers.
+func Start(cfg Config, parts Parts) *Member {
+	ctx, stop := context.WithCancel(context.Background())
+	m := &Member{cfg: cfg, Parts: parts, stop: stop, nameServers: make(map[uint64]string), away: make(map[string]bool)}
+	if m.Node.Grouped() {
+		m.trouble.Store(new("it is checking its data"))
+	}
+	m.Mesh.Start(m.Listener, m, m.Node)
+	m.look()
+	m.running.Go(func() { m.watch(ctx) })
+	m.running.Go(func() { (&scrubber{Member: m}).run(ctx) })
+	return m
+}
+
+// Close ends the member's connections. The store may be closed afterwards.
+func (m *Member) Close() {
+	m.stop()
+	m.Mesh.Close()
+	m.running.Wait()
+}
+
+// Need returns what the data directory needs after the node has stopped with err, if that is a copy.
+func (m *Member) Need(err error) (need store.Need, ok bool) {
+	switch {
+	case errors.Is(err, replica.ErrBehind):
+		need = m.Store.NeedToCatchUp()
+	case errors.Is(err, disk.ErrDamaged):
+		need.Cause = store.Damaged
+	}
+	need.Peers = m.cfg.others(addrsOf(m.Node.Status().Roster))
+	return need, need.Cause != "" && len(need.Peers) > 0
+}
+
+// Card implements [peer.Host].
+func (m *Member) Card() peer.Card {
+	status := m.Node.Status()
+	card := m.cfg.card(peer.Member, status.ID)
+	card.Group, card.Roster, card.Leading = m.Store.Log().Genesis().Group, status.Roster, status.Leading
+	card.Broker, card.NameServer = m.Broker, m.NameServer
+	if own, _ := status.Roster.Find(status.ID); len(status.Roster.Replicas) > 1 && own.Addr != "" {
+		card.Addr = own.Addr
+	}
+	if trouble := m.trouble.Load(); trouble != nil {
+		card.Trouble = *trouble
+	}
+	return card
+}
+
+// Admit implements [peer.Host]. A copy holds every account's secret key.
+func (m *Member) Admit(from net.Addr) error {
+	if len(m.cfg.Mesh.Secret) == 0 && m.Guarded() && !m.Node.Grouped() {
+		return errNoSecret
+	}
+	return m.cfg.admit(from)
+}
+
+// Answer implements [peer.Host].
+func (m *Member) Answer(ctx context.Context, c *peer.Conn, text []byte) error {
+	var req request
+	if err := json.Unmarshal(text, &req); err != nil {
+		return err
+	}
+	if _, listed := m.Node.Status().Roster.Find(c.Peer.Node); !listed {
+		return errors.New("the node that asks is no member of this group")
+	}
+	switch req.Want {
+	case wantCopy:
+		m.cfg.Log.Info("sending a copy of the data", "to", c.Peer.Addr, "position", req.From.Position)
+		pace := throttle{bytesPerSecond: m.cfg.CopyBytesPerSecond}
+		return m.Store.Copy(req.From, func(piece []byte, backlog bool) error {
+			if backlog && !sleep(ctx, pace.after(int64(len(piece)))) {
+				return errors.New("this replica is stopping")
+			}
+			return c.SendPiece(piece)
+		})
+	case wantPatch:
+		patch, err := m.Store.Patch(req.From)
+		if err != nil {
+			return err
+		}
+		return c.SendPiece(patch)
+	}
+	return fmt.Errorf("a request for %.40q needs a newer Contrail", req.Want)
+}
+
+func (m *Member) view() View {
+	v := View{Status: m.Node.Status(), Self: m.Card(), Cards: make(map[string]peer.Card)}
+	for addr, s := range m.Mesh.Sightings() {
+		if s.Err == nil {
+			v.Cards[addr] = s.Card
+		}
+	}
+	return v
+}
+
+func (m *Member) watch(ctx context.Context) {
+	var ticks <-chan time.Time // A lone node stays idle.
+	for {
+		if m.Node.Grouped() {
+			ticks = time.After(watchInterval)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.Node.Changed():
+		case <-m.Mesh.Changed():
+		case <-ticks:
+		case <-m.changing: // If it failed, it is planned again.
+			m.changing = nil
+		}
+		m.look()
+	}
+}
+
+// look never waits for the node, which may be stuck on its disk.
+func (m *Member) look() {
+	v := m.view()
+	members := addrsOf(v.Roster)
+	m.Mesh.Keep(slices.DeleteFunc(m.cfg.others(members, m.cfg.Peers), func(addr string) bool { return addr == v.Self.Addr }))
+	m.reportAbsences(members)
+	if standing := m.standingIn(v); standing.Number != m.standing.Number || standing.Leads != m.standing.Leads ||
+		standing.Term != m.standing.Term || !slices.Equal(standing.NameServers, m.standing.NameServers) {
+		if standing.Leads != m.standing.Leads && standing.Term > 0 {
+			m.cfg.Log.Info("this replica's part has changed", "leads", standing.Leads, "term", standing.Term)
+		}
+		m.standing = standing
+		m.Follow(standing)
+	}
+	if m.changing != nil {
+		return
+	}
+	outcome := make(replica.Outcome, 1)
+	if wasRemoved(v) {
+		m.changing = outcome
+		m.running.Go(func() { m.Node.Fail(replica.ErrRemoved) })
+	} else if next, what := v.Next(); v.Leading && what != "" {
+		m.cfg.Log.Info("changing the replica group", "change", what)
+		m.changing = outcome
+		m.running.Go(func() { m.Node.Change(outcome, next) })
+	}
+}
+
+// wasRemoved goes by the peers' word, since a leader stops writing to a member as it removes it.
+func wasRemoved(v View) bool {
+	_, listed := v.Roster.Find(v.ID)
+	for _, card := range v.Cards {
+		_, stays := card.Roster.Find(v.ID)
+		if card.Group == v.Self.Group && !stays && card.Roster.Version >= v.Roster.Version && (listed || card.Leading) {
+			return true
+		}
+	}
+	return false
+}
+
+func (m *Member) standingIn(v View) Standing {
+	own, _ := v.Roster.Find(v.ID)
+	s := Standing{Leads: v.Leading, Number: max(own.Number, 1)}
+	if !m.Node.Grouped() {
+		return s
+	}
+	s.Term = v.Term
+	s.Leads = (v.Leading || m.standing.Leads && v.Leader == v.ID) && time.Since(v.At) < stuckAfter
+	for _, r := range v.Roster.Replicas {
+		if card := v.Cards[r.Addr]; card.Node == r.ID && card.State == peer.Member {
+			m.nameServers[r.ID] = card.NameServer
+		}
+		if addr := m.nameServers[r.ID]; addr != "" {
+			s.NameServers = append(s.NameServers, addr)
+		}
+	}
+	return s
+}
+
+func (m *Member) reportAbsences(members []string) {
+	own := m.Store.Log().Genesis().Group
+	for addr, s := range m.Mesh.Sightings() {
+		if s.Card.State == peer.Member && s.Card.Group != own {
+			s.Err = errors.New("it belongs to another replica group; to add it to this one, delete its data directory first")
+		}
+		switch away := s.Err != nil; {
+		case away && !m.away[addr]:
+			m.cfg.Log.Warn("a peer is not reached", "peer", addr, "member", slices.Contains(members, addr), "error", s.Err)
+		case !away && m.away[addr]:
+			m.cfg.Log.Info("a peer is reached", "peer", addr)
+		}
+		m.away[addr] = s.Err != nil
+	}
+}

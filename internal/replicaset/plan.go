@@ -1,0 +1,122 @@
+package replicaset
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/peer"
+	"github.com/contrailmq/contrail/internal/replica"
+)
+
+// View is what a leader decides by.
+type View struct {
+	*replica.Status
+	Self peer.Card
+	// Cards has the nodes that answer, by address.
+	Cards map[string]peer.Card
+}
+
+func addrsOf(r control.Roster) (addrs []string) {
+	for _, m := range r.Replicas {
+		addrs = append(addrs, m.Addr)
+	}
+	return addrs
+}
+
+// Next returns the change that a leader makes unasked, and what it is, or "" if none is due.
+//
+// A node that comes back without its data gets its predecessor's place in three steps: it is added,
+// the old one is removed, and it is promoted. So its address stays in the roster all along.
+func (v View) Next() (control.Roster, string) {
+	next := v.Roster.Next()
+	for i, m := range next.Replicas {
+		if m.ID != v.ID && slices.Contains(addrsOf(next)[i+1:], m.Addr) {
+			next.Replicas = slices.Delete(next.Replicas, i, i+1)
+			return next, "dropping the old data's id at " + m.Addr
+		}
+	}
+	for _, addr := range slices.Concat(addrsOf(v.Roster), v.Self.Peers) {
+		if card, ok := v.Cards[addr]; ok {
+			if with, err := v.With(card); err == nil {
+				return with, "adding " + card.Addr
+			}
+		}
+	}
+	level := v.Self.Level
+	for i, m := range next.Replicas {
+		card := v.Cards[m.Addr]
+		if m.Role == control.Joining && v.Followers[m.ID].Current() {
+			next.Replicas[i].Role = control.Voter
+			return next, "giving a vote to " + m.Addr
+		}
+		if m.ID != v.ID && card.Node == m.ID {
+			level = min(level, card.Level)
+		} else if m.ID != v.ID {
+			level = 0
+		}
+	}
+	if level > next.Level {
+		next.Level = level
+		return next, fmt.Sprint("raising the feature level to ", level)
+	}
+	return next, ""
+}
+
+// errListed refuses a node that is a member already.
+var errListed = errors.New("it is a member already")
+
+// With returns the roster with a waiting node in it.
+func (v View) With(card peer.Card) (control.Roster, error) {
+	next := v.Roster.Next()
+	_, listed := next.Find(card.Node)
+	predecessor := slices.Index(addrsOf(next), card.Addr)
+	switch {
+	case listed:
+		return next, errListed
+	case card.State != peer.Empty && card.State != peer.Damaged:
+		return next, fmt.Errorf("it has data of its own; start it on an empty data directory, with --peers %s,%s", v.Self.Addr, card.Addr)
+	case card.BrokerName != v.Self.BrokerName:
+		return next, fmt.Errorf("its brokerName is %s; give it %s", card.BrokerName, v.Self.BrokerName)
+	case card.Level < next.Level || len(next.Replicas) == 1 && card.Level < v.Self.Level:
+		return next, fmt.Errorf("its feature level, %d, is below the group's; run a newer release there", card.Level)
+	case card.Addr == v.Self.Addr:
+		return next, errors.New("it takes itself for this leader; check its --advertise and --peers")
+	case predecessor < 0 && len(next.Replicas) >= MaxReplicas:
+		return next, fmt.Errorf("a group has at most %d members", MaxReplicas)
+	}
+	added := control.Replica{ID: card.Node, Number: 1, Addr: card.Addr, Role: control.Joining}
+	for slices.ContainsFunc(next.Replicas, func(m control.Replica) bool { return m.Number == added.Number && m.Addr != added.Addr }) {
+		added.Number++
+	}
+	if predecessor >= 0 {
+		added.Number = next.Replicas[predecessor].Number
+	}
+	if next.Replicas[0].ID == v.ID && len(next.Replicas) == 1 {
+		next.Replicas[0].Addr = v.Self.Addr // A lone node had none, or may have moved.
+	}
+	next.Replicas = append(next.Replicas, added)
+	return next, nil
+}
+
+// Without returns the roster without a member, unless that would leave the group unable to go on.
+func (v View) Without(id uint64) (control.Roster, error) {
+	next := v.Roster.Next()
+	next.Replicas = slices.DeleteFunc(next.Replicas, func(m control.Replica) bool { return m.ID == id })
+	voters, answering := next.IDs(control.Voter), 0
+	for _, voter := range voters {
+		if voter == v.ID || v.Followers[voter].Answers() {
+			answering++
+		}
+	}
+	switch {
+	case id == v.ID && len(voters) == 0:
+		return next, errors.New("it is the only voter")
+	case id == v.ID:
+		return next, errors.New("it leads; run 'contrail cluster transfer' first")
+	case answering <= len(voters)/2:
+		return next, fmt.Errorf("only %d of the %d voters that would be left answer, which is no majority", answering, len(voters))
+	}
+	return next, nil
+}
