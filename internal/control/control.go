@@ -43,6 +43,8 @@ type packed interface {
 
 func newRecord(t Type) Record {
 	switch t {
+	case typeRoster:
+		return new(Roster)
 	case typeTopic:
 		return new(PutTopic)
 	case typeGroup:

@@ -30,8 +30,8 @@ const checkpointKey = "c"
 // Checkpoint says how far the state reaches. Its Applied mark is zero in an empty store.
 type Checkpoint struct {
 	Applied commitlog.Mark `json:"applied"`
-	// Voters is the replica group's membership at that entry.
-	Voters []uint64 `json:"voters"`
+	// Roster is the replica group's members at that entry.
+	Roster control.Roster `json:"roster,omitzero"`
 	// Start is where the unexpired log begins.
 	Start message.Position `json:"start"`
 	// Kept is the position before which pending messages have moved into the state store.

@@ -44,7 +44,7 @@ var (
 	queue0, queue1 = control.Queue{Topic: 100}, control.Queue{Topic: 100, ID: 1}
 	place          = control.GroupQueue{Group: "billing", Queue: queue1}
 	paid           = control.Filter{Language: "TAG", Expression: "paid"}
-	checkpoint     = Checkpoint{commitlog.Mark{Index: 9, Term: 2, HeaderCRC: 7, Position: 2000}, []uint64{1}, 50, 60, 1_700_000_000_000}
+	checkpoint     = Checkpoint{commitlog.Mark{Index: 9, Term: 2, HeaderCRC: 7, Position: 2000}, control.Founders([]uint64{1}, nil), 50, 60, 1_700_000_000_000}
 )
 
 // sample applies records of every kind, saving after each so that removals reach the database.

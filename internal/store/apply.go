@@ -106,6 +106,9 @@ func (s *Store) applyControl(item *batch.Item) error {
 		return s.keep(r.Before)
 	case *control.Trim:
 		return s.trim(r.Before)
+	case *control.Roster:
+		s.progress.Roster = *r
+		return nil
 	}
 	return s.state.Apply(item.Position, record)
 }

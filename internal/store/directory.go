@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"os"
 	"strconv"
 	"strings"
@@ -38,8 +37,8 @@ type Founding struct {
 }
 
 func loneFounding() *Founding {
-	node := rand.Uint64N(1<<48) + 1
-	return &Founding{commitlog.Genesis{Group: rand.Uint64N(1<<48) + 1, Voters: []uint64{node}}, node}
+	node := NewID()
+	return &Founding{commitlog.Genesis{Group: NewID(), Voters: []uint64{node}}, node}
 }
 
 func (c *Config) path(name string) string { return c.FS.PathJoin(c.Dir, name) }
@@ -85,8 +84,8 @@ func checkFormat(cfg *Config) error {
 	return nil
 }
 
-// found writes the format file last, so that a crash before it leaves a directory still new.
-func found(cfg *Config) error {
+// refuseForeign checks a directory that has no format file.
+func refuseForeign(cfg *Config) error {
 	used, err := commitlog.HasFrames(cfg.FS, cfg.path(logDir))
 	if err != nil {
 		return err
@@ -100,6 +99,14 @@ func found(cfg *Config) error {
 		return fmt.Errorf("%s holds data but no %s file, so it may be Apache RocketMQ's store or something else; "+
 			"choose an empty directory with --data, or restore that file", cfg.Dir, formatName)
 	}
+	return nil
+}
+
+// found writes the format file last, so that a crash before it leaves a directory still new.
+func found(cfg *Config) error {
+	if err := refuseForeign(cfg); err != nil {
+		return err
+	}
 	founding := cfg.Founding
 	if founding == nil {
 		founding = loneFounding()
@@ -107,5 +114,9 @@ func found(cfg *Config) error {
 	if err := commitlog.Create(cfg.FS, cfg.path(logDir), founding.Genesis, founding.Node); err != nil {
 		return err
 	}
+	return writeFormat(cfg)
+}
+
+func writeFormat(cfg *Config) error {
 	return disk.Replace(cfg.FS, cfg.path(formatName), fmt.Appendf(nil, "contrail %d\n", formatVersion))
 }

@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 
 	"github.com/contrailmq/contrail/internal/commitlog"
+	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/history"
 	"github.com/contrailmq/contrail/internal/kv"
@@ -105,6 +106,9 @@ func Open(cfg Config) (*Store, error) {
 
 func (s *Store) recover() (err error) {
 	cfg := &s.cfg
+	if err := refuseIncoming(cfg); err != nil {
+		return err
+	}
 	if err := checkFormat(cfg); err != nil {
 		return err
 	}
@@ -180,7 +184,10 @@ func (s *Store) openState() (err error) {
 		return err
 	}
 	if s.progress.Applied == (commitlog.Mark{}) {
-		s.progress = state.Checkpoint{Applied: genesis.Mark(), Voters: genesis.Voters, Start: genesis.Position}
+		s.progress = state.Checkpoint{Applied: genesis.Mark(), Start: genesis.Position}
+	}
+	if s.progress.Roster.Version == 0 {
+		s.progress.Roster = control.Founders(genesis.Voters, genesis.Addrs)
 	}
 	if s.progress.Applied.Position < s.log.First().Position {
 		return fmt.Errorf("%s is %w or missing, and the log that could rebuild it has expired", cfg.Dir, disk.ErrDamaged)
