@@ -73,6 +73,18 @@ func newRecord(t Type) Record {
 		return new(Grants)
 	case typeReturns:
 		return new(Returns)
+	case typeDeleteTopic:
+		return new(DeleteTopic)
+	case typeDeleteGroup:
+		return new(DeleteGroup)
+	case typeReset:
+		return new(Reset)
+	case typeExpire:
+		return new(Expire)
+	case typeUnsubscribe:
+		return new(Unsubscribe)
+	case typeTune:
+		return new(Tune)
 	}
 	return nil
 }
@@ -101,8 +113,8 @@ func Parse(t Type, version uint16, payload []byte) (Record, error) {
 	return r, json.Unmarshal(payload, r)
 }
 
-// TopicID is the position of the record that created a topic. A topic that is created again
-// under the same name gets another id, and so shares nothing with the old one.
+// TopicID is the position of the record that created a topic. A topic that is deleted and created
+// again keeps its id for as long as the log reaches back to the deletion.
 type TopicID message.Position
 
 // Queue names one queue.

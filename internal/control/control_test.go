@@ -59,6 +59,12 @@ var samples = []control.Record{
 			Kind: "Topic", Name: "orders-", Prefix: true, Actions: 3, Sources: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}, Deny: true, Default: true,
 		}},
 	}}},
+	&control.DeleteTopic{Name: "orders", Millis: 1_700_000_000_000},
+	&control.DeleteGroup{Name: "billing", KeepOffsets: true},
+	&control.Reset{Group: "billing", Moves: []control.Move{{Queue: queue, Next: 7}}, Online: true},
+	&control.Expire{Topic: "orders", Before: 1 << 20},
+	&control.Unsubscribe{Group: "billing", Topic: "orders"},
+	&control.Tune{"fileReservedTime": {Value: "168", Over: "72"}, "deleteWhen": {}},
 }
 
 func TestGolden(t *testing.T) {

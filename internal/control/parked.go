@@ -45,12 +45,21 @@ type Parked struct {
 	Copy          message.Position
 	// ContradictedMillis is when the opposite verdict first came, too late.
 	ContradictedMillis int64
+	// ByOperator says that it was not the producer who settled it.
+	ByOperator bool
 }
+
+// operatorBit stands for ByOperator in a packed status.
+const operatorBit = 64
 
 // AppendTo appends p's fields, in the order of their declaration, as unsigned varints.
 func (p *Parked) AppendTo(dst []byte) []byte {
+	status := int64(p.Status)
+	if p.ByOperator {
+		status |= operatorBit
+	}
 	for _, n := range [...]int64{
-		int64(p.Position), int64(p.Size), int64(p.Status), p.DueMillis, int64(p.Checks), p.SettledMillis, int64(p.Copy), p.ContradictedMillis,
+		int64(p.Position), int64(p.Size), status, p.DueMillis, int64(p.Checks), p.SettledMillis, int64(p.Copy), p.ContradictedMillis,
 	} {
 		dst = binary.AppendUvarint(dst, uint64(n))
 	}
@@ -64,10 +73,12 @@ func ParseParked(b []byte) (Parked, error) {
 }
 
 func (u *unpacker) parked() Parked {
-	return Parked{
+	p := Parked{
 		message.Position(u.number()), int32(u.number()), Status(u.number()), int64(u.number()),
-		int32(u.number()), int64(u.number()), message.Position(u.number()), int64(u.number()),
+		int32(u.number()), int64(u.number()), message.Position(u.number()), int64(u.number()), false,
 	}
+	p.Status, p.ByOperator = p.Status&^operatorBit, p.Status&operatorBit != 0
+	return p
 }
 
 // Step parks a message, or takes it further. It holds the whole outcome, so applying it reads nothing.

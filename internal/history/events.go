@@ -34,6 +34,8 @@ const (
 	Rewound Kind = 3
 	// Began is the group's first offset in the queue, which is the end of the range.
 	Began Kind = 4
+	// Skipped says that an operator moved the offset forwards over the range.
+	Skipped Kind = 5
 )
 
 // Event is something that happened to the offsets from From up to To. Of its reader, an event

@@ -114,6 +114,15 @@ func (h *History) AddDeliveries(at Moment, d control.Deliveries) {
 
 // AddCommits applies a record of offsets. before gives each as it was until then.
 func (h *History) AddCommits(at Moment, offsets control.Offsets, before func(control.GroupQueue) (message.QueueOffset, bool)) {
+	h.addMoves(at, offsets, before, Began, Passed)
+}
+
+// AddReset is [History.AddCommits] for an operator's offsets.
+func (h *History) AddReset(at Moment, offsets control.Offsets, before func(control.GroupQueue) (message.QueueOffset, bool)) {
+	h.addMoves(at, offsets, before, Skipped, Skipped)
+}
+
+func (h *History) addMoves(at Moment, offsets control.Offsets, before func(control.GroupQueue) (message.QueueOffset, bool), first, forwards Kind) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	var id control.ReaderID
@@ -124,9 +133,9 @@ func (h *History) AddCommits(at Moment, offsets control.Offsets, before func(con
 		}
 		switch old, ok := before(o.GroupQueue); {
 		case !ok:
-			h.add(o.Queue, event{Began, id, 0, o.Next, at.Millis, Term{}})
+			h.add(o.Queue, event{first, id, 0, o.Next, at.Millis, Term{}})
 		case old < o.Next:
-			h.add(o.Queue, event{Passed, id, old, o.Next, at.Millis, Term{}})
+			h.add(o.Queue, event{forwards, id, old, o.Next, at.Millis, Term{}})
 		default:
 			h.add(o.Queue, event{Rewound, id, o.Next, old, at.Millis, Term{}})
 		}

@@ -1,9 +1,6 @@
 package state
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/message"
 )
@@ -16,6 +13,9 @@ type Subscription struct {
 	Leases       bool `json:"leases,omitempty"`
 	// Since is the position at which the group first subscribed.
 	Since message.Position `json:"since"`
+	// Until is set once the group has come back without the topic. When the log no longer reaches
+	// back to it, the subscription and its offsets are forgotten.
+	Until message.Position `json:"until,omitempty"`
 }
 
 // Habits is what is remembered of a group while it is offline.
@@ -32,12 +32,13 @@ func (s *State) subscribe(position message.Position, m *control.Member, sub cont
 	if old, ok := s.mu.subscriptions.rows[key]; ok {
 		position = old.Since
 	} else {
-		s.mu.audiences[sub.Topic] = append(s.mu.audiences[sub.Topic], m.Group)
+		s.mu.audiences.add(sub.Topic, m.Group)
+		s.mu.interests.add(m.Group, sub.Topic)
 	}
-	s.mu.subscriptions.put(key, Subscription{sub.Filter, m.Broadcasting, m.Polls && !m.Leases, m.Leases, position})
+	s.mu.subscriptions.put(key, Subscription{sub.Filter, m.Broadcasting, m.Polls && !m.Leases, m.Leases, position, 0})
 }
 
-// Subscribed returns a group's subscription to a topic, if it has ever had one.
+// Subscribed returns a group's subscription to a topic, if it has one.
 func (s *State) Subscribed(group, topic string) (Subscription, bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -45,27 +46,24 @@ func (s *State) Subscribed(group, topic string) (Subscription, bool) {
 	return sub, ok
 }
 
-// Audience returns the groups that have ever subscribed to a topic, in no order.
+// Audience returns the groups that subscribe to a topic, in no order.
 func (s *State) Audience(topic string) []string {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return slices.Clone(s.mu.audiences[topic])
+	return s.mu.audiences.list(topic)
 }
 
 // noteCommitter needs mu.
 func (s *State) noteCommitter(key control.GroupQueue) {
-	topic := key.Queue.Topic
-	if s.mu.committers[topic] == nil {
-		s.mu.committers[topic] = make(map[string]struct{})
-	}
-	s.mu.committers[topic][key.Group] = struct{}{}
+	s.mu.committers.add(key.Queue.Topic, key.Group)
+	s.mu.committed.add(key.Group, key.Queue.Topic)
 }
 
 // Committers returns the groups that have an offset in a topic, in no order.
 func (s *State) Committers(topic control.TopicID) []string {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return slices.Collect(maps.Keys(s.mu.committers[topic]))
+	return s.mu.committers.list(topic)
 }
 
 // Habits returns what is remembered of a group.

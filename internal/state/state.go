@@ -46,6 +46,11 @@ type Topic struct {
 	control.TopicConfig
 	// HadQueues is the most queues that it has had, if that is more than it has.
 	HadQueues int32 `json:"hadQueues,omitempty"`
+	// The messages before Cleared went with a deletion, and those before Expired by its own retention.
+	Cleared message.Position `json:"cleared,omitempty"`
+	Expired message.Position `json:"expired,omitempty"`
+	// DeletedMillis is when it was last deleted, if it ever was.
+	DeletedMillis int64 `json:"deletedMillis,omitempty"`
 }
 
 // Queues returns how many queues may hold its messages.
@@ -68,12 +73,14 @@ type State struct {
 		groups        *table[string, *control.GroupConfig]
 		members       *table[within, *control.Member]
 		subscriptions *table[within, Subscription]
-		audiences     map[string][]string                     // the groups in subscriptions, by topic
-		committers    map[control.TopicID]map[string]struct{} // the groups in offsets
 		habits        *table[string, Habits]
 		offsets       *table[control.GroupQueue, message.QueueOffset]
 		locks         *table[control.GroupQueue, string]
 		accounts      *table[string, *control.Account]
+		deleted       *table[string, *Topic]
+		resets        *table[control.GroupQueue, message.QueueOffset]
+		tuned         *table[string, control.Tuned]
+		indexes
 	}
 }
 
@@ -94,6 +101,9 @@ func Open(cfg kv.Config) (*State, Checkpoint, error) {
 	m.locks = newTable('l', groupQueueCodec, textCodec)
 	m.accounts = newTable('u', textCodec, jsonCodec[*control.Account]())
 	s.tables = []storedTable{s.ends, m.topics, m.groups, m.members, m.subscriptions, m.habits, m.offsets, m.locks, m.accounts}
+	m.deleted, m.resets = newTable('z', textCodec, jsonCodec[*Topic]()), newTable('f', groupQueueCodec, offsetCodec)
+	m.tuned = newTable('T', textCodec, jsonCodec[control.Tuned]())
+	s.tables = append(s.tables, m.deleted, m.resets, m.tuned)
 
 	checkpoint, err := s.load()
 	if err != nil {
@@ -109,14 +119,7 @@ func (s *State) load() (c Checkpoint, err error) {
 		}
 	}
 	s.accountsVersion.Store(uint64(len(s.mu.accounts.rows)))
-	s.mu.committers = make(map[control.TopicID]map[string]struct{})
-	for key := range s.mu.offsets.rows {
-		s.noteCommitter(key)
-	}
-	s.mu.audiences = make(map[string][]string)
-	for key := range s.mu.subscriptions.rows {
-		s.mu.audiences[key.name] = append(s.mu.audiences[key.name], key.group)
-	}
+	s.buildIndexes()
 	err = s.db.ReadJSON([]byte(checkpointKey), &c)
 	return c, err
 }
@@ -128,34 +131,33 @@ func (s *State) Apply(position message.Position, record control.Record) error {
 	m := &s.mu
 	switch r := record.(type) {
 	case *control.PutTopic:
-		if old := m.topics.rows[r.Name]; old == nil {
-			m.topics.put(r.Name, &Topic{ID: control.TopicID(position), TopicConfig: r.TopicConfig})
-		} else if !r.IfAbsent {
-			t := &Topic{ID: old.ID, TopicConfig: r.TopicConfig}
-			if old.Queues() > t.Queues() {
-				t.HadQueues = old.Queues()
-			}
-			m.topics.put(r.Name, t)
-		}
+		s.putTopic(position, r)
+	case *control.DeleteTopic:
+		s.deleteTopic(position, r)
+	case *control.Expire:
+		s.expire(r)
+	case *control.DeleteGroup:
+		s.deleteGroup(r)
+	case *control.Unsubscribe:
+		s.forget(r.Group, r.Topic)
+	case *control.Tune:
+		s.tune(*r)
 	case *control.PutGroup:
 		if m.groups.rows[r.Name] == nil || !r.IfAbsent {
 			m.groups.put(r.Name, &r.GroupConfig)
 		}
 	case *control.Member:
-		m.members.put(within{r.Group, r.Client}, r)
-		for _, sub := range r.Subscriptions {
-			s.subscribe(position, r, sub)
-		}
+		s.join(position, r)
 	case *control.Leave:
-		m.members.remove(within{r.Group, r.Client})
-		m.habits.put(r.Group, Habits{r.Millis, m.habits.rows[r.Group].Locks})
+		s.leave(position, r)
 	case *control.Offsets:
-		for _, o := range *r {
-			s.noteCommitter(o.GroupQueue)
-			m.offsets.put(o.GroupQueue, o.Next)
-		}
+		s.setOffsets(position, *r, false)
+	case *control.Reset:
+		s.setOffsets(position, r.Offsets(), r.Online)
 	case *control.Locks:
-		m.habits.put(r.Group, Habits{m.habits.rows[r.Group].LeftMillis, true})
+		if r.Owner != "" {
+			m.habits.put(r.Group, Habits{m.habits.rows[r.Group].LeftMillis, true})
+		}
 		for _, q := range r.Queues {
 			if key := (control.GroupQueue{Group: r.Group, Queue: q}); r.Owner == "" {
 				m.locks.remove(key)
@@ -212,7 +214,7 @@ func (s *State) Topic(name string) *Topic {
 func (s *State) TopicOf(r *message.Record) *Topic {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if t := s.mu.topics.rows[string(r.Topic())]; t != nil && message.Position(t.ID) < r.Position() {
+	if t := s.mu.topics.rows[string(r.Topic())]; t != nil && max(message.Position(t.ID), t.Cleared) < r.Position() {
 		return t
 	}
 	return nil
@@ -245,7 +247,7 @@ func (s *State) Subscription(group, topic string) (control.Filter, bool) {
 	return sub.Filter, ok
 }
 
-// Subscriptions returns the topics that each group has ever subscribed to.
+// Subscriptions returns the topics that each group subscribes to.
 func (s *State) Subscriptions() map[string][]string {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

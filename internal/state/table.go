@@ -45,8 +45,10 @@ func (t *table[K, V]) put(k K, v V) {
 }
 
 func (t *table[K, V]) remove(k K) {
-	delete(t.rows, k)
-	t.changed[k] = struct{}{}
+	if _, ok := t.rows[k]; ok {
+		delete(t.rows, k)
+		t.changed[k] = struct{}{}
+	}
 }
 
 func (t *table[K, V]) load(db *kv.DB) (err error) {

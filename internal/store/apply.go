@@ -17,10 +17,10 @@ type stored struct {
 	queue  control.Queue
 }
 
-// describe reports false for a message whose topic is gone.
+// describe reports false for a message whose topic is long gone.
 func (s *Store) describe(m *stored, r message.Record) bool {
 	m.record = r
-	topic := s.state.TopicOf(&m.record)
+	topic := s.state.HomeOf(&m.record)
 	if topic != nil {
 		m.labels, m.queue = r.Properties().Labels(), topic.Queue(r.QueueID())
 	}
@@ -102,6 +102,8 @@ func (s *Store) applyControl(item *batch.Item) error {
 		if err := s.followOffsets(*r); err != nil {
 			return err
 		}
+	case *control.Reset, *control.DeleteTopic, *control.DeleteGroup, *control.Unsubscribe:
+		return s.applyOperators(item.Position, r)
 	case *control.Keep:
 		return s.keep(r.Before)
 	case *control.Trim:

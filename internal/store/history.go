@@ -16,6 +16,8 @@ func (s *Store) applyHistory(position message.Position, record control.Record) b
 	switch r := record.(type) {
 	case *control.Offsets:
 		s.history.AddCommits(at, *r, s.state.Offset)
+	case *control.Reset:
+		s.history.AddReset(at, r.Offsets(), s.state.Offset)
 	case *control.Trim:
 		// One trim late, since a record that names a reader may have been sequenced before this one.
 		s.history.Trim(s.progress.Start)

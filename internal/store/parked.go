@@ -1,6 +1,8 @@
 package store
 
 import (
+	"errors"
+
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/parking"
@@ -42,7 +44,8 @@ func (s *Store) trim(before message.Position) error {
 	}
 	// Never past its own frame: recovery needs the log from the checkpoint on.
 	s.progress.Start = max(s.progress.Start, min(before, s.progress.Applied.Position))
-	return s.parked.Trim(s.progress.Start)
+	s.heads.drop(s.state.Trim(s.progress.Start, s.progress.Millis))
+	return errors.Join(s.dropLanes(s.orphanLanes()), s.parked.Trim(s.progress.Start))
 }
 
 // NextKeep returns how far the next [control.Keep] should reach on the way to a trim. It reads
@@ -61,7 +64,7 @@ func (s *Store) NextKeep(trim message.Position) (message.Position, error) {
 		if rows++; rows > keepRows || bytes >= keepBytes {
 			reach = p.Position
 		} else if p.Status.Pending() {
-			buffer, _, readErr = reader.AppendParked(buffer[:0], &p)
+			buffer, _, readErr = reader.finish(buffer[:0], 0, p.Position, int(p.Size))
 			bytes += int(p.Size)
 		}
 		return reach == trim && readErr == nil
@@ -82,8 +85,22 @@ func (r *Reader) AppendParked(dst []byte, p *control.Parked) ([]byte, message.Re
 	})
 }
 
-// fromLogOrKept reads with fromLog, unless the log has expired there, even meanwhile.
+// fromLogOrKept reads with fromLog, unless the log has expired there, even meanwhile. A record
+// that its topic no longer has counts as expired.
 func (r *Reader) fromLogOrKept(dst []byte, position message.Position, fromLog func() ([]byte, message.Record, error)) ([]byte, message.Record, error) {
+	out, record, err := r.fromEither(dst, position, fromLog)
+	if err == nil {
+		err = r.store.checkTopic(&record)
+	} else if errors.Is(err, ErrNoMessage) {
+		err = r.explainAbsence(position)
+	}
+	if err != nil {
+		return dst, message.Record{}, err
+	}
+	return out, record, nil
+}
+
+func (r *Reader) fromEither(dst []byte, position message.Position, fromLog func() ([]byte, message.Record, error)) ([]byte, message.Record, error) {
 	if position >= r.store.Start() {
 		if out, record, err := fromLog(); err == nil || position >= r.store.Start() {
 			return out, record, err

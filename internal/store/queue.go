@@ -39,18 +39,20 @@ func (s *Store) Entries(dst []queues.Entry, q control.Queue, from message.QueueO
 // bounds works out a queue's first offset when it is asked for, so that applying a trim costs
 // nothing per queue.
 func (s *Store) bounds(v *queues.View, q control.Queue, h *head) (Bounds, error) {
-	// In this order: whatever lies before the start has been published.
-	start := s.Start()
+	start := max(s.Start(), s.state.Floor(q.Topic))
 	h.mu.Lock()
 	b, known := Bounds{h.mu.first, h.End()}, h.mu.firstFor >= start
 	h.mu.Unlock()
-	if known {
+	if known || b.First == b.End {
 		return b, nil
 	}
 	var err error
 	if b.First, err = v.FirstAfter(q, b.First, b.End, start); err == nil {
 		h.mu.Lock()
-		h.mu.first, h.mu.firstFor = max(h.mu.first, b.First), max(h.mu.firstFor, start)
+		// Only a message after the start proves that all before it have been published.
+		if h.mu.first = max(h.mu.first, b.First); b.First < b.End {
+			h.mu.firstFor = max(h.mu.firstFor, start)
+		}
 		h.mu.Unlock()
 	}
 	return b, err
