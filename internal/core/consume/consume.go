@@ -3,9 +3,13 @@
 package consume
 
 import (
+	"sync/atomic"
+
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/filter"
 	"github.com/contrailmq/contrail/internal/core/groups"
+	"github.com/contrailmq/contrail/internal/core/offsets"
+	"github.com/contrailmq/contrail/internal/core/stats"
 	"github.com/contrailmq/contrail/internal/core/topics"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
@@ -19,7 +23,9 @@ type Store interface {
 	Entries(dst []queues.Entry, q control.Queue, from message.QueueOffset) ([]queues.Entry, store.Bounds, error)
 	OffsetAt(q control.Queue, millis int64) (message.QueueOffset, error)
 	Watch(q control.Queue, end message.QueueOffset, wake func()) *store.Watch
+	Wake(control.Queue)
 	NewReader() store.Reader
+	Start() message.Position
 	End() message.Position
 }
 
@@ -32,6 +38,14 @@ type Topics interface {
 // Groups finds groups.
 type Groups interface {
 	Get(name string) (*control.GroupConfig, error)
+	Find(name string) *control.GroupConfig
+	Existing(name string) (*control.GroupConfig, error)
+}
+
+// Members is who is in each group.
+type Members interface {
+	List(group string) []string
+	Notify(group string)
 }
 
 // Offsets keeps committed offsets.
@@ -39,6 +53,11 @@ type Offsets interface {
 	Get(control.GroupQueue) (message.QueueOffset, bool)
 	Commit(key control.GroupQueue, next message.QueueOffset, logged func(error))
 	Offered(reader *control.Reader, q control.Queue, from, to message.QueueOffset)
+	LastPull(control.GroupQueue) (offsets.Pull, bool)
+	Reset(*control.Reset) error
+	Redirect(key control.GroupQueue, from, committed message.QueueOffset) (message.QueueOffset, bool)
+	Awaited(control.GroupQueue) (to message.QueueOffset, followed, ok bool)
+	Unfence(control.GroupQueue)
 }
 
 // Member is the asking connection's part in groups.
@@ -53,11 +72,17 @@ type Service struct {
 	Topics  Topics
 	Groups  Groups
 	Offsets Offsets
+	Members Members
+	Delayed Delayed
+	Stats   *stats.Registry
+	// Subscribed and Habits are the state's.
+	Subscribed func(group, topic string) (state.Subscription, bool)
+	Habits     func(group string) state.Habits
 	// AwaitAcknowledged returns once every acknowledged message is visible.
 	AwaitAcknowledged func()
 	// Rewinds is nil unless the last run may have lost messages that consumers had seen.
 	Rewinds  *Rewinds
-	Readable bool
+	Readable atomic.Bool
 	// StrictLast makes a group that starts from the last offset skip even a young queue's backlog.
 	StrictLast bool
 }
@@ -71,7 +96,7 @@ type Place struct {
 // Open checks that a member may read a queue, and returns a pull that begins at an offset.
 // brought is the filter that came with the request, if any.
 func (s *Service) Open(m Member, at Place, from message.QueueOffset, brought *control.Filter) (Pull, error) {
-	if !s.Readable {
+	if !s.Readable.Load() {
 		return Pull{}, fault.Forbidden.Errorf("this broker serves no pulls, since its brokerPermission lacks the read bit")
 	}
 	g, err := s.Groups.Get(at.Group)
@@ -79,7 +104,7 @@ func (s *Service) Open(m Member, at Place, from message.QueueOffset, brought *co
 		return Pull{}, err
 	}
 	if g.Paused {
-		return Pull{}, fault.Forbidden.Errorf("the group %q is paused; resume it with mqadmin updateSubGroup -s true", g.Name)
+		return Pull{}, errPaused(g.Name)
 	}
 	if g.NoBroadcasting {
 		if wants := m.Wants(g.Name); wants != nil && wants.Broadcasting {
@@ -96,8 +121,12 @@ func (s *Service) Open(m Member, at Place, from message.QueueOffset, brought *co
 	if err := topics.CheckQueue(t, at.QueueID, t.ReadQueues); err != nil {
 		return Pull{}, err
 	}
-	p := Pull{service: s, key: control.GroupQueue{Group: g.Name, Queue: t.Queue(at.QueueID)}, asked: from, from: from}
+	p := Pull{service: s, key: control.GroupQueue{Group: g.Name, Queue: t.Queue(at.QueueID)}, topic: t.Name, asked: from, from: from, committed: -1}
 	p.reader, p.filter, err = m.Filter(g.Name, t.Name, brought)
-	p.recorded = !groups.IsForTools(g.Name)
+	p.recorded = !groups.IsForTools(g.Name) && t.Name != topics.Schedule
 	return p, err
+}
+
+func errPaused(group string) error {
+	return fault.Forbidden.Errorf("the group %q is paused; resume it with mqadmin updateSubGroup -s true", group)
 }

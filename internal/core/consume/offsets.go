@@ -1,9 +1,11 @@
 package consume
 
 import (
+	"sort"
 	"strings"
 
 	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/core/topics"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/queues"
@@ -28,7 +30,9 @@ func (s *Service) Commit(at Place, next message.QueueOffset, logged func(error))
 	if next < 0 {
 		return fault.Invalid.Errorf("the offset %d is negative", next)
 	}
-	s.commit(control.GroupQueue{Group: g.Name, Queue: q}, next, logged)
+	key := control.GroupQueue{Group: g.Name, Queue: q}
+	s.heedReset(key, next)
+	s.commit(key, next, logged)
 	return nil
 }
 
@@ -57,6 +61,9 @@ func (s *Service) Beginning(m Member, at Place) (message.QueueOffset, bool) {
 	}
 	var room [1]queues.Entry
 	first, bounds, err := s.Store.Entries(room[:], q, 0)
+	if err == nil && bounds.First > 0 {
+		first, bounds, err = s.Store.Entries(room[:], q, bounds.First)
+	}
 	if err != nil {
 		return 0, false
 	}
@@ -64,13 +71,20 @@ func (s *Service) Beginning(m Member, at Place) (message.QueueOffset, bool) {
 	if wants := m.Wants(at.Group); wants != nil {
 		start = wants.Start
 	}
+	sub, subscribed := s.Subscribed(at.Group, at.Topic)
 	switch {
+	// All that the queue has came after the group did, as in a queue or a topic that is newer than it.
+	case subscribed && len(first) == 1 && sub.Since < first[0].Position:
+		return bounds.First, true
 	case start == control.StartFirst, strings.HasPrefix(at.Topic, message.RetryPrefix):
 		return bounds.First, true
 	case start == control.StartTime, s.StrictLast:
 		return 0, false
 	}
-	return 0, bounds.End == 0 || len(first) == 1 && s.Store.End()-first[0].Position < youngBytes
+	// The queues of a topic that was created again do not begin at 0, though nothing has expired.
+	t, err := s.Topics.Get(at.Topic)
+	whole := bounds.First == 0 || err == nil && t.Cleared > max(t.Expired, s.Store.Start())
+	return bounds.First, bounds.End == bounds.First || whole && len(first) == 1 && s.Store.End()-first[0].Position < youngBytes
 }
 
 // Bounds returns the offsets of a queue's oldest message and of its next one. Tools ask about
@@ -79,6 +93,10 @@ func (s *Service) Bounds(topic string, id int32) (store.Bounds, error) {
 	q, err := s.Topics.Queue(topic, id)
 	if err != nil {
 		return store.Bounds{}, nil
+	}
+	if topic == topics.Schedule {
+		rungs, err := s.rungs(id, true)
+		return store.Bounds{End: message.QueueOffset(len(rungs))}, err
 	}
 	s.AwaitAcknowledged()
 	_, bounds, err := s.Store.Entries(nil, q, 0)
@@ -90,6 +108,10 @@ func (s *Service) OffsetAt(topic string, id int32, millis int64) (message.QueueO
 	q, err := s.Topics.Queue(topic, id)
 	if err != nil {
 		return 0, nil // As in Bounds.
+	}
+	if topic == topics.Schedule {
+		rungs, err := s.rungs(id, true)
+		return message.QueueOffset(sort.Search(len(rungs), func(i int) bool { return rungs[i].StoreMillis >= millis })), err
 	}
 	s.AwaitAcknowledged()
 	return s.Store.OffsetAt(q, millis)
@@ -105,7 +127,7 @@ func (s *Service) EarliestMillis(topic string, id int32) (int64, bool, error) {
 	if err != nil {
 		return 0, false, err
 	}
-	p := Pull{service: s, key: control.GroupQueue{Queue: q}, from: bounds.First}
+	p := Pull{service: s, key: control.GroupQueue{Queue: q}, topic: topic, from: bounds.First}
 	out, r, err := p.Read(nil, 1)
 	if err != nil || r.Outcome != Found {
 		return 0, false, err

@@ -2,9 +2,12 @@ package consume
 
 import (
 	"errors"
+	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/filter"
+	"github.com/contrailmq/contrail/internal/core/stats"
+	"github.com/contrailmq/contrail/internal/core/topics"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/queues"
 	"github.com/contrailmq/contrail/internal/store"
@@ -30,6 +33,7 @@ const (
 	// AllFiltered says that there were messages, and the filter selected none.
 	AllFiltered
 	// TooSmall and TooLarge say that the offset lies outside the queue; Next is the nearest in it.
+	// They also send a consumer on, forwards or back, to the offset of a reset.
 	TooSmall
 	TooLarge
 )
@@ -51,16 +55,24 @@ func (r *Result) AtEnd() bool {
 type Pull struct {
 	service *Service
 	key     control.GroupQueue
+	topic   string
 	reader  control.Reader
 	// recorded is unset for a tool, whose reading is no delivery.
 	recorded bool
 	filter   *filter.Filter
 	asked    message.QueueOffset
 	from     message.QueueOffset // beyond what earlier reads have filtered out
+	// committed came along with the pull, unless it is negative.
+	committed message.QueueOffset
+	// again is set after the first read.
+	again bool
 }
 
 // Commit commits an offset that came along with the pull.
-func (p *Pull) Commit(next message.QueueOffset) { p.service.commit(p.key, next, nil) }
+func (p *Pull) Commit(next message.QueueOffset) {
+	p.committed = next
+	p.service.commit(p.key, next, nil)
+}
 
 // Watch has wake called once the queue grows beyond the last read, or returns nil if it has.
 // wake must not block.
@@ -70,15 +82,63 @@ func (p *Pull) Watch(wake func()) *store.Watch {
 
 // Read appends up to count records to dst. It never steps over one that cannot be read.
 func (p *Pull) Read(dst []byte, count int) ([]byte, Result, error) {
-	from := p.from
-	dst, r, err := p.read(dst, count)
+	s, from := p.service, p.from
+	if err := p.recheck(); err != nil {
+		return dst, Result{}, err
+	}
+	if p.topic == topics.Schedule {
+		return p.readDelayed(dst, count)
+	}
+	if to, moved := s.Offsets.Redirect(p.key, from, p.committed); moved {
+		_, bounds, err := s.Store.Entries(nil, p.key.Queue, 0)
+		if from < to {
+			return dst, Result{TooSmall, to, bounds}, err
+		}
+		return dst, Result{TooLarge, to, bounds}, err
+	}
+	got := delivery{began: time.Now()}
+	dst, r, err := p.read(dst, count, &got)
 	if p.recorded && err == nil {
-		p.service.Offsets.Offered(&p.reader, p.key.Queue, from, p.from)
+		s.Offsets.Offered(&p.reader, p.key.Queue, from, p.from)
+		p.count(&got)
 	}
 	return dst, r, err
 }
 
-func (p *Pull) read(dst []byte, count int) (_ []byte, r Result, err error) {
+// recheck refuses a held pull whose group was paused, or whose topic was deleted, meanwhile.
+func (p *Pull) recheck() error {
+	if !p.again {
+		p.again = true
+		return nil
+	}
+	if g := p.service.Groups.Find(p.key.Group); g != nil && g.Paused {
+		return errPaused(g.Name)
+	}
+	_, err := p.service.Topics.Get(p.topic)
+	return err
+}
+
+// delivery measures one read.
+type delivery struct {
+	began time.Time
+	ages  stats.Tally
+	bytes int64
+}
+
+func (p *Pull) count(got *delivery) {
+	registry := p.service.Stats
+	if got.ages.Count == 0 {
+		registry.PullMisses.Add(1)
+		return
+	}
+	registry.PullHits.Add(1)
+	registry.PullLatency.Observe(time.Since(got.began).Microseconds(), 1)
+	registry.EndToEnd.Merge(&got.ages)
+	registry.Out.Add(got.ages.Count, got.bytes)
+	registry.Reader(p.topic, p.key.Group).Out.Add(got.ages.Count, got.bytes)
+}
+
+func (p *Pull) read(dst []byte, count int, got *delivery) (_ []byte, r Result, err error) {
 	s := p.service
 	s.AwaitAcknowledged()
 	reader := s.Store.NewReader()
@@ -99,7 +159,7 @@ func (p *Pull) read(dst []byte, count int) (_ []byte, r Result, err error) {
 			break
 		}
 		var taken int
-		taken, err = read.take(entries)
+		taken, err = read.take(entries, got)
 		if p.from += message.QueueOffset(taken); errors.Is(err, store.ErrExpired) {
 			return p.afterExpiry(read.out, read.start, r)
 		}
@@ -145,7 +205,7 @@ type reading struct {
 }
 
 // take returns how many of the entries it has dealt with.
-func (r *reading) take(entries []queues.Entry) (int, error) {
+func (r *reading) take(entries []queues.Entry, got *delivery) (int, error) {
 	for i, e := range entries {
 		if r.full {
 			return i, nil
@@ -164,6 +224,8 @@ func (r *reading) take(entries []queues.Entry) (int, error) {
 		if r.filter.Selects(record.Properties()) {
 			r.out = out
 			r.wanted--
+			got.ages.Observe(got.began.UnixMicro() - record.StoreMillis()*1000)
+			got.bytes += int64(len(record.Body()))
 		} else {
 			r.out = out[:len(r.out)]
 		}

@@ -98,3 +98,22 @@ func (c *Catalog) put(r *control.PutGroup) error {
 func (c *Catalog) RetryTopic(g *control.GroupConfig) (*state.Topic, error) {
 	return c.Topics.Ensure(message.RetryPrefix+g.Name, max(g.RetryQueues, 1))
 }
+
+// Pause stops a group's deliveries, or resumes them.
+func (c *Catalog) Pause(name string, paused bool) error {
+	g, err := c.Existing(name)
+	if err != nil {
+		return err
+	}
+	changed := *g
+	changed.Paused = paused
+	return c.put(&control.PutGroup{GroupConfig: changed})
+}
+
+// Existing returns a group, and never creates it.
+func (c *Catalog) Existing(name string) (*control.GroupConfig, error) {
+	if g := c.State.Group(name); g != nil {
+		return g, nil
+	}
+	return nil, fault.NoGroup.Errorf("this broker has no group %.200q; check its name, or create it first", name)
+}

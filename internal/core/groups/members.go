@@ -43,6 +43,7 @@ type member struct {
 	latest     *control.Member
 	seats      map[*seat]struct{}
 	remembered time.Time // until when
+	joined     time.Time
 }
 
 // NewMembers returns the members of no group. gone is called, with no lock held, for each that leaves.
@@ -121,7 +122,7 @@ func (m *Members) remove(choose func() []memberKey) {
 		m.gone(key.group, key.client)
 	}
 	for group := range changed {
-		m.notify(group)
+		m.Notify(group)
 	}
 }
 
@@ -144,8 +145,8 @@ func (m *Members) log(keys ...memberKey) error {
 	})
 }
 
-// notify has a group's members divide its queues again.
-func (m *Members) notify(group string) {
+// Notify has a group's members divide its queues again.
+func (m *Members) Notify(group string) {
 	if g := m.catalog.State.Group(group); g == nil || g.NoMemberNotices {
 		return
 	}
@@ -171,7 +172,7 @@ func (m *Members) add(r *control.Member) *member {
 	}
 	known := m.mu.groups[r.Group][r.Client]
 	if known == nil {
-		known = &member{latest: r, seats: make(map[*seat]struct{})}
+		known = &member{latest: r, joined: time.Now(), seats: make(map[*seat]struct{})}
 		m.mu.groups[r.Group][r.Client] = known
 	}
 	return known

@@ -99,7 +99,7 @@ func (p *Presence) Join(r *control.Member, now time.Time) error {
 	p.seats[r.Group], known.seats[s] = s, struct{}{}
 	known.latest, known.remembered = r, time.Time{}
 	m.mu.Unlock()
-	defer m.notify(r.Group)
+	defer m.Notify(r.Group)
 	return m.log(memberKey{r.Group, r.Client})
 }
 

@@ -3,6 +3,7 @@ package groups
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
 )
@@ -12,6 +13,9 @@ type Online struct {
 	*control.Member
 	// Connections is above 1 if several clients have the same id.
 	Connections int
+	// Peers names each connection, and Joined is when this leader first knew the member.
+	Peers  []string
+	Joined time.Time
 }
 
 // Online returns a group's connected members, by client id.
@@ -20,7 +24,12 @@ func (m *Members) Online(group string) (online []Online) {
 	defer m.mu.RUnlock()
 	for _, known := range m.mu.groups[group] {
 		if len(known.seats) > 0 {
-			online = append(online, Online{known.latest, len(known.seats)})
+			o := Online{Member: known.latest, Connections: len(known.seats), Joined: known.joined}
+			for s := range known.seats {
+				o.Peers = append(o.Peers, s.presence.Peer)
+			}
+			slices.Sort(o.Peers)
+			online = append(online, o)
 		}
 	}
 	slices.SortFunc(online, func(a, b Online) int { return cmp.Compare(a.Client, b.Client) })

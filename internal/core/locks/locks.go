@@ -5,6 +5,8 @@
 package locks
 
 import (
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -95,6 +97,11 @@ func (t *Table) Unlock(group, client string, queues []control.Queue) error {
 		}
 		t.free(b, group, own)
 	})
+}
+
+// Drop frees all of a group's queues.
+func (t *Table) Drop(group string) error {
+	return t.change(func(b *replica.Batch) { t.free(b, group, slices.Collect(maps.Keys(t.mu.groups[group]))) })
 }
 
 // Holds reports whether a group has any queue locked.

@@ -20,11 +20,16 @@ type Pull struct {
 	Client string
 	From   message.QueueOffset
 	Millis int64
+	// Given is the offset after the last message that was put to a filter, or 0. The group has had
+	// the one at its offset since WaitingMillis, if that offset is lower.
+	Given         message.QueueOffset
+	WaitingMillis int64
 }
 
 // lane is one group's reading of one queue.
 type lane struct {
-	pull Pull
+	pull      Pull
+	committed message.QueueOffset
 	// last is its latest run in fresh, which the next pull of the same reader extends.
 	last *run
 }
@@ -48,7 +53,15 @@ func (b *Book) Offered(reader *control.Reader, q control.Queue, from, to message
 		l = new(lane)
 		b.mu.lanes[key] = l
 	}
-	l.pull = Pull{reader.Client, from, now}
+	if l.pull.Client, l.pull.From, l.pull.Millis = reader.Client, from, now; from < to {
+		if l.committed >= l.pull.Given {
+			l.pull.WaitingMillis = now
+		}
+		l.pull.Given = to
+	}
+	if f := b.mu.fences[key]; f != nil && f.followed {
+		f.read = max(f.read, to)
+	}
 	switch r := l.last; {
 	case from >= to:
 	case r != nil && !r.logged && r.to == from && r.reader == *reader:

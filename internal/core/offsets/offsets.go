@@ -24,11 +24,13 @@ const interval = 200 * time.Millisecond
 // State is where logged offsets are read.
 type State interface {
 	Offset(control.GroupQueue) (message.QueueOffset, bool)
+	Resets() map[control.GroupQueue]message.QueueOffset
 }
 
 // Log takes changes.
 type Log interface {
 	Commit(func(*replica.Batch)) error
+	Propose(func(*replica.Batch)) error
 }
 
 // Book is the committed offsets. It is safe for concurrent use.
@@ -46,6 +48,7 @@ type Book struct {
 		writing map[control.GroupQueue]message.QueueOffset // on their way into the state
 		waiters []func(error)
 		lanes   map[control.GroupQueue]*lane
+		fences  map[control.GroupQueue]*fence
 		runs    []*run // not yet logged
 	}
 }
@@ -55,6 +58,7 @@ func New(state State, readers Readers, log Log) *Book {
 	b := &Book{state: state, readers: readers, log: log, soon: make(chan struct{}, 1), now: make(chan struct{}, 1)}
 	b.mu.fresh = make(map[control.GroupQueue]message.QueueOffset)
 	b.mu.lanes = make(map[control.GroupQueue]*lane)
+	b.mu.fences = make(map[control.GroupQueue]*fence)
 	return b
 }
 
@@ -83,10 +87,16 @@ func (b *Book) Commit(key control.GroupQueue, next message.QueueOffset, logged f
 	}
 }
 
-// set reports false if the log has that offset already.
+// set reports false if the log has that offset already, or a reset overrules it.
 func (b *Book) set(key control.GroupQueue, next message.QueueOffset, logged func(error)) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.stale(key, next) {
+		return false
+	}
+	if l := b.mu.lanes[key]; l != nil && l.committed != next {
+		l.committed, l.pull.WaitingMillis = next, time.Now().UnixMilli()
+	}
 	if _, pending := b.unlogged(key); !pending {
 		if old, ok := b.state.Offset(key); ok && old == next {
 			return false
@@ -132,6 +142,11 @@ func (b *Book) Run(ctx context.Context) {
 func (b *Book) Flush() {
 	b.writeMu.Lock()
 	defer b.writeMu.Unlock()
+	b.flush()
+}
+
+// flush needs writeMu.
+func (b *Book) flush() {
 	b.mu.Lock()
 	writing, waiters, runs := b.mu.fresh, b.mu.waiters, b.takeRuns()
 	b.mu.writing, b.mu.fresh, b.mu.waiters = writing, make(map[control.GroupQueue]message.QueueOffset), nil

@@ -2,10 +2,13 @@ package parked
 
 import (
 	"context"
+	"errors"
+	"sync"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/schedule"
+	"github.com/contrailmq/contrail/internal/store"
 )
 
 const (
@@ -20,6 +23,9 @@ const (
 
 // Run takes the steps that fall due, until ctx ends.
 func (s *Service) Run(ctx context.Context) {
+	var purging sync.WaitGroup
+	defer purging.Wait()
+	purging.Go(func() { s.runPurges(ctx) })
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	c := clock{Service: s, moves: s.NewMoves()}
@@ -29,7 +35,7 @@ func (s *Service) Run(ctx context.Context) {
 			c.retryAt = time.Time{}
 			s.lot.Rewind()
 		}
-		sleep, earlier := min(time.Until(time.UnixMilli(s.lot.NextMillis())), longestSleep), s.lot.Earlier()
+		sleep, earlier := min(time.Until(time.UnixMilli(min(s.lot.NextMillis(), c.unasked.nextMillis()))), longestSleep), s.lot.Earlier()
 		if sleep <= 0 {
 			if sleep, earlier = longestSleep, nil; c.round() {
 				sleep = pace.after(len(c.due), s.cfg.Sent(), time.Now())
@@ -54,6 +60,7 @@ type clock struct {
 	due   []control.Parked
 	// retryAt is zero unless a step has failed since the last rewind.
 	retryAt time.Time
+	unasked unasked
 }
 
 // round reports false if it could not work.
@@ -63,12 +70,17 @@ func (c *clock) round() bool {
 		return false
 	}
 	era, releases, count, bytes := c.era.Load(), c.claims.releases.Load(), 0, 0
-	var err error
-	c.due, err = c.lot.Due(c.due[:0], time.Now().UnixMilli(), func(p *control.Parked) bool {
+	take := func(p *control.Parked) bool {
 		count, bytes = count+1, bytes+int(p.Size)
 		return count == 1 || count <= roundMessages && bytes <= roundBytes
-	})
+	}
+	now := time.Now().UnixMilli()
+	c.due = c.unasked.takeDue(c.due[:0], now, take)
+	again := len(c.due)
+	var err error
+	c.due, err = c.lot.Due(c.due, now, take)
 	if err != nil {
+		c.retryAt = time.Now().Add(retryAfter)
 		c.cfg.Logger.Error("cannot read what is due", "error", err)
 		return false
 	}
@@ -77,7 +89,7 @@ func (c *clock) round() bool {
 		for !c.moves.claim(p.Position) {
 			_ = c.moves.commit() // As below.
 		}
-		err := c.step(p, era == c.moves.era && releases == c.claims.releases.Load())
+		err := c.step(p, i >= again && era == c.moves.era && releases == c.claims.releases.Load())
 		if err != nil && c.retryAt.IsZero() {
 			c.retryAt = time.Now().Add(retryAfter)
 			c.cfg.Logger.Error("a message that is due stays pending, and will be tried again with any others that fail", "offset", p.Position, "error", err)
@@ -94,12 +106,18 @@ func (c *clock) step(p *control.Parked, fresh bool) error {
 			return err
 		}
 	}
-	if p.Status == control.Uncommitted {
-		return c.moves.checkBack(p)
-	}
 	r, err := c.moves.read(p)
-	if err != nil {
+	switch {
+	case errors.Is(err, store.ErrExpired):
+		c.moves.drop(p)
+		return nil
+	case err != nil:
 		return err
+	case p.Status == control.Uncommitted:
+		if step, asked := c.moves.checkBack(p, r); asked || !c.unasked.add(*p, step.DueMillis) {
+			c.moves.add(step)
+		}
+		return nil
 	}
 	step := p.Next()
 	step.Status = control.Released

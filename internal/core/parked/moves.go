@@ -33,6 +33,8 @@ type move struct {
 	queue control.Queue
 	// copyDueMillis is set for a copy that is parked in its turn.
 	copyDueMillis int64
+	// topic is set for a step that the statistics count.
+	topic string
 }
 
 // NewMoves returns no steps.
@@ -67,7 +69,7 @@ func (m *Moves) addCopy(step control.Step, r message.Record) (*move, error) {
 	if t == nil {
 		return nil, fmt.Errorf("the topic %q of the message at offset %d is gone", r.Topic(), r.Position())
 	}
-	mv := move{step: step, copy: r.Copy(t.Name)}
+	mv := move{step: step, copy: r.Copy(t.Name), topic: t.Name}
 	// The topic may have lost queues meanwhile.
 	if t.ReadQueues > 0 {
 		mv.copy.QueueID %= t.ReadQueues
@@ -110,12 +112,31 @@ func (m *Moves) Done(err error) {
 	if m.void {
 		err = replica.ErrNotLeader
 	}
+	if err == nil {
+		m.count()
+	}
 	m.service.claims.release(m.claimed)
 	clear(m.moves)
 	if m.claimed, m.moves, m.bytes = m.claimed[:0], m.moves[:0], m.bytes[:0]; cap(m.bytes) > keptBytes {
 		m.bytes = nil
 	}
 	m.waiter.Done(err)
+}
+
+func (m *Moves) count() {
+	registry := m.service.cfg.Stats
+	for i := range m.moves {
+		switch mv := &m.moves[i]; {
+		case mv.topic == "":
+		case mv.step.Status == control.Released:
+			registry.Released.Add(1)
+			registry.Topic(mv.topic).Released.Add(1)
+		case mv.step.Status == control.Committed:
+			registry.Topic(mv.topic).Commits.Add(1)
+		case mv.step.Status == control.RolledBack:
+			registry.Topic(mv.topic).Rollbacks.Add(1)
+		}
+	}
 }
 
 // commit is Submit that waits.

@@ -13,9 +13,11 @@ import (
 
 	"github.com/contrailmq/contrail/internal/core/directory"
 	"github.com/contrailmq/contrail/internal/core/schedule"
+	"github.com/contrailmq/contrail/internal/core/stats"
 	"github.com/contrailmq/contrail/internal/keyindex"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/parking"
+	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/replica"
 	"github.com/contrailmq/contrail/internal/state"
 	"github.com/contrailmq/contrail/internal/store"
@@ -27,6 +29,7 @@ type Store interface {
 	NewReader() store.Reader
 	SearchIndex(keyindex.Query, func(keyindex.Candidate) bool) error
 	OutOfSpace() bool
+	NewPace() store.Pace
 }
 
 // Log takes steps.
@@ -51,12 +54,12 @@ type Config struct {
 	// Sent counts the messages that producers have sent.
 	Sent     func() int64
 	Schedule *schedule.Policy
-	// A half message is checked every CheckInterval, until MaxChecks have reached a producer.
-	CheckInterval time.Duration
-	MaxChecks     int32
-	BrokerName    string
-	Recalls       bool
-	Logger        *slog.Logger
+	// Checks says how often a half message is checked, and how many checks may reach a producer.
+	Checks     func() (interval time.Duration, most int32)
+	Stats      *stats.Registry
+	BrokerName string
+	Recalls    bool
+	Logger     *slog.Logger
 }
 
 // Service is safe for concurrent use.
@@ -68,11 +71,14 @@ type Service struct {
 	lot    *parking.Lot
 	claims claims
 	era    atomic.Uint64 // counts the terms in which this broker has led
+	purges chan struct{}
+	census costly[protocol.PendingCounts]
+	ladder costly[[][]Rung]
 }
 
 // New returns a service, which releases nothing until it is run.
 func New(cfg Config) *Service {
-	s := &Service{cfg: cfg, lot: cfg.Store.Parked()}
+	s := &Service{cfg: cfg, lot: cfg.Store.Parked(), purges: make(chan struct{}, 1)}
 	s.claims.init()
 	return s
 }

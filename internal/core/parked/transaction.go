@@ -41,18 +41,28 @@ func (m *Moves) End(v *Verdict) error {
 		return nil
 	case !p.Status.Pending():
 		return m.contradict(step, r)
-	case !v.Commit:
-		step.Status = control.RolledBack
+	}
+	if step.Status = control.RolledBack; v.Commit {
+		step.Status = control.Committed
+	}
+	return m.conclude(step, r)
+}
+
+// conclude adds the step that ends a transaction or cancels a timer.
+func (m *Moves) conclude(step control.Step, r message.Record) error {
+	if step.Status != control.Committed {
 		m.add(step)
+		if t := m.service.cfg.TopicOf(&r); t != nil {
+			m.moves[len(m.moves)-1].topic = t.Name
+		}
 		return nil
 	}
-	step.Status = control.Committed
 	mv, err := m.addCopy(step, r)
 	if err != nil {
 		return err
 	}
 	mv.copy.SysFlag = mv.copy.SysFlag&^message.MaskTransaction | message.FlagCommitted
-	mv.copy.Prepared = p.Position
+	mv.copy.Prepared = step.Position
 	// The wish was good when it was sent. If the limit has been lowered since, it is delayed to that.
 	wish, policy := schedule.WishOf(r.Properties()), m.service.cfg.Schedule
 	if mv.copyDueMillis, _, err = policy.Due(&wish); err != nil {
@@ -105,18 +115,15 @@ func (m *Moves) contradict(step control.Step, half message.Record) error {
 	return fault.Impossible.Errorf("the transaction was already %s, and the first verdict is final", first)
 }
 
-// checkBack asks a producer about a half message that is due, or gives it up.
-func (m *Moves) checkBack(p *control.Parked) error {
-	r, err := m.read(p)
-	if err != nil {
-		return err
-	}
+// checkBack asks a producer about a half message that is due, or gives it up. news is unset if
+// the step only puts the check off.
+func (m *Moves) checkBack(p *control.Parked, r message.Record) (_ control.Step, news bool) {
 	cfg, step := &m.service.cfg, p.Next()
-	if p.Checks >= cfg.MaxChecks {
+	interval, most := cfg.Checks()
+	if p.Checks >= most {
 		step.Status = control.Unresolved
 		cfg.Logger.Warn("a transaction has run out of checks, and is kept as unresolved", append(describe(r), "checks", p.Checks)...)
-		m.add(step)
-		return nil
+		return step, true
 	}
 	producers := m.service.Producers.Find(string(r.Properties().Get(message.PropertyProducerGroup)), time.Now())
 	// Each check goes to the next producer, since one may be unable to answer.
@@ -126,9 +133,8 @@ func (m *Moves) checkBack(p *control.Parked) error {
 			break
 		}
 	}
-	step.DueMillis = schedule.After(cfg.CheckInterval)
-	m.add(step)
-	return nil
+	step.DueMillis = schedule.After(interval)
+	return step, step.Checks > p.Checks
 }
 
 func describe(r message.Record) []any {

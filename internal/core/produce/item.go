@@ -27,6 +27,7 @@ type Item struct {
 	// At is set once the run is submitted.
 	At    message.Placement
 	queue control.Queue
+	via   route
 }
 
 // route is how a send reaches its topic.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/schedule"
+	"github.com/contrailmq/contrail/internal/core/stats"
 	"github.com/contrailmq/contrail/internal/core/topics"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
@@ -43,9 +44,7 @@ type Config struct {
 	// FirstCheck is how long a half message waits for its verdict before its producer is asked.
 	FirstCheck time.Duration
 	Cluster    string
-	// MaxBodyBytes bounds a body, or a whole batch.
-	MaxBodyBytes int
-	Writable     bool
+	Stats      *stats.Registry
 	// Refusal returns why sends are refused for now, or nil.
 	Refusal func() error
 }
@@ -56,9 +55,20 @@ type Producer struct {
 	uniqueKeys *message.UniqueKeys
 	// stamp is the properties that every message gets. Clients read the reply topic's name from
 	// them, and whether to trace.
-	stamp message.Properties
-	sent  atomic.Int64
+	stamp  message.Properties
+	sent   atomic.Int64
+	limits atomic.Pointer[Limits]
 }
+
+// Limits is what can change while a producer runs.
+type Limits struct {
+	// MaxBodyBytes bounds a body, or a whole batch.
+	MaxBodyBytes int
+	Writable     bool
+}
+
+// SetLimits must be called before the first send.
+func (p *Producer) SetLimits(l Limits) { p.limits.Store(&l) }
 
 // New returns a producer.
 func New(cfg Config) *Producer {
@@ -86,13 +96,14 @@ type Send struct {
 }
 
 func (p *Producer) admit(s *Send) error {
+	limits := p.limits.Load()
 	switch size := len(s.Body); {
-	case !p.cfg.Writable:
+	case !limits.Writable:
 		return fault.Forbidden.Errorf("this broker takes no sends, since its brokerPermission lacks the write bit")
 	case size == 0:
 		return fault.BadMessage.Errorf("the body is empty; send at least one byte")
-	case size > p.cfg.MaxBodyBytes:
-		return fault.BadMessage.Errorf("the body has %d bytes, and maxMessageSize is %d; send less, or raise that setting", size, p.cfg.MaxBodyBytes)
+	case size > limits.MaxBodyBytes:
+		return fault.BadMessage.Errorf("the body has %d bytes, and maxMessageSize is %d; send less, or raise that setting", size, limits.MaxBodyBytes)
 	}
 	return p.cfg.Refusal()
 }

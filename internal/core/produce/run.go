@@ -2,6 +2,7 @@ package produce
 
 import (
 	"bytes"
+	"time"
 
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
@@ -19,6 +20,8 @@ type Run struct {
 	properties message.Properties // of all items, which so outlive the request
 	topic      *state.Topic       // of the last send
 	awaitsDisk bool
+	began      time.Time
+	waiter     replica.Waiter
 	fill       func(*replica.Batch) // made once: a closure per run would allocate
 }
 
@@ -35,11 +38,15 @@ func (r *Run) Items() []Item { return r.items }
 // Reset empties the run, and keeps its memory.
 func (r *Run) Reset() {
 	clear(r.items)
+	r.waiter = nil
 	r.items, r.properties, r.topic, r.awaitsDisk = r.items[:0], r.properties[:0], nil, false
 }
 
 // Add appends the messages of a send, or none of them.
 func (r *Run) Add(s *Send) error {
+	if len(r.items) == 0 {
+		r.began = time.Now()
+	}
 	if err := r.producer.admit(s); err != nil {
 		return err
 	}
@@ -47,7 +54,7 @@ func (r *Run) Add(s *Send) error {
 	if err != nil {
 		return err
 	}
-	item := Item{Message: s.Message}
+	item := Item{Message: s.Message, via: via}
 	if via == deadLettered {
 		item.QueueID = -1
 	}
@@ -121,7 +128,8 @@ func (r *Run) Submit(w replica.Waiter) {
 		until = replica.Applied
 	}
 	r.producer.sent.Add(int64(len(r.items)))
-	r.producer.cfg.Log.Submit(w, until, r.fill)
+	r.waiter = w
+	r.producer.cfg.Log.Submit((*counted)(r), until, r.fill)
 }
 
 func (r *Run) addTo(b *replica.Batch) {

@@ -4,6 +4,7 @@ package retention
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -12,7 +13,9 @@ import (
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/queues"
 	"github.com/contrailmq/contrail/internal/replica"
+	"github.com/contrailmq/contrail/internal/state"
 )
 
 // resumeMargin, in percent of the disk, keeps sends from flapping at the watermark.
@@ -26,6 +29,8 @@ type Store interface {
 	MillisAfter(commitlog.Mark) (int64, error)
 	NextKeep(trim message.Position) (message.Position, error)
 	End() message.Position
+	OffsetAt(q control.Queue, millis int64) (message.QueueOffset, error)
+	Entry(control.Queue, message.QueueOffset) (queues.Entry, bool, error)
 }
 
 // Log takes trims.
@@ -47,7 +52,9 @@ type Policy struct {
 
 // Keeper applies a policy. Refusal is safe to call beside Run.
 type Keeper struct {
-	Policy
+	// Policy returns the present one.
+	Policy func() Policy
+	Topics func() []*state.Topic
 	Store  Store
 	Log    Log
 	Logger *slog.Logger
@@ -90,7 +97,8 @@ func (k *Keeper) Run(ctx context.Context, interval time.Duration) {
 		case <-ticker.C:
 		}
 		if now, used := time.Now(), k.Measure(); k.Log.Leading() {
-			if err := k.trim(ctx, now, k.DeleteHours[now.Hour()] || used >= float64(k.CleanPercent)); err != nil {
+			p := k.Policy()
+			if err := errors.Join(k.expireTopics(now), k.trim(ctx, &p, now, p.DeleteHours[now.Hour()] || used >= float64(p.CleanPercent))); err != nil {
 				k.Logger.Error("cannot delete expired messages", "error", err)
 			}
 		}
@@ -98,10 +106,10 @@ func (k *Keeper) Run(ctx context.Context, interval time.Duration) {
 }
 
 func (k *Keeper) watch(used float64) {
-	switch limit, refusing := float64(k.RefusePercent), k.refusal.Load() != nil; {
+	switch limit, refusing := float64(k.Policy().RefusePercent), k.refusal.Load() != nil; {
 	case used >= limit || refusing && used > limit-resumeMargin:
 		err := fault.Unavailable.Errorf("the broker's disk is %.1f%% full, and diskSpaceWarningLevelRatio is %d; "+
-			"free space or lower fileReservedTime, and sends resume by themselves", used, k.RefusePercent)
+			"free space or lower fileReservedTime, and sends resume by themselves", used, int(limit))
 		if k.refusal.Store(&err); !refusing {
 			k.Logger.Error("refusing sends", "reason", err)
 		}
@@ -112,17 +120,17 @@ func (k *Keeper) watch(used float64) {
 }
 
 // trim expires whole segments, oldest first, and never the newest.
-func (k *Keeper) trim(ctx context.Context, now time.Time, byAge bool) error {
+func (k *Keeper) trim(ctx context.Context, p *Policy, now time.Time, byAge bool) error {
 	var before message.Position
 	for _, b := range k.Store.Boundaries() {
 		// By size, a segment goes only if what is left is still as large as was asked for.
-		expired := k.RetainBytes > 0 && int64(k.Store.End()-b.Position) >= k.RetainBytes
+		expired := p.RetainBytes > 0 && int64(k.Store.End()-b.Position) >= p.RetainBytes
 		if !expired && byAge {
 			millis, err := k.Store.MillisAfter(b)
 			if err != nil {
 				return err
 			}
-			expired = millis != 0 && millis <= now.Add(-k.RetainFor).UnixMilli()
+			expired = millis != 0 && millis <= now.Add(-p.RetainFor).UnixMilli()
 		}
 		if !expired {
 			break

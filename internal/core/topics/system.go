@@ -7,6 +7,9 @@ import (
 	"github.com/contrailmq/contrail/internal/message"
 )
 
+// Schedule is where Apache's tools look for delayed messages. Its queues show the pending ones.
+const Schedule = "SCHEDULE_TOPIC_XXXX"
+
 const (
 	selfTestTopic    = "SELF_TEST_TOPIC"
 	offsetMovedTopic = "OFFSET_MOVED_EVENT"
@@ -16,7 +19,7 @@ const (
 // IsClosed reports whether a topic is one of Apache's own, to which no client may send.
 func IsClosed(name string) bool {
 	switch name {
-	case selfTestTopic, offsetMovedTopic, "SCHEDULE_TOPIC_XXXX", "TRANS_CHECK_MAX_TIME_TOPIC",
+	case selfTestTopic, offsetMovedTopic, Schedule, "TRANS_CHECK_MAX_TIME_TOPIC",
 		"RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
 		"RMQ_SYS_ROCKSDB_TRANS_HALF_TOPIC", "RMQ_SYS_ROCKSDB_TRANS_OP_HALF_TOPIC":
 		return true
@@ -35,6 +38,7 @@ func (c *Catalog) system() []control.TopicConfig {
 		topic(message.TemplateTopic, c.cfg.DefaultQueues, both|control.Inherit),
 		topic(selfTestTopic, 1, both),
 		topic(offsetMovedTopic, 1, both),
+		topic(Schedule, int32(c.cfg.DelayLevels), both),
 		topic(c.cfg.Cluster, 16, both),
 	}
 	if reply := c.cfg.Cluster + replySuffix; len(reply) <= message.MaxTopicLength {
@@ -49,7 +53,8 @@ func (c *Catalog) system() []control.TopicConfig {
 	return all
 }
 
-func (c *Catalog) isSystem(name string) bool {
+// IsSystem reports whether a topic belongs to the broker.
+func (c *Catalog) IsSystem(name string) bool {
 	return IsClosed(name) || slices.ContainsFunc(c.system(), func(t control.TopicConfig) bool { return t.Name == name })
 }
 
@@ -59,7 +64,7 @@ func (c *Catalog) EnsureSystem() error {
 	for _, want := range c.system() {
 		// A user's topic may have had the name before the broker did, and keeps its queues.
 		have := c.state.Topic(want.Name)
-		if have == nil || want.Name == message.TemplateTopic && have.WriteQueues != want.WriteQueues {
+		if have == nil || (want.Name == message.TemplateTopic || want.Name == Schedule) && have.WriteQueues != want.WriteQueues {
 			changes = append(changes, &control.PutTopic{TopicConfig: want})
 		}
 	}
@@ -73,4 +78,12 @@ func (c *Catalog) EnsureSystem() error {
 		c.announce(t.Name)
 	}
 	return nil
+}
+
+// SystemNames returns the names of the broker's own topics.
+func (c *Catalog) SystemNames() (names []string) {
+	for _, t := range c.system() {
+		names = append(names, t.Name)
+	}
+	return names
 }

@@ -4,6 +4,7 @@ package topics
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/fault"
@@ -37,6 +38,10 @@ type Config struct {
 	Traces bool
 	// DefaultQueues is the most that a topic gets from a first send.
 	DefaultQueues int32
+	// DelayLevels is the number of queues of [Schedule].
+	DelayLevels int
+	// LogRetention bounds a topic's own.
+	LogRetention func() time.Duration
 }
 
 // Catalog is a broker's topics. It is safe for concurrent use.
@@ -48,6 +53,7 @@ type Catalog struct {
 	mu struct {
 		sync.Mutex
 		changed func(*state.Topic)
+		deleted func(name string)
 	}
 }
 
@@ -111,13 +117,16 @@ func (c *Catalog) hidden(t *state.Topic) bool {
 func (c *Catalog) Put(cfg control.TopicConfig) error {
 	const allPermissions = control.Read | control.Write | control.Inherit
 	switch {
-	case c.isSystem(cfg.Name):
+	case c.IsSystem(cfg.Name):
 		return fault.Invalid.Errorf("the topic %q belongs to the broker; choose another name", cfg.Name)
 	case min(cfg.ReadQueues, cfg.WriteQueues) < 0 || max(cfg.ReadQueues, cfg.WriteQueues) > MaxQueues:
 		return fault.Invalid.Errorf("%d queues to read and %d to write were asked for; give 0 to %d of each",
 			cfg.ReadQueues, cfg.WriteQueues, MaxQueues)
 	case cfg.Permission&^allPermissions != 0:
 		return fault.Invalid.Errorf("the permission %d is not a sum of 4 (read), 2 (write) and 1 (template)", cfg.Permission)
+	}
+	if err := c.checkRetention(&cfg); err != nil {
+		return err
 	}
 	_, err := c.put(&control.PutTopic{TopicConfig: cfg})
 	return err
@@ -156,7 +165,10 @@ func (c *Catalog) put(r *control.PutTopic) (*state.Topic, error) {
 	if err := c.log.Record(r); err != nil {
 		return nil, err
 	}
-	return c.announce(r.Name), nil
+	if t := c.announce(r.Name); t != nil {
+		return t, nil
+	}
+	return nil, fault.NoTopic.Errorf("the topic %q was deleted as it was being created", r.Name)
 }
 
 // announce reads the topic under the lock, so that the last call shows the last change.
@@ -164,7 +176,10 @@ func (c *Catalog) announce(name string) *state.Topic {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	t := c.state.Topic(name)
-	if c.mu.changed != nil && !c.hidden(t) {
+	switch {
+	case t == nil && c.mu.deleted != nil:
+		c.mu.deleted(name)
+	case t != nil && c.mu.changed != nil && !c.hidden(t):
 		c.mu.changed(t)
 	}
 	return t

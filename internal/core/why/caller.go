@@ -17,6 +17,7 @@ func (s *Service) ExplainTo(caller *access.Caller, records Search, req *protocol
 		return page, err
 	}
 	page.HasTraces = page.HasTraces && caller.May(access.Read, access.Topic(message.TraceTopic))
+	page.Removed = slices.DeleteFunc(page.Removed, func(r protocol.Removal) bool { return !caller.May(access.Read, access.Topic(r.Topic)) })
 	for i := range page.Trails {
 		t := &page.Trails[i]
 		t.Groups = slices.DeleteFunc(t.Groups, func(g protocol.GroupTrail) bool { return !caller.May(access.Read, access.Group(g.Group)) })

@@ -34,7 +34,7 @@ func (in *inquiry) judge(st *story) ([]protocol.GroupTrail, error) {
 	slices.Sort(names)
 	trails := []protocol.GroupTrail{}
 	for _, name := range slices.Compact(names) {
-		if in.request.Group != "" && name != in.request.Group {
+		if in.request.Group != "" && name != in.request.Group || in.State.Group(name) == nil {
 			continue
 		}
 		c := groupCase{inquiry: in, story: st, name: name, online: in.Online(name), events: []protocol.Event{}}
@@ -123,13 +123,16 @@ func (c *groupCase) ofRecord(r *record) verdict {
 	case control.Uncommitted:
 		v.reason = fmt.Sprintf("its producer has neither committed it nor rolled it back, after %s", counted(int64(p.Checks), "check"))
 		v.next = fmt.Sprintf("the producer group %s is asked at %s, if one of its clients is connected", producers, c.since(p.DueMillis))
+		if c.now.UnixMilli()-p.DueMillis > overdueMillis {
+			v.next = fmt.Sprintf("start a client of the producer group %s: a check has been due since %s, and has reached none", producers, c.since(p.DueMillis))
+		}
 	case control.Unresolved:
 		v.reason = fmt.Sprintf("its producer gave no verdict in %s, and is not asked again", counted(int64(p.Checks), "check"))
 		v.next = fmt.Sprintf("find out from the producer group %s whether its transaction committed", producers)
 	case control.Recalled:
-		v.outcome, v.reason = protocol.OutcomeSkipped, "its producer recalled it, so no group gets it"
+		v.outcome, v.reason = protocol.OutcomeSkipped, settler(p)+" recalled it, so no group gets it"
 	default:
-		v.outcome, v.reason = protocol.OutcomeSkipped, "its producer rolled it back, so no group gets it"
+		v.outcome, v.reason = protocol.OutcomeSkipped, settler(p)+" rolled it back, so no group gets it"
 	}
 	return v
 }

@@ -49,6 +49,9 @@ func (c *groupCase) read(r *record, note func(protocol.Event)) (got reading) {
 				got.confirmed = &e
 			}
 			line = seen(e.Millis, "passed", r, "the group's offset passed it, to %d", e.To)
+			if e.Kind == history.Skipped {
+				line.Text += ", by an operator's reset"
+			}
 		}
 		line.Client = e.Client
 		note(line)
@@ -83,7 +86,9 @@ func (c *groupCase) inQueue(r *record) (v verdict) {
 	case c.subscription.Broadcasting && (len(got.deliveries) > 0 || len(got.drops) == 0):
 		v = c.broadcast(&got)
 	case len(got.deliveries) > 0 && (behindOffset || got.rewound):
-		v = c.consumed(r, &got)
+		if v = c.consumed(r, &got); !behindOffset && v.next == "" {
+			v.next = "the group's offset has moved back since, so it is delivered again"
+		}
 	case len(got.deliveries) > 0:
 		v = c.delivered(r, &got)
 	case len(got.drops) > 0 && (behindOffset || got.passed == nil):
@@ -157,6 +162,9 @@ func (c *groupCase) doubt(r *record, got *reading) string {
 		if drop.Client != last.Client && (pass == nil || drop.Millis <= pass.Millis) {
 			return fmt.Sprintf("the members disagree: the queue was changing hands, and %s of %s dropped it", describeFilter(drop.Filter), clientName(drop.Client))
 		}
+	}
+	if pass != nil && pass.Kind == history.Skipped {
+		return fmt.Sprintf("an operator's reset passed it at %s, before it was confirmed", c.at(pass.Millis))
 	}
 	// No consumer commits beyond what it was given.
 	if pass != nil && pass.To > last.To && !slices.ContainsFunc(c.history(r.queue, pass.To-1), func(e history.Event) bool {
@@ -235,7 +243,7 @@ func (c *groupCase) passedOver(r *record, pass *history.Event) verdict {
 	for _, gap := range c.History.Gaps() {
 		// Only a client that outlived the crash can confirm what it was given before it.
 		outlived := pass.Millis < gap.Millis+gapMillis || len(c.online) > 0 && c.State.Habits(c.name).LeftMillis < gap.Millis
-		if outlived && r.id.Position < gap.Position && gap.Millis <= pass.Millis && c.subscription.Since < gap.Position {
+		if outlived && pass.Kind != history.Skipped && r.id.Position < gap.Position && gap.Millis <= pass.Millis && c.subscription.Since < gap.Position {
 			v.reason = fmt.Sprintf("the group's offset passed it at %s, after the broker crashed with its last deliveries unrecorded; "+
 				"it was consumed, unless the offset was reset then", c.at(pass.Millis))
 			v.next = "look for it in the consumer's log"
@@ -243,9 +251,13 @@ func (c *groupCase) passedOver(r *record, pass *history.Event) verdict {
 		}
 	}
 	v.outcome = protocol.OutcomeSkipped
-	if pass.Kind == history.Began {
+	switch pass.Kind {
+	case history.Began:
 		v.reason = fmt.Sprintf("the group started later: its first offset, at %s, was %d, and the message is at %d", c.at(pass.Millis), pass.To, r.offset)
-	} else {
+	case history.Skipped:
+		v.evidence = protocol.Seen
+		v.reason = fmt.Sprintf("an operator reset the group's offset to %d at %s, and the message, at %d, was never delivered", pass.To, c.at(pass.Millis), r.offset)
+	default:
 		v.reason = fmt.Sprintf("the group's offset was reset from %d to %d at %s, and the message, at %d, was never delivered", pass.From, pass.To, c.at(pass.Millis), r.offset)
 	}
 	return v

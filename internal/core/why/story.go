@@ -141,15 +141,15 @@ func (in *inquiry) narrate(st *story) []protocol.Event {
 	} else if len(own) == 0 {
 		events = append(events, seen(first.millis, "absent", first, "%s has only copies of it; the original has expired, or is on another broker", in.BrokerName))
 	}
-	sources := make(map[message.Position]control.Status)
+	sources := make(map[message.Position]control.Parked)
 	for i, r := range own {
 		place := fmt.Sprintf("queue %d at offset %d", r.QueueID, r.offset)
 		if r.parked() {
-			place, sources[r.status.Copy] = in.heldAs(r), r.status.Status
+			place, sources[r.status.Copy] = in.heldAs(r), r.status
 		}
 		switch source, isCopy := sources[r.id.Position]; {
-		case isCopy && source == control.Committed:
-			events = append(events, seen(r.millis, "committed", r, "committed by its producer: %s", place))
+		case isCopy && source.Status == control.Committed:
+			events = append(events, seen(r.millis, "committed", r, "committed by %s: %s", settler(&source), place))
 		case isCopy:
 			events = append(events, seen(r.millis, "released", r, "released: %s", place))
 		case r.byOperator:
@@ -181,9 +181,9 @@ func (in *inquiry) endings(r *record) (events []protocol.Event) {
 	p := &r.status
 	switch p.Status {
 	case control.Recalled:
-		events = append(events, seen(p.SettledMillis, "recalled", r, "recalled by its producer"))
+		events = append(events, seen(p.SettledMillis, "recalled", r, "recalled by %s", settler(p)))
 	case control.RolledBack:
-		events = append(events, seen(p.SettledMillis, "rolled-back", r, "rolled back by its producer, after %s", counted(int64(p.Checks), "check")))
+		events = append(events, seen(p.SettledMillis, "rolled-back", r, "rolled back by %s, after %s", settler(p), counted(int64(p.Checks), "check")))
 	case control.Unresolved:
 		events = append(events, seen(p.DueMillis, "unresolved", r, "no verdict after %s; kept as unresolved", counted(int64(p.Checks), "check")))
 	}

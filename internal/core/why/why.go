@@ -5,6 +5,7 @@ package why
 
 import (
 	"cmp"
+	"errors"
 	"strconv"
 	"strings"
 	"time"
@@ -98,6 +99,7 @@ type Page struct {
 	Cursor       string
 	OldestMillis int64
 	HasTraces    bool
+	Removed      []protocol.Removal
 	Survey       *protocol.Survey
 }
 
@@ -198,18 +200,23 @@ func (in *inquiry) byTerm() error {
 		if err == nil && strings.EqualFold(r.OffsetID().String(), term) && in.wanted(r) {
 			err = in.tellOnce(identify(r), r, func(*story) bool { return true })
 		}
+		if gone, ok := errors.AsType[*store.RemovedError](err); ok && gone.ID == id {
+			in.noteRemoved(gone)
+		}
 		if err != nil && fault.KindOf(err) != fault.NotFound {
 			return err
 		}
 	}
 	var hits []message.Record
 	bytes, more := 0, false
+	in.survey.Removed = in.noteRemoved
 	err = in.survey.ByKey(term, message.Position(before), func(r message.Record) bool {
 		if more = len(hits) == pageRecords || bytes >= pageBytes; !more {
 			hits, bytes = append(hits, r), bytes+len(r.Bytes())
 		}
 		return !more
 	})
+	in.survey.Removed = nil
 	for i := 0; i < len(hits) && err == nil; i++ {
 		if r := hits[i]; in.wanted(r) {
 			// A message belongs to the page that has its newest hit.

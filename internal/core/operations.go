@@ -1,0 +1,60 @@
+package core
+
+import (
+	"time"
+
+	"github.com/contrailmq/contrail/internal/config"
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/core/admin"
+	"github.com/contrailmq/contrail/internal/core/produce"
+	"github.com/contrailmq/contrail/internal/core/progress"
+	"github.com/contrailmq/contrail/internal/core/retention"
+	"github.com/contrailmq/contrail/internal/core/stats"
+	"github.com/contrailmq/contrail/internal/core/tuning"
+)
+
+// Operations is the services for operators and their tools.
+type Operations struct {
+	Stats    *stats.Registry
+	Tuning   *tuning.Live
+	Progress *progress.Service
+	Admin    *admin.Service
+}
+
+// assembleOperations follows assemble and assembleLeases, which need Stats and Tuning.
+func (b *Broker) assembleOperations() {
+	st, state := b.store, b.store.State()
+	b.keeper.Topics = state.Topics
+	c := b.Consumer
+	c.Members, c.Delayed, c.Stats, c.Subscribed, c.Habits = b.Members, b.Parked, b.Stats, state.Subscribed, state.Habits
+	b.Retries.Failed = b.Stats.Failed
+	b.Progress = &progress.Service{
+		Store: st, State: state, Offsets: b.offsets, Parked: b.Parked, Stats: b.Stats, GetTopic: b.Topics.Get, GetGroup: b.Groups.Existing,
+		Online: b.Members.Online, LockOwner: b.Locks.Owner, Settings: b.Tuning.Now, Refusal: b.keeper.Refusal,
+		AwaitAcknowledged: b.node.AwaitAcknowledged, ReadLane: st.Leases().Read, LastReceive: b.Leases.LastReceive,
+	}
+	b.Admin = &admin.Service{
+		Topics: b.Topics, Stats: b.Stats, Group: b.Groups.Existing, Online: b.Members.Online,
+		ForgetOffsets: b.offsets.Forget, DropLocks: b.Locks.Drop, Wake: st.Wake, Purge: b.Parked.Purge,
+	}
+	b.Tuning.Follow(func(s *config.Settings) {
+		permission := control.Permission(s.Permission)
+		b.Producer.SetLimits(produce.Limits{MaxBodyBytes: s.MaxMessageBytes, Writable: permission&control.Write != 0})
+		b.Consumer.Readable.Store(permission&control.Read != 0)
+	})
+}
+
+func (o *Operations) retentionPolicy() retention.Policy {
+	s := o.Tuning.Now()
+	return retention.Policy{
+		RetainFor: s.RetainFor, DeleteHours: s.DeleteHours, RetainBytes: s.RetainBytes,
+		CleanPercent: s.DiskCleanPercent, RefusePercent: s.DiskRefusePercent,
+	}
+}
+
+func (o *Operations) logRetention() time.Duration { return o.Tuning.Now().RetainFor }
+
+func (o *Operations) checks() (time.Duration, int32) {
+	s := o.Tuning.Now()
+	return s.CheckInterval, s.MaxChecks
+}

@@ -1,0 +1,218 @@
+package progress
+
+import (
+	"slices"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/core/groups"
+	"github.com/contrailmq/contrail/internal/core/stats"
+	"github.com/contrailmq/contrail/internal/leasing"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/state"
+)
+
+const (
+	// idleMillis is longer than a client holds a pull, and than it takes to divide the queues again.
+	idleMillis = 45_000
+	// stuckMillis is twelve of the intervals at which clients commit.
+	stuckMillis = 60_000
+	// pageWeight ends a page of groups. A group, a queue and a subscription each weigh 1.
+	pageWeight = 5000
+)
+
+// Group returns how a group stands, in one topic or, with "", in all of its own.
+func (s *Service) Group(name, topic string) (protocol.GroupStatus, error) {
+	g, err := s.GetGroup(name)
+	if err != nil {
+		return protocol.GroupStatus{}, err
+	}
+	s.Offsets.Flush() // A first commit is indexed once it is logged.
+	return s.group(g, topic)
+}
+
+// GroupPage returns how the groups stand whose names follow after.
+func (s *Service) GroupPage(after string) (protocol.GroupPage, error) {
+	return s.GroupPageOf(after, func(string) bool { return true })
+}
+
+// GroupPageOf is [Service.GroupPage] for the groups that are wanted.
+func (s *Service) GroupPageOf(after string, wanted func(group string) bool) (protocol.GroupPage, error) {
+	s.Offsets.Flush()
+	page, weight := protocol.GroupPage{Groups: []protocol.GroupStatus{}}, 0
+	for _, g := range s.State.Groups() {
+		if g.Name <= after || groups.IsForTools(g.Name) || !wanted(g.Name) {
+			continue
+		}
+		if weight++; weight > pageWeight {
+			page.Next = page.Groups[len(page.Groups)-1].Group
+			break
+		}
+		status, err := s.group(g, "")
+		if err != nil {
+			return page, err
+		}
+		page.Groups = append(page.Groups, status)
+		for _, t := range status.Topics {
+			weight += len(t.Queues)
+		}
+		for _, m := range status.Members {
+			weight += len(m.Subscriptions)
+		}
+	}
+	return page, nil
+}
+
+// survey is one look at one group.
+type survey struct {
+	*Service
+	group  *control.GroupConfig
+	online []groups.Online
+	habits state.Habits
+	now    time.Time
+}
+
+func (s *Service) group(g *control.GroupConfig, only string) (protocol.GroupStatus, error) {
+	s.AwaitAcknowledged()
+	v := survey{s, g, s.Online(g.Name), s.State.Habits(g.Name), time.Now()}
+	status := protocol.GroupStatus{
+		Group: g.Name, Paused: g.Paused, MaxRetries: g.MaxRetries, LeftMillis: v.habits.LeftMillis,
+		Topics: []protocol.GroupTopic{}, Members: []protocol.MemberStatus{},
+	}
+	for _, m := range v.online {
+		member := protocol.MemberStatus{
+			Client: m.Client, Peers: m.Peers, Broadcasts: m.Broadcasting, Polls: m.Polls, JoinedMillis: m.Joined.UnixMilli(),
+			Subscriptions: make(map[string]protocol.Filter),
+		}
+		for _, sub := range m.Subscriptions {
+			member.Subscriptions[sub.Topic] = protocol.Filter(sub.Filter)
+		}
+		status.Members = append(status.Members, member)
+	}
+	for _, t := range s.State.TopicsOf(g.Name) {
+		if only != "" && t.Name != only {
+			continue
+		}
+		topic, err := v.topic(t)
+		if err != nil {
+			return status, err
+		}
+		if status.Topics = append(status.Topics, topic); !topic.Abandoned {
+			status.Lag.Add(topic.Lag)
+		}
+	}
+	if t := s.State.Topic(message.DeadLetterPrefix + g.Name); t != nil {
+		for id := range t.Queues() {
+			q, err := s.queue(t.Queue(id))
+			if err != nil {
+				return status, err
+			}
+			status.DeadLetters += int64(q.End - q.First)
+			if oldest := status.OldestDeadLetterMillis; q.OldestMillis != 0 && (oldest == 0 || q.OldestMillis < oldest) {
+				status.OldestDeadLetterMillis = q.OldestMillis
+			}
+		}
+	}
+	return status, nil
+}
+
+func (v *survey) topic(t *state.Topic) (protocol.GroupTopic, error) {
+	topic := protocol.GroupTopic{Topic: t.Name, RetainMillis: retainMillis(t), Queues: []protocol.GroupQueue{}}
+	if sub, ok := v.State.Subscribed(v.group.Name, t.Name); ok {
+		topic.Filter, topic.Broadcasts, topic.Abandoned = new(protocol.Filter(sub.Filter)), sub.Broadcasting, sub.Until != 0
+		topic.Leases = sub.Leases
+	}
+	if series := v.Stats.FindReader(t.Name, v.group.Name); series != nil {
+		topic.PerSecond = v.Stats.Over(&series.Out.Messages, stats.Minute).PerSecond
+	}
+	// expected says that some member has had the time to take its queues.
+	expected, filters := false, make(map[control.Filter]bool)
+	for _, m := range v.online {
+		f, ok := m.Filter(t.Name)
+		filters[f], expected = true, expected || ok && v.now.Sub(m.Joined).Milliseconds() > idleMillis
+	}
+	if topic.Conflict = len(filters) > 1; topic.Broadcasts {
+		return topic, nil
+	}
+	place := v.place
+	if topic.Leases {
+		place = v.leasedPlace
+	}
+	for id := range t.Queues() {
+		q, err := place(control.GroupQueue{Group: v.group.Name, Queue: t.Queue(id)}, expected)
+		if err != nil {
+			return topic, err
+		}
+		// A queue that was taken away counts only while the group has messages left in it.
+		if id < t.ReadQueues || q.Lag.Messages > 0 && (q.Committed || id < t.WriteQueues) {
+			topic.Queues = append(topic.Queues, q)
+			topic.Lag.Add(q.Lag)
+		}
+	}
+	return topic, nil
+}
+
+func (v *survey) place(key control.GroupQueue, expected bool) (protocol.GroupQueue, error) {
+	offset, committed := v.Offsets.Get(key)
+	b, err := v.Store.Bounds(key.Queue)
+	if err != nil {
+		return protocol.GroupQueue{}, err
+	}
+	pull, pulled := v.Offsets.LastPull(key)
+	q := protocol.GroupQueue{
+		Queue: key.Queue.ID, First: b.First, End: b.End, Offset: min(max(offset, b.First), b.End), Committed: committed,
+		Owner: v.LockOwner(key, v.now), PullMillis: pull.Millis,
+	}
+	now := v.now.UnixMilli()
+	member := slices.ContainsFunc(v.online, func(m groups.Online) bool { return m.Client == pull.Client })
+	// A consumer that has fetched far ahead works on without pulling, and not all send heartbeats.
+	reading := pulled && (member && pull.Given > q.Offset || now-pull.Millis <= idleMillis && (member || pull.Millis > v.habits.LeftMillis))
+	if q.Locked = q.Owner != ""; reading && !q.Locked {
+		q.Owner = pull.Client
+	}
+	_, followed, awaited := v.Offsets.Awaited(key)
+	q.Resetting, q.Unread = awaited && !followed, expected && !reading && !v.group.Paused
+	if q.Lag.Messages = int64(b.End - q.Offset); q.Lag.Messages == 0 {
+		return q, nil
+	}
+	if reading && pull.Given > q.Offset {
+		if q.Lag.InFlight = int64(min(pull.Given, b.End) - q.Offset); now-pull.WaitingMillis > stuckMillis {
+			q.StuckMillis = now - pull.WaitingMillis
+		}
+	}
+	q.Lag.AgeMillis, err = v.age(key.Queue, q.Offset)
+	return q, err
+}
+
+// leasedPlace is place for a group that leases, and so may be done with messages beyond its offset.
+func (v *survey) leasedPlace(key control.GroupQueue, expected bool) (protocol.GroupQueue, error) {
+	offset, committed := v.Offsets.Get(key)
+	b, err := v.Store.Bounds(key.Queue)
+	if err != nil {
+		return protocol.GroupQueue{}, err
+	}
+	q := protocol.GroupQueue{
+		Queue: key.Queue.ID, First: b.First, End: b.End, Offset: min(max(offset, b.First), b.End), Committed: committed,
+		PullMillis: v.LastReceive(key.Group, key.Queue.Topic),
+	}
+	// Members ask for the group's retries along with any of its topics.
+	retries := v.State.Topic(message.RetryPrefix + key.Group)
+	q.Unread = expected && !v.group.Paused && v.now.UnixMilli()-q.PullMillis > idleMillis && (retries == nil || retries.ID != key.Queue.Topic)
+	q.Lag.Messages = int64(b.End - q.Offset)
+	v.ReadLane(key, func(l *leasing.Lane) {
+		q.Lag.Messages = int64(max(b.End-max(l.Next(), b.First), 0)) + int64(l.Count())
+		q.Lag.InFlight = int64(l.Count() - l.Held())
+	})
+	q.Lag.AgeMillis, err = v.age(key.Queue, q.Offset)
+	return q, err
+}
+
+// age returns how long a message has been in its queue, or 0 if there is none.
+func (v *survey) age(q control.Queue, offset message.QueueOffset) (int64, error) {
+	stored, err := v.Store.MillisAt(q, offset)
+	if stored == 0 {
+		return 0, err
+	}
+	return max(v.now.UnixMilli()-stored, 0), err
+}
