@@ -17,6 +17,9 @@ func (t *Table) Route(topic string) (route protocol.Route, ok bool) {
 	defer t.mu.RUnlock()
 	for _, g := range t.mu.groups {
 		if queues, ok := g.topics[topic]; ok {
+			if g.readOnly {
+				queues.Perm &^= protocol.PermWrite
+			}
 			route.QueueDatas = append(route.QueueDatas, queues)
 		}
 	}

@@ -4,7 +4,8 @@
 // Nothing is stored and name servers do not talk to each other: each broker registers with all
 // of them, again and again. A registration is a lease, which ends when it is not renewed or when
 // the connection that made it closes. Registrations add and change topics but never remove one,
-// so a broker may send a part; its topics go when the last broker of its name does.
+// so a broker may send a part; its topics go when the last broker of its name does, or a tool
+// deletes them.
 package namesrv
 
 import (
@@ -65,6 +66,8 @@ type group struct {
 	actingMaster bool
 	members      map[int64]*member
 	topics       map[string]protocol.QueueData
+	// readOnly keeps producers away, until an operator undoes it or the brokers leave.
+	readOnly bool
 }
 
 // Table is a name server's routes. It is safe for concurrent use.
@@ -78,6 +81,7 @@ type Table struct {
 		sync.RWMutex
 		groups  map[string]*group  // by broker name
 		members map[string]*member // by address
+		values  values
 		closed  bool
 	}
 }
@@ -87,6 +91,7 @@ func NewTable(log *slog.Logger) *Table {
 	t := &Table{log: log}
 	t.mu.groups = make(map[string]*group)
 	t.mu.members = make(map[string]*member)
+	t.mu.values.byKey = make(map[valueKey]string)
 	return t
 }
 

@@ -48,7 +48,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 	withNameServer(t, func(_ *testing.T, ns *nameServer) {
 		p := ns.dial()
 		p.expect(routeRequest("T"), protocol.TopicNotExist, `"T"`)
-		p.expect(remoting.NewRequest(319, nil, nil), protocol.NotSupported, "319")
+		p.expect(remoting.NewRequest(318, nil, nil), protocol.NotSupported, "318")
 		for _, code := range []remoting.Code{103, 104, 105, 322, 904} {
 			p.expect(remoting.NewRequest(code, nil, nil), protocol.SystemError, "missing")
 		}

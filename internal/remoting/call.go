@@ -11,26 +11,35 @@ var errPeerGone = errors.New("its connection has ended, or it has stopped readin
 // calls is the requests that the server has sent on a connection and wants answered.
 type calls struct {
 	mu      sync.Mutex
-	waiting map[int32]chan Code
+	waiting map[int32]chan *Command
 	ended   bool
 }
 
 // Call sends the peer a request, and returns the code of its response.
 func (c *Conn) Call(ctx context.Context, req *Command) (Code, error) {
-	numbered, answer := *req, make(chan Code, 1)
+	resp, err := c.Ask(ctx, req)
+	if err != nil {
+		return 0, err
+	}
+	return resp.Code, nil
+}
+
+// Ask sends the peer a request, and returns its response.
+func (c *Conn) Ask(ctx context.Context, req *Command) (*Command, error) {
+	numbered, answer := *req, make(chan *Command, 1)
 	numbered.Opaque = c.opaque.Add(1)
 	defer c.calls.claim(numbered.Opaque)
 	if !c.calls.add(numbered.Opaque, answer) || !c.ask(&numbered) {
-		return 0, errPeerGone
+		return nil, errPeerGone
 	}
 	select {
-	case code, ok := <-answer:
+	case resp, ok := <-answer:
 		if !ok {
-			return 0, errPeerGone
+			return nil, errPeerGone
 		}
-		return code, nil
+		return resp, nil
 	case <-ctx.Done():
-		return 0, ctx.Err()
+		return nil, ctx.Err()
 	}
 }
 
@@ -52,18 +61,18 @@ func (c *Conn) ask(req *Command) bool {
 	return listening
 }
 
-func (c *calls) add(opaque int32, answer chan Code) bool {
+func (c *calls) add(opaque int32, answer chan *Command) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.waiting == nil {
-		c.waiting = make(map[int32]chan Code)
+		c.waiting = make(map[int32]chan *Command)
 	}
 	c.waiting[opaque] = answer
 	return !c.ended
 }
 
 // claim returns nil if nobody waits for that response.
-func (c *calls) claim(opaque int32) chan<- Code {
+func (c *calls) claim(opaque int32) chan<- *Command {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	answer := c.waiting[opaque]

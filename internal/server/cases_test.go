@@ -270,12 +270,26 @@ func TestCase24TheFirstEntryOfANewIndexFile(t *testing.T) {
 	expect(t, "later", b.between("k", at+1, 1<<62), "")
 }
 
-func TestCase25ATopicCannotBeDeletedFromUnderItsMessages(t *testing.T) {
-	const deleteTopic = 215
-	b := start(t)
-	b.send("m", "KEYS=k")
-	b.wants(b.call(deleteTopic, "", "topic", "T"), protocol.NotSupported, "")
-	expect(t, "the message", b.query("k").bodies(), "m")
+func TestCase25ADeletedTopicsMessagesDoNotComeBack(t *testing.T) {
+	eachIndex(t, func(t *testing.T, b *bench) {
+		old := b.send("old", "KEYS=k", "UNIQ_KEY=U", "TAGS=paid")
+		b.send("timer", "KEYS=k", "UNIQ_KEY=V", "TIMER_DELAY_SEC=3600")
+		b.ok(b.call(protocol.DeleteTopic, "", "topic", "T"))
+		expect(t, "found while it is deleted", b.shown(lookup.Query{Term: "k"}), "")
+		b.send("new", "KEYS=k", "TAGS=paid")
+		for range 2 {
+			expect(t, "by key", b.query("k").bodies(), "new")
+			expect(t, "by tag", b.query("paid", "indexType", "T").bodies(), "new")
+			b.wants(b.query("U", "_UNIQUE_KEY_QUERY", true), protocol.QueryNotFound, "")
+			b.wants(b.view(old.position()), protocol.SystemError, "deleted with its topic")
+			for _, q := range []lookup.Query{{Term: "k"}, {Topic: "T"}, {Topic: "T", Tag: "paid"}} {
+				expect(t, fmt.Sprintf("found by %+v", q), b.shown(q), "T/new")
+			}
+			expect(t, "why", b.removed("k"), "V U: the topic was deleted")
+			expect(t, "why of its id", b.removed(old.text("msgId")), "U: the topic was deleted")
+			b = b.killed()
+		}
+	})
 }
 
 func TestCase26ExpiredIsNotNeverSent(t *testing.T) {
