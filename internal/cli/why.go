@@ -117,7 +117,10 @@ func (o *whyOptions) run(cmd *cobra.Command, args []string) error {
 		notef(cmd, "these are the newest %d messages, and there are more; raise --limit, or narrow with --topic", stories.Found)
 	}
 	err = o.conclude(cmd, &stories.Report)
-	if stories.Found == 0 && stories.Complete() && stories.Expired(o.query.Term) == nil {
+	for _, r := range stories.Removed {
+		notef(cmd, "%s was stored in %s, but %s", r.OffsetID, r.Topic, r.Reason)
+	}
+	if stories.Found+len(stories.Removed) == 0 && stories.Complete() && stories.Expired(o.query.Term) == nil {
 		notef(cmd, "so within that time it was never stored, or was sent without this key; look in the producer's log")
 	}
 	return err

@@ -30,7 +30,9 @@ import (
 	"github.com/contrailmq/contrail/internal/core/retry"
 	"github.com/contrailmq/contrail/internal/core/schedule"
 	"github.com/contrailmq/contrail/internal/core/search"
+	"github.com/contrailmq/contrail/internal/core/stats"
 	"github.com/contrailmq/contrail/internal/core/topics"
+	"github.com/contrailmq/contrail/internal/core/tuning"
 	"github.com/contrailmq/contrail/internal/core/why"
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/replica"
@@ -56,6 +58,7 @@ type Config struct {
 
 // Services is what front ends call.
 type Services struct {
+	Operations
 	Guard        *access.Guard
 	Accounts     *accounts.Service
 	Topics       *topics.Catalog
@@ -110,8 +113,10 @@ func Open(cfg Config) (*Broker, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	b := &Broker{store: st, node: node, log: cfg.Log, elected: make(chan struct{}, 1), stop: stop}
+	b.Stats, b.Tuning = stats.New(), tuning.New(*s, st.State(), node, cfg.Log)
 	b.assemble(s)
-	b.assembleLeases(s)
+	b.assembleLeases()
+	b.assembleOperations()
 	b.assembleHindsight(s)
 	b.assembleAccess(cmp.Or(cfg.Guard, &access.Guard{Cluster: s.Cluster, Log: cfg.Log}))
 	if err = node.Start(b.lead); err == nil && node.Leading() {
@@ -126,6 +131,7 @@ func Open(cfg Config) (*Broker, error) {
 		b.Consumer.Rewinds = rewinds(st)
 	}
 	b.keeper.Measure()
+	b.running.Go(func() { b.Stats.Run(ctx) })
 	b.running.Go(func() { b.offsets.Run(ctx) })
 	b.running.Go(func() { b.Parked.Run(ctx) })
 	b.running.Go(func() { b.Leases.Run(ctx) })
@@ -136,18 +142,11 @@ func Open(cfg Config) (*Broker, error) {
 
 func (b *Broker) assemble(s *config.Settings) {
 	st, state, node := b.store, b.store.State(), b.node
-	permission := control.Permission(s.Permission)
 	b.offsets = offsets.New(state, st.History(), node)
-	b.keeper = &retention.Keeper{
-		Policy: retention.Policy{
-			RetainFor: s.RetainFor, DeleteHours: s.DeleteHours, RetainBytes: s.RetainBytes,
-			CleanPercent: s.DiskCleanPercent, RefusePercent: s.DiskRefusePercent,
-		},
-		Store: st, Log: node, Logger: b.log,
-	}
+	b.keeper = &retention.Keeper{Policy: b.retentionPolicy, Store: st, Log: node, Logger: b.log}
 	b.Topics = topics.New(topics.Config{
 		Cluster: s.Cluster, BrokerName: s.BrokerName, AutoCreate: s.AutoCreateTopics, DefaultQueues: s.DefaultQueues,
-		Traces: s.Traces,
+		Traces: s.Traces, DelayLevels: len(s.DelayLevels), LogRetention: b.logRetention,
 	}, state, node)
 	b.Groups = &groups.Catalog{State: state, Log: node, Topics: b.Topics, AutoCreate: s.AutoCreateGroups}
 	b.Locks = locks.New(state, node)
@@ -155,7 +154,7 @@ func (b *Broker) assemble(s *config.Settings) {
 	b.Members = groups.NewMembers(b.Groups, b.Filters, b.memberGone)
 	b.Consumer = &consume.Service{
 		Store: st, Topics: b.Topics, Groups: b.Groups, Offsets: b.offsets, AwaitAcknowledged: node.AwaitAcknowledged,
-		Readable: permission&control.Read != 0, StrictLast: s.StrictLastOffset,
+		StrictLast: s.StrictLastOffset,
 	}
 	b.Search = &search.Service{
 		Store: st, Parked: st.Parked(), Topics: b.Topics, AwaitAcknowledged: node.AwaitAcknowledged,
@@ -165,11 +164,11 @@ func (b *Broker) assemble(s *config.Settings) {
 	b.Retries = &retry.Service{Groups: b.Groups, Topics: b.Topics, Log: node, Schedule: delays, View: b.Search.View, HoldsLocks: b.Locks.Holds}
 	b.Producer = produce.New(produce.Config{
 		Topics: b.Topics, Retries: b.Retries, Log: node, Schedule: delays, FirstCheck: s.FirstCheck, Cluster: s.Cluster,
-		MaxBodyBytes: s.MaxMessageBytes, Writable: permission&control.Write != 0, Refusal: b.keeper.Refusal,
+		Stats: b.Stats, Refusal: b.keeper.Refusal,
 	})
 	b.Parked = parked.New(parked.Config{
 		Store: st, Log: node, TopicOf: state.TopicOf, Sent: b.Producer.Sent, Schedule: delays,
-		CheckInterval: s.CheckInterval, MaxChecks: s.MaxChecks, BrokerName: s.BrokerName, Recalls: s.Recalls, Logger: b.log,
+		Checks: b.checks, Stats: b.Stats, BrokerName: s.BrokerName, Recalls: s.Recalls, Logger: b.log,
 	})
 }
 
@@ -197,7 +196,10 @@ func (b *Broker) begin() error {
 	if err := b.node.Record(&control.Recording{On: true}); err != nil {
 		return err
 	}
-	return b.Topics.EnsureSystem()
+	if b.store.State().HasDeletion(b.store.Start()) {
+		b.Parked.Purge() // The last leader may not have finished.
+	}
+	return errors.Join(b.Tuning.Review(), b.Topics.EnsureSystem())
 }
 
 func rewinds(st *store.Store) *consume.Rewinds {
@@ -219,6 +221,8 @@ func (b *Broker) lead() {
 	b.Locks.Lead(now)
 	b.Parked.Lead()
 	b.Leases.Lead(now)
+	b.offsets.Lead()
+	b.Tuning.Reload()
 	select {
 	case b.elected <- struct{}{}:
 	default:

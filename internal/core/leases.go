@@ -1,7 +1,6 @@
 package core
 
 import (
-	"github.com/contrailmq/contrail/internal/config"
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/consume"
 	"github.com/contrailmq/contrail/internal/core/lease"
@@ -10,11 +9,11 @@ import (
 	"github.com/contrailmq/contrail/internal/state"
 )
 
-func (b *Broker) assembleLeases(s *config.Settings) {
+func (b *Broker) assembleLeases() {
 	b.Leases = lease.New(lease.Config{
 		Store: b.store, Log: b.node, Topics: b.Topics, Groups: b.Groups, Filters: b.Filters, ReaderID: b.store.History().ReaderID,
 		DeadLetter: b.Retries.DeadLetter, Members: b.Members.List, Beginning: b.leaseBeginning,
-		Readable: func() bool { return control.Permission(s.Permission)&control.Read != 0 },
+		Readable: func() bool { return control.Permission(b.Tuning.Now().Permission)&control.Read != 0 }, Stats: b.Stats,
 	})
 }
 

@@ -247,6 +247,7 @@ func TestChecksCountOnlyWhenTheyReachAProducer(t *testing.T) {
 			for i := range c.checks {
 				if i%3 == 0 {
 					b = b.killed()
+					synctest.Wait() // An overdue check is tried at the start, before any producer is back.
 				}
 				b.Parked.Producers.Add([]byte("P"), p, time.Now())
 				pass(c.interval)

@@ -80,6 +80,8 @@ type Stories struct {
 	// All are the newest that match, oldest first. More says that the limit left some out.
 	All  []*Story
 	More bool
+	// Removed match too, but their topics no longer have them.
+	Removed []protocol.Removal
 }
 
 // Why asks every broker what became of the messages that match q's term and topic, in one group
@@ -109,6 +111,7 @@ func (s *Service) Why(ctx context.Context, q Query, group string) (stories Stori
 	}
 	var traced []link.Broker
 	for i := range inquiries {
+		stories.Removed = append(stories.Removed, inquiries[i].removed...)
 		if stories.All = append(stories.All, inquiries[i].stories...); inquiries[i].hasTraces {
 			traced = append(traced, brokers[i])
 		}
@@ -153,6 +156,7 @@ type inquiry struct {
 	cluster   Cluster
 	report    *BrokerReport
 	stories   []*Story
+	removed   []protocol.Removal
 	hasTraces bool
 }
 
@@ -170,6 +174,7 @@ func (in *inquiry) run(ctx context.Context, q *Query, group string) error {
 			if req.Cursor, in.hasTraces = resp.Cursor, resp.HasTraces; resp.OldestMillis > 0 {
 				in.report.Oldest = time.UnixMilli(resp.OldestMillis)
 			}
+			in.removed = append(in.removed, resp.Removed...)
 			for i := range resp.Trails {
 				if err := in.add(ctx, &resp.Trails[i]); err != nil {
 					return err

@@ -40,7 +40,8 @@ type response struct {
 	code   remoting.Code
 	remark string
 	fields remoting.Fields
-	body   any // sent as compact JSON, the one form that Java 4.9, Java 5 and Go all read
+	body   any    // sent as compact JSON, the one form that Java 4.9, Java 5 and Go all read
+	text   []byte // sent as it is, if there is no body
 }
 
 // failure uses the code that Apache's name server has for everything, which any broker knows.
@@ -68,6 +69,9 @@ var handlers = map[remoting.Code]handler{
 
 func (s *session) Handle(req *remoting.Command) {
 	h, ok := handlers[req.Code]
+	if !ok {
+		h, ok = toolHandlers[req.Code]
+	}
 	if !ok {
 		h = handler{permit.Public(), (*session).unsupported, false}
 	}
@@ -124,7 +128,7 @@ func (s *session) Close() {
 
 func (s *session) reply(req *remoting.Header, r response) {
 	const headerRoom = 1 << 10
-	var body []byte
+	body := r.text
 	if r.body != nil {
 		var err error
 		if body, err = json.Marshal(r.body); err != nil {

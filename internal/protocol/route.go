@@ -42,6 +42,8 @@ type ClusterInfo struct {
 // TopicList is the body of the response to [GetTopicList].
 type TopicList struct {
 	TopicList []string `json:"topicList"`
+	// BrokerAddr is set in the response to [GetClusterNames].
+	BrokerAddr string `json:"brokerAddr,omitempty"`
 }
 
 // RegisterBody is the body of [RegisterBroker], when it is not compressed.

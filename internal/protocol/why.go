@@ -28,6 +28,16 @@ type WhyResponse struct {
 	// HasTraces says that clients have sent this broker traces.
 	HasTraces bool    `json:"hasTraces,omitempty"`
 	Survey    *Survey `json:"survey,omitempty"`
+	// Removed has up to 100 messages that match, and that their topics no longer have.
+	Removed []Removal `json:"removed,omitempty"`
+}
+
+// Removal is a message that went with its topic, or by its topic's own retention.
+type Removal struct {
+	Topic     string `json:"topic"`
+	OffsetID  string `json:"offsetId"`
+	UniqueKey string `json:"uniqueKey"`
+	Reason    string `json:"reason"`
 }
 
 // Trail is what one broker knows of one message: all records with its unique key and first topic.

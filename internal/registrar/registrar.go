@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/namesrv"
@@ -54,6 +55,8 @@ type Registrar struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
+	permission atomic.Int32
+
 	// mu is taken before the local table's lock, and guards each remote's progress too.
 	mu struct {
 		sync.Mutex
@@ -82,6 +85,7 @@ func start(config Config, timing timing) *Registrar {
 		Cluster: config.Cluster, Name: config.BrokerName, ID: protocol.MasterID, Addr: config.Addr.String(),
 		CreatesGroups: config.CreatesGroups && config.Permission&protocol.PermRead != 0,
 	}}
+	r.permission.Store(config.Permission)
 	r.progressed.L = &r.mu
 	r.mu.recent, r.mu.announced = make(map[string]protocol.TopicConfig), 1
 	for _, addr := range config.Remote {
@@ -167,6 +171,7 @@ func (r *Registrar) refresh() {
 	}
 	// What was announced meanwhile may be newer than the snapshot.
 	maps.Copy(topics, r.mu.recent)
+	maps.DeleteFunc(topics, func(_ string, t protocol.TopicConfig) bool { return t.TopicName == "" }) // Withdrawn.
 	r.mu.topics = topics
 	if r.config.Local != nil {
 		r.config.Local.RegisterLocal(r.broker, slices.Collect(maps.Values(topics))...)
@@ -179,7 +184,7 @@ func (r *Registrar) refresh() {
 
 // published returns a topic as name servers are to know it.
 func (r *Registrar) published(topic protocol.TopicConfig) protocol.TopicConfig {
-	topic.Perm &^= (protocol.PermRead | protocol.PermWrite) &^ r.config.Permission
+	topic.Perm &^= (protocol.PermRead | protocol.PermWrite) &^ r.permission.Load()
 	// No route shows these two. Apache reads the first as an enumeration, and the second is a map
 	// that stays the caller's.
 	topic.TopicFilterType, topic.Attributes = "SINGLE_TAG", nil

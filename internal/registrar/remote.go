@@ -28,6 +28,7 @@ type remote struct {
 	// progress is guarded by the registrar's lock.
 	progress struct {
 		unsent    map[string]protocol.TopicConfig // at most one entry for each topic
+		withdrawn []string
 		needsAll  bool
 		confirmed uint64 // how many announcements it has
 		failing   bool   // from a connection that achieved nothing, until the next success
@@ -81,7 +82,10 @@ func (m *remote) connect(ctx context.Context) (worked bool, err error) {
 		}
 	}()
 	for {
-		topics, announced, due := m.take(!worked)
+		withdrawn, topics, announced, due := m.take(!worked)
+		if err := m.withdraw(ctx, client, withdrawn); err != nil {
+			return worked, err
+		}
 		if due {
 			if err := m.register(ctx, client, topics); err != nil {
 				return worked, err
@@ -101,7 +105,7 @@ func (m *remote) connect(ctx context.Context) (worked bool, err error) {
 
 // take returns what to send next, the count of announcements that this covers, and whether a
 // request is due at all.
-func (m *remote) take(all bool) (topics []protocol.TopicConfig, announced uint64, due bool) {
+func (m *remote) take(all bool) (withdrawn []string, topics []protocol.TopicConfig, announced uint64, due bool) {
 	r := m.registrar
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -110,7 +114,8 @@ func (m *remote) take(all bool) (topics []protocol.TopicConfig, announced uint64
 		source = r.mu.topics
 	}
 	m.progress.unsent, m.progress.needsAll = make(map[string]protocol.TopicConfig), false
-	return slices.Collect(maps.Values(source)), r.mu.announced, all || len(source) > 0
+	withdrawn, m.progress.withdrawn = m.progress.withdrawn, nil
+	return withdrawn, slices.Collect(maps.Values(source)), r.mu.announced, all || len(source) > 0
 }
 
 func (m *remote) confirm(announced uint64) {

@@ -171,7 +171,7 @@ func (c *Conn) handleBatch(reader *Reader, req *Command, session Session) error 
 		if !req.IsResponse() {
 			session.Handle(req)
 		} else if answer := c.calls.claim(req.Opaque); answer != nil {
-			answer <- req.Code
+			answer <- req.Clone()
 		}
 	}
 }

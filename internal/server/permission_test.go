@@ -65,8 +65,11 @@ func TestEveryRequestCodeIsDeniedToAnAccountWithoutRules(t *testing.T) {
 	g := startGuarded(t)
 	sent, idle := g.send("m", "KEYS=k"), g.user("idle")
 	served := []remoting.Code{
+		protocol.GetAllTopics,
 		protocol.EndTransaction,    // The half message names the topic; see TestAnOffsetIsNoPermission.
 		protocol.CheckClientConfig, // It only compiles a filter.
+		// These, and the first, leave out what it may not see; see TestOperatorsRequestsKeepToTheAccountsRules.
+		protocol.GetAllGroups, protocol.GetSystemTopics, protocol.ListGroups, protocol.Settle,
 	}
 	expect(t, "the codes served", fmt.Sprint(walkCodes(idle, protocol.NoPermission, protocol.NotSupported)), fmt.Sprint(served))
 	idle.hangsUpOnSendBack("G", sent.position())

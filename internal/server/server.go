@@ -151,11 +151,13 @@ func (s *Server) startBroker(cfg *Config) (err error) {
 		},
 	})
 	catalog.OnChange(func(t *state.Topic) { s.registrar.Announce(classic.DescribeTopic(t)) })
+	catalog.OnDelete(s.registrar.Withdraw)
+	s.broker.Tuning.Follow(func(now *config.Settings) { s.registrar.SetPermission(now.Permission) })
 	front := &classic.Front{Services: s.broker.Services, AwaitRoutes: s.registrar.Sync, BrokerName: settings.BrokerName, Addr: s.BrokerAddr(), Log: cfg.Log}
 	s.remoting = cfg.newRemoting(front.Open)
 	s.remoting.Serve(s.listeners.broker)
 	s.remoting.Serve(s.listeners.vip)
-	s.grpc = grpcfront.NewServer(s.broker.Services, func() *config.Settings { return &settings }, cfg.Log)
+	s.grpc = grpcfront.NewServer(s.broker.Services, s.broker.Tuning.Now, cfg.Log)
 	s.grpc.Serve(s.listeners.grpc)
 	return nil
 }

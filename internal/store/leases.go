@@ -34,7 +34,7 @@ func (s *Store) applyGrants(position message.Position, g *control.Grants) error 
 			continue
 		}
 		var events []history.LeaseEvent
-		if !s.leases.Grant(g, q, at.Millis, s.progress.Start, func(l leasing.Lease) {
+		if !s.leases.Grant(g, q, at.Millis, max(s.progress.Start, s.state.Floor(q.Queue.Topic)), func(l leasing.Lease) {
 			term := history.Term{InvisibleMillis: g.InvisibleMillis, Attempt: int32(l.Attempts)}
 			if n := len(events) - 1; n >= 0 && events[n].To == l.Offset && events[n].Term == term {
 				events[n].To++

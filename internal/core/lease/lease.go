@@ -13,6 +13,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/filter"
+	"github.com/contrailmq/contrail/internal/core/stats"
 	"github.com/contrailmq/contrail/internal/leasing"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/queues"
@@ -80,6 +81,7 @@ type Config struct {
 	Members func(group string) []string
 	// Readable reports whether the broker serves consumers now.
 	Readable func() bool
+	Stats    *stats.Registry
 }
 
 // Service is safe for concurrent use.

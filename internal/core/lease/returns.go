@@ -183,6 +183,7 @@ func (s *Service) bury(g *control.GroupConfig, q control.Queue, leases []leasing
 		if err != nil {
 			return err
 		}
+		s.countDead(g.Name, copies)
 	}
 	return nil
 }

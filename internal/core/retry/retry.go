@@ -43,6 +43,8 @@ type Service struct {
 	View func(dst []byte, position message.Position) ([]byte, message.Record, error)
 	// HoldsLocks reports whether a group has a queue locked, and so consumes in order.
 	HoldsLocks func(group string, now time.Time) bool
+	// Failed counts a send-back.
+	Failed func(topic, group string, dead bool)
 }
 
 // Failure is a consumer's report of a message that it could not consume.
@@ -88,6 +90,7 @@ func (s *Service) SendBack(f Failure) error {
 	if level <= 0 {
 		level = firstLevel + failures - 1
 	}
+	s.Failed(string(r.FirstTopic()), g.Name, dead)
 	return s.Log.Commit(func(b *replica.Batch) {
 		if dead {
 			b.AddMessage(t.Queue(m.QueueID), &m)

@@ -216,9 +216,11 @@ func (s *Service) View(dst []byte, position message.Position) ([]byte, message.R
 	defer reader.Close()
 	had := len(dst)
 	dst, record, err := reader.AppendClaimed(dst, position)
-	switch {
-	case s.sees != nil && (errors.Is(err, store.ErrNoMessage) || err == nil && s.hides(record)):
+	switch _, removed := errors.AsType[*store.RemovedError](err); {
+	case s.sees != nil && (removed || errors.Is(err, store.ErrNoMessage) || err == nil && s.hides(record)):
 		return dst[:had], message.Record{}, fault.NotFound.Errorf("no message that the account may read begins at offset %d", position)
+	case removed:
+		err = fault.NotFound.Wrap(err)
 	case errors.Is(err, store.ErrExpired):
 		err = fault.NotFound.Errorf("the message at offset %d has expired", position)
 	case errors.Is(err, store.ErrNoMessage):

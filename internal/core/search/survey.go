@@ -24,6 +24,10 @@ const (
 // Survey looks keys up for one request that needs several. Where no index reaches, it scans the
 // log once for all of them, a page's time in each request. It is not safe for concurrent use.
 type Survey struct {
+	// Removed, if set, is told of the records with a key that ByKey passes over, since their topic
+	// no longer has them.
+	Removed func(*store.RemovedError)
+
 	service *Service
 	state   *protocol.Survey
 	began   time.Time
@@ -38,7 +42,7 @@ func (s *Service) Survey(resumed *protocol.Survey) (*Survey, error) {
 	if len(resumed.Keys) > maxSurveyKeys || slices.ContainsFunc(resumed.Keys, func(k *protocol.SurveyKey) bool { return k == nil || len(k.Hits) > maxSurveyHits }) {
 		return nil, fault.Invalid.Errorf("the survey is not one that this broker gave; ask again without it")
 	}
-	return &Survey{s, resumed, time.Now()}, nil
+	return &Survey{service: s, state: resumed, began: time.Now()}, nil
 }
 
 // Run calls attempt until [Survey.ByKey] has had a full answer for all that it asks, so attempt
@@ -81,7 +85,9 @@ func (v *Survey) ByKey(key string, before message.Position, visit func(message.R
 	more, read := true, reader.AppendAt
 	consider := func(c keyindex.Candidate) bool {
 		_, r, err := read(nil, c.Position)
-		switch {
+		switch gone, removed := errors.AsType[*store.RemovedError](err); {
+		case removed && v.Removed != nil && hasKey(new(gone.Properties.Labels()), key):
+			v.Removed(gone)
 		case errors.Is(err, store.ErrExpired), errors.Is(err, store.ErrNoMessage):
 		case err != nil:
 			readErr, more = err, false

@@ -36,6 +36,7 @@ type Front struct {
 	// Replies to request messages go to a client id. clients has those that heartbeats gave, and
 	// requesters those in the requests of connections that have sent no heartbeat yet.
 	clients, requesters directory.Directory[*remoting.Conn]
+	greetings           greetings
 
 	runs        sync.Pool // of *sendRun
 	verdictRuns sync.Pool // of *verdictRun
@@ -132,6 +133,9 @@ func (s *session) Handle(req *remoting.Command) {
 		s.Flush()
 		r, ok := routes[req.Code]
 		if !ok {
+			r, ok = operatorRoutes[req.Code]
+		}
+		if !ok {
 			r = route{permit.Account(), (*session).unsupported}
 		}
 		if s.admit(req, r.need) {
@@ -173,6 +177,7 @@ func (s *session) Close() {
 	s.Parked.Producers.Drop(s)
 	s.clients.Drop(s.conn)
 	s.requesters.Drop(s.conn)
+	s.greetings.Delete(s.conn)
 	s.releaseHolds()
 	s.presence.Close()
 	s.unanswered.Wait()

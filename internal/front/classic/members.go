@@ -68,6 +68,7 @@ func (s *session) heartbeat(req *request) (response, error) {
 	}
 	now := time.Now()
 	s.introduced = true
+	s.greetings.note(s.conn, h.ClientID, &req.Header)
 	s.clients.Add([]byte(h.ClientID), s.conn, now)
 	for _, p := range h.Producers {
 		s.Parked.Producers.Add([]byte(p.Group), s, now)

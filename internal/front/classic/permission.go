@@ -8,6 +8,7 @@ import (
 	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/groups"
+	"github.com/contrailmq/contrail/internal/core/topics"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/permit"
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -60,6 +61,9 @@ type grant struct {
 
 // check lets all readers of a topic pull as the tools' group, so that looking needs no group.
 func (g *grant) check() error {
+	if g.topic == topics.Schedule { // It shows the pending messages of every topic.
+		return g.caller.CheckAdmin()
+	}
 	if groups.IsForTools(g.group) {
 		return g.caller.Check(access.Read, access.Topic(g.topic))
 	}

@@ -37,8 +37,8 @@ func onPlace(actions access.Actions) permit.Need {
 	return onTopic(actions).And(permit.Group(actions, "consumerGroup"))
 }
 
-// routes has all requests but sends and verdicts. Where the need is [permit.Account], as for those
-// two, the handler asks the caller about each topic and group that it meets.
+// routes and [operatorRoutes] have all requests but sends and verdicts. Where the need is
+// [permit.Account], as for those two, the handler asks the caller about each topic and group that it meets.
 var routes = map[remoting.Code]route{
 	protocol.PullMessage:          {permit.Account(), (*session).pull},
 	protocol.LitePullMessage:      {permit.Account(), (*session).pull},
@@ -58,9 +58,9 @@ var routes = map[remoting.Code]route{
 	protocol.GetMinOffset:         {onTopic(access.Read), beside((*session).queueBound)},
 	protocol.SearchOffsetByTime:   {onTopic(access.Read), beside((*session).offsetAtTime)},
 	protocol.GetEarliestStoreTime: {onTopic(access.Read), beside((*session).earliestTime)},
-	protocol.QueryMessage:         {onTopic(access.Read), beside((*session).query)},
-	protocol.ViewMessageByID:      {permit.Account(), beside((*session).view)},
-	protocol.Find:                 {permit.Account(), beside((*session).find)},
+	protocol.QueryMessage:         {onTopic(access.Read), beside(timed((*session).query))},
+	protocol.ViewMessageByID:      {permit.Account(), beside(timed((*session).view))},
+	protocol.Find:                 {permit.Account(), beside(timed((*session).find))},
 	protocol.Why:                  {permit.Account(), beside((*session).why)},
 	protocol.Redeliver:            {permit.Account().Audited("redeliver"), beside((*session).redeliver)},
 	protocol.UpdateTopic:          {onTopic(access.Create | access.Update), beside((*session).putTopic)},

@@ -111,6 +111,7 @@ func (s *session) send(req *remoting.Command) {
 	// The official Go client may send these up to 30 s before its first heartbeat.
 	if item := &run.Items()[len(run.Items())-1]; item.ProducerGroup != nil {
 		s.Parked.Producers.Add(item.ProducerGroup, s, time.Now())
+		s.greetings.noteUnnamed(s.conn, &req.Header)
 	} else if item.ReplyTo != nil && !s.introduced {
 		s.requesters.Add(item.ReplyTo, s.conn, time.Now())
 	}

@@ -18,6 +18,7 @@ func (s *session) why(req *request) (response, error) {
 		return response{}, err
 	}
 	resp := protocol.WhyResponse{Trails: []protocol.Trail{}, Cursor: page.Cursor, OldestMillis: page.OldestMillis, HasTraces: page.HasTraces, Survey: page.Survey}
+	resp.Removed = page.Removed
 	for _, t := range page.Trails {
 		if t.Status.Status != 0 {
 			t.Parked = new(describeParked([]control.Parked{t.Status})[t.Status.Position])

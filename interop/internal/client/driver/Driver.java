@@ -58,6 +58,8 @@ public final class Driver {
                 return keep(id, new Lookup(args));
             case "pull":
                 return Consumers.pull(args);
+            case "mqadmin":
+                return MQAdmin.run(args);
             case "send":
                 return ((Sender) CLIENTS.get(handle)).send(args);
             case "request":
