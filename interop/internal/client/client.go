@@ -38,6 +38,17 @@ type Connection struct {
 	// Trace makes a producer or push consumer send traces. Go sends those of a
 	// whole process to the first name server that it is given for them.
 	Trace bool `json:"trace"`
+	// TLS, in Go, holds for the whole process until [Go.EndTLS].
+	TLS bool `json:"tls"`
+	Credentials
+}
+
+// Credentials sign requests, unless they are empty.
+type Credentials struct {
+	AccessKey string `json:"accessKey"`
+	SecretKey string `json:"secretKey"`
+	// Token is optional, and means nothing to a broker.
+	Token string `json:"token"`
 }
 
 func (c *Connection) setDefaults() {

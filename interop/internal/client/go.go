@@ -21,10 +21,24 @@ func (c Connection) resolver() primitive.NsResolver {
 	return primitive.NewPassthroughResolver(strings.Split(c.NameServer, ";"))
 }
 
+func (c Credentials) toGo() primitive.Credentials {
+	return primitive.Credentials{AccessKey: c.AccessKey, SecretKey: c.SecretKey, SecurityToken: c.Token}
+}
+
+func (c Connection) traceConfig() *primitive.TraceConfig {
+	return &primitive.TraceConfig{Resolver: c.resolver(), Credentials: c.toGo()}
+}
+
+// EndTLS takes the process back to plain text. The client keeps that choice in a
+// global, which only the options of a new client reach.
+func (Go) EndTLS() {
+	_, _ = rocketmq.NewProducer(producer.WithTls(false)) // It fails for want of a name server.
+}
+
 // CreateTopic creates a topic on one broker through the admin API, which does
 // not report a refusal.
 func (Go) CreateTopic(ctx context.Context, c Connection, brokerAddr, topic string, queues int) error {
-	a, err := admin.NewAdmin(admin.WithResolver(c.resolver()))
+	a, err := admin.NewAdmin(admin.WithResolver(c.resolver()), admin.WithCredentials(c.toGo()))
 	if err != nil {
 		return err
 	}
@@ -51,12 +65,16 @@ func (c Connection) producerOptions(group string) []producer.Option {
 	options := []producer.Option{
 		producer.WithNsResolver(c.resolver()),
 		producer.WithInstanceName(c.Instance),
+		producer.WithCredentials(c.toGo()),
 		producer.WithGroupName(group),
 		producer.WithSendMsgTimeout(10 * time.Second),
 		producer.WithQueueSelector(namedQueueOr{producer.NewRoundRobinQueueSelector()}),
 	}
 	if c.Trace {
-		options = append(options, producer.WithTrace(&primitive.TraceConfig{Resolver: c.resolver()}))
+		options = append(options, producer.WithTrace(c.traceConfig()))
+	}
+	if c.TLS {
+		options = append(options, producer.WithTls(true))
 	}
 	return options
 }

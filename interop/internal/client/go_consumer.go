@@ -51,19 +51,25 @@ func (c ConsumerConfig) outcome(ctx context.Context, m *primitive.MessageExt) co
 	return consumer.SuspendCurrentQueueAMoment
 }
 
+func (c Connection) consumerOptions() []consumer.Option {
+	options := []consumer.Option{consumer.WithNsResolver(c.resolver()), consumer.WithInstance(c.Instance), consumer.WithCredentials(c.toGo())}
+	if c.TLS {
+		options = append(options, consumer.WithTls(true))
+	}
+	return options
+}
+
 // NewConsumer implements Client.
 func (Go) NewConsumer(c ConsumerConfig, listener Listener) (Consumer, error) {
 	c.setDefaults()
-	options := []consumer.Option{
-		consumer.WithNsResolver(c.resolver()),
-		consumer.WithInstance(c.Instance),
+	options := append(c.consumerOptions(),
 		consumer.WithGroupName(c.Group),
 		consumer.WithConsumeFromWhere(goStarts[c.Start]),
 		consumer.WithConsumeTimestamp(c.Timestamp),
 		consumer.WithConsumerOrder(c.Style == Orderly),
 		consumer.WithConsumeGoroutineNums(1),
 		consumer.WithStrategy(reportingStrategy(c.Topic, listener)),
-	}
+	)
 	if c.Broadcast {
 		options = append(options, consumer.WithConsumerModel(consumer.BroadCasting))
 	}
@@ -71,7 +77,7 @@ func (Go) NewConsumer(c ConsumerConfig, listener Listener) (Consumer, error) {
 		options = append(options, consumer.WithMaxReconsumeTimes(int32(c.MaxReconsumes)))
 	}
 	if c.Trace {
-		options = append(options, consumer.WithTrace(&primitive.TraceConfig{Resolver: c.resolver()}))
+		options = append(options, consumer.WithTrace(c.traceConfig()))
 	}
 	if c.Style == Poll {
 		return startGoPoller(c, options, listener)
@@ -196,8 +202,8 @@ func (Go) Pull(r PullRequest) (_ PullResult, err error) {
 	r.setDefaults()
 	// With no share of the queues, the consumer makes no pulls of its own.
 	noShare := func(_, _ string, _ []*primitive.MessageQueue, _ []string) []*primitive.MessageQueue { return nil }
-	puller, err := startGoPullConsumer(r.Topic, tagSelector(r.Filter), consumer.WithNsResolver(r.resolver()),
-		consumer.WithInstance(r.Instance), consumer.WithGroupName(r.Group), consumer.WithStrategy(noShare))
+	puller, err := startGoPullConsumer(r.Topic, tagSelector(r.Filter),
+		append(r.consumerOptions(), consumer.WithGroupName(r.Group), consumer.WithStrategy(noShare))...)
 	if err != nil {
 		return PullResult{}, err
 	}

@@ -2,6 +2,7 @@ package target
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/contrailmq/contrail/interop/apache"
 )
@@ -15,6 +16,14 @@ func (Apache) Start(ctx context.Context, c Config) (Node, error) {
 		Dir: c.Dir, Host: c.Host, PortOffset: c.PortOffset, Settings: c.Settings,
 		// The scenarios are light, so a quick start matters more than speed.
 		Heap: "768m", JVMFlags: []string{"-XX:TieredStopAtLevel=1"},
+	}
+	if c.AdminKey != "" {
+		const auth = "org.apache.rocketmq.auth."
+		config.Settings = append([]string{
+			"authenticationEnabled=true", "authenticationMetadataProvider=" + auth + "authentication.provider.LocalAuthenticationMetadataProvider",
+			"authorizationEnabled=true", "authorizationMetadataProvider=" + auth + "authorization.provider.LocalAuthorizationMetadataProvider",
+			fmt.Sprintf(`initAuthenticationUser={"username":%q,"password":%q}`, c.AdminKey, c.AdminSecret),
+		}, c.Settings...)
 	}
 	if c.Role == All {
 		pair, err := apache.Start(ctx, config)

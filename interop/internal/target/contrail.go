@@ -40,6 +40,7 @@ func (c Contrail) Start(ctx context.Context, config Config) (Node, error) {
 	}
 	n := &contrailNode{
 		log: filepath.Join(config.Dir, "contrail.out"),
+		env: append(os.Environ(), "CONTRAIL_ACCESS_KEY="+config.AdminKey, "CONTRAIL_SECRET_KEY="+config.AdminSecret),
 		command: []string{
 			c.Binary, "serve", "--data", filepath.Join(config.Dir, "data"), "--role", string(config.Role),
 			"--bind", config.Host, "--port-offset", strconv.Itoa(config.PortOffset),
@@ -87,12 +88,15 @@ func (c Contrail) Find(ctx context.Context, nameServer, term string) ([]Found, e
 
 type contrailNode struct {
 	command []string
+	env     []string
 	log     string
 	process *process.Process
 }
 
 func (n *contrailNode) Restart(ctx context.Context) error {
-	p, err := process.Start(ctx, exec.Command(n.command[0], n.command[1:]...), n.log, bannerEnd)
+	cmd := exec.Command(n.command[0], n.command[1:]...)
+	cmd.Env = n.env
+	p, err := process.Start(ctx, cmd, n.log, bannerEnd)
 	if err != nil {
 		return fmt.Errorf("contrail serve: %w", err)
 	}

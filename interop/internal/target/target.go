@@ -30,6 +30,8 @@ type Config struct {
 	PortOffset int
 	// Settings are key=value pairs with broker.conf's names.
 	Settings []string
+	// AdminKey, if set, makes the broker ask for accounts, and is the first.
+	AdminKey, AdminSecret string
 }
 
 // NameServerAddr returns where the node's name server listens, if it has one.

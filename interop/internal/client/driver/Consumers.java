@@ -22,7 +22,8 @@ final class Consumers {
     }
 
     private static AutoCloseable startPush(int id, JSONObject args) throws Exception {
-        var consumer = new DefaultMQPushConsumer(args.getString("group"), args.getBooleanValue("trace"), null);
+        var strategy = new ReportingStrategy(id, args.getString("topic"));
+        var consumer = new DefaultMQPushConsumer(args.getString("group"), Driver.signer(args), strategy, args.getBooleanValue("trace"), null);
         Driver.connect(consumer, args);
         consumer.setConsumeFromWhere(ConsumeFromWhere.valueOf(args.getString("start")));
         if (!args.getString("timestamp").isEmpty()) {
@@ -38,7 +39,6 @@ final class Consumers {
         consumer.setConsumeThreadMin(1);
         consumer.setConsumeThreadMax(1);
         consumer.setAwaitTerminationMillisWhenShutdown(30_000);
-        consumer.setAllocateMessageQueueStrategy(new ReportingStrategy(id, args.getString("topic")));
         consumer.subscribe(args.getString("topic"), selector(args));
         if (args.getString("style").equals("orderly")) {
             consumer.registerMessageListener((MessageListenerOrderly) (messages, context) -> {
@@ -72,7 +72,7 @@ final class Consumers {
 
     @SuppressWarnings("deprecation") // commitSync is the only commit that 4.9 has.
     private static AutoCloseable startLitePull(int id, JSONObject args) throws Exception {
-        var consumer = new DefaultLitePullConsumer(args.getString("group"));
+        var consumer = new DefaultLitePullConsumer(args.getString("group"), Driver.signer(args));
         Driver.connect(consumer, args);
         consumer.setConsumeFromWhere(ConsumeFromWhere.valueOf(args.getString("start")));
         consumer.setAllocateMessageQueueStrategy(new ReportingStrategy(id, args.getString("topic")));
@@ -95,7 +95,7 @@ final class Consumers {
 
     @SuppressWarnings("deprecation") // The pull consumer is deprecated, and much used.
     static JSONObject pull(JSONObject args) throws Exception {
-        var consumer = new DefaultMQPullConsumer(args.getString("group"));
+        var consumer = new DefaultMQPullConsumer(args.getString("group"), Driver.signer(args));
         Driver.connect(consumer, args);
         consumer.start();
         try {

@@ -9,7 +9,10 @@ import java.nio.charset.StandardCharsets;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executors;
+import org.apache.rocketmq.acl.common.AclClientRPCHook;
+import org.apache.rocketmq.acl.common.SessionCredentials;
 import org.apache.rocketmq.client.ClientConfig;
+import org.apache.rocketmq.remoting.RPCHook;
 
 /**
  * Runs RocketMQ's Java client on commands from standard input, each on a thread of its own. The
@@ -101,5 +104,16 @@ public final class Driver {
         client.setInstanceName(args.getString("instance"));
         client.setMqClientApiTimeout(TIMEOUT_MILLIS);
         client.setVipChannelEnabled(args.getBooleanValue("vip"));
+        client.setUseTLS(args.getBooleanValue("tls"));
+    }
+
+    /** Returns null for a client without credentials. */
+    static RPCHook signer(JSONObject args) {
+        String accessKey = args.getString("accessKey");
+        String token = args.getString("token");
+        if (accessKey.isEmpty()) {
+            return null;
+        }
+        return new AclClientRPCHook(new SessionCredentials(accessKey, args.getString("secretKey"), token.isEmpty() ? null : token));
     }
 }

@@ -12,7 +12,7 @@ import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 final class Lookup implements AutoCloseable {
     private static final int NO_MESSAGE = 208;
 
-    private final DefaultMQAdminExt admin = new DefaultMQAdminExt();
+    private final DefaultMQAdminExt admin;
 
     /**
      * The layer below the admin's own methods. Those hide a failed view by falling back on a query,
@@ -21,6 +21,7 @@ final class Lookup implements AutoCloseable {
     private final MQAdminImpl direct;
 
     Lookup(JSONObject args) throws Exception {
+        admin = new DefaultMQAdminExt(Driver.signer(args));
         Driver.connect(admin, args);
         admin.start();
         direct = MQClientManager.getInstance().getOrCreateMQClientInstance(admin).getMQAdminImpl();

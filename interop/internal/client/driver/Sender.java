@@ -15,7 +15,7 @@ final class Sender implements AutoCloseable {
     private final DefaultMQProducer producer;
 
     Sender(JSONObject args) throws Exception {
-        producer = new DefaultMQProducer("producers", args.getBooleanValue("trace"), null);
+        producer = new DefaultMQProducer("producers", Driver.signer(args), args.getBooleanValue("trace"), null);
         Driver.connect(producer, args);
         producer.setSendMsgTimeout(Driver.TIMEOUT_MILLIS);
         String codec = args.getString("codec");

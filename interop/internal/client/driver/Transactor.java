@@ -14,7 +14,7 @@ final class Transactor implements AutoCloseable, TransactionListener {
     Transactor(int id, JSONObject args) throws Exception {
         this.id = id;
         onCheck = LocalTransactionState.valueOf(args.getString("onCheck"));
-        producer = new TransactionMQProducer(args.getString("group"));
+        producer = new TransactionMQProducer(args.getString("group"), Driver.signer(args));
         Driver.connect(producer, args);
         producer.setSendMsgTimeout(Driver.TIMEOUT_MILLIS);
         producer.setTransactionListener(this);
