@@ -55,7 +55,8 @@ func TestAccountsAreManagedAndOutliveAKill(t *testing.T) {
 	root("contrail user grant shop all topic:orders-eu --deny && contrail user show shop", 0,
 		"shop: user\n  allow Pub,Get on Topic:orders* from 127.0.0.0/8\n  deny  All on Topic:orders-eu\n")
 	root("contrail user revoke shop pub topic:orders", 1, "no such rule")
-	n.as("shop", secret, "contrail send orders paid --key k && contrail why k", 0, "orders")
+	n.as("shop", secret, "contrail send orders paid --key k && contrail why k", 0, "there may be others")
+	n.as("shop", secret, "contrail redeliver k --group billing", 1, "no Sub or Update permission")
 	n.as("shop", secret, "contrail user list", 1, "Cluster:DefaultCluster")
 
 	file := "accounts:\n- accessKey: billing\n  secretKey: 012345\n  whiteRemoteAddress: '*'\n  topicPerms: [orders=SUB]\n"

@@ -11,8 +11,8 @@ func TestBoundsHoldAndAreLoggedOnce(t *testing.T) {
 	var log strings.Builder
 	m := &Limit{Total: 3, PerAddress: 2, Log: slog.New(slog.NewTextHandler(&log, nil))}
 	a, b := netip.MustParseAddr("127.0.0.1"), netip.MustParseAddr("127.0.0.2")
-	if !m.take(a) || !m.take(a) || m.take(a) || !m.take(b) || m.take(b) {
-		t.Fatalf("the counts are %v", m.mu.byAddress)
+	if got := [...]bool{m.take(a), m.take(a), m.take(a), m.take(b), m.take(b)}; got != [...]bool{true, true, false, true, false} {
+		t.Fatalf("taken: %v", got)
 	}
 	if m.release(a); !m.take(b) || m.take(a) {
 		t.Fatalf("after a release, the counts are %v", m.mu.byAddress)

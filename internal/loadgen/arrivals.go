@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"time"
-
 )
 
 // awaitArrivals watches the queues until they have gained want messages since before, or stand

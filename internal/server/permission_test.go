@@ -1,6 +1,7 @@
 package server
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -123,6 +124,25 @@ func TestAnOffsetIsNoPermission(t *testing.T) {
 	shop := g.user("shop", "pub topic:T")
 	shop.ok(shop.call(protocol.EndTransaction, "", commit...))
 	expect(t, "the queue", g.pull(0).bodies(), "m half")
+}
+
+func TestACheckBackGoesOnlyToWhoMaySendTheMessage(t *testing.T) {
+	g := startGuarded(t, "transactionTimeOut=1", "transactionCheckInterval=1", "transactionCheckMax=1000000")
+	checks := func(half reply) int32 {
+		var parked map[message.Position]protocol.FindParked
+		check(t, json.Unmarshal([]byte(g.find(protocol.FindRequest{Term: half.text("msgId")}).text(protocol.FindParkedField)), &parked))
+		return parked[half.position()].Checks
+	}
+	theirs := g.send("half", "TRAN_MSG=true", "PGROUP=P")
+	g.ok(g.call(protocol.UnregisterClient, "", "clientID", "c", "producerGroup", "P"))
+	other := g.user("other", "pub topic:U")
+	own := other.ok(other.trySend("U", "half", "i", properties("TRAN_MSG=true", "PGROUP=P")))
+	await(t, "a check", func() bool { return checks(own) > 0 })
+	before := checks(theirs)
+	// The clock goes by due times, and a message without a producer is put off for one interval too.
+	last := checks(own) + 5
+	await(t, "more checks", func() bool { return checks(own) >= last })
+	expect(t, "the checks of another topic's message", checks(theirs), before)
 }
 
 func TestASearchTellsNothingOfOtherTopics(t *testing.T) {

@@ -23,7 +23,7 @@ func (s *Service) ExplainTo(caller *access.Caller, records Search, req *protocol
 		t.Groups = slices.DeleteFunc(t.Groups, func(g protocol.GroupTrail) bool { return !caller.May(access.Read, access.Group(g.Group)) })
 		// Whether or not one was left out, so that this tells nothing.
 		t.Events = append(t.Events, protocol.Event{
-			Millis: time.Now().UnixMilli(), Kind: "restricted", Evidence: protocol.Seen,
+			Millis: time.Now().UnixMilli(), Kind: protocol.RestrictedEvent, Evidence: protocol.Seen,
 			Text: "only groups on which the account " + caller.Name() + " has Sub or Get are shown",
 		})
 	}
