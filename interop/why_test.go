@@ -21,6 +21,7 @@ func (s *scene) contrail(args ...string) (output, notices string, err error) {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(s.t.Context(), ours.Binary, append(args, "-n", s.node.nameServer)...)
 	cmd.Stderr = &stderr
+	cmd.Env = append(cmd.Environ(), "CONTRAIL_ACCESS_KEY="+s.connection.AccessKey, "CONTRAIL_SECRET_KEY="+s.connection.SecretKey)
 	stdout, err := cmd.Output()
 	return string(stdout), stderr.String(), err
 }

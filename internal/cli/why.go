@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -155,6 +156,8 @@ func appendStory(dst []byte, s *lookup.Story, group string) []byte {
 	}
 	switch {
 	case len(s.Groups) > 0:
+	case slices.ContainsFunc(s.Timeline, func(e lookup.Event) bool { return e.Kind == protocol.RestrictedEvent }):
+		line("  The account may see no group that has subscribed to this topic on %s; there may be others.", s.Broker)
 	case group != "":
 		line("  The group %s has never subscribed to this topic on %s.", group, s.Broker)
 	case s.State == protocol.StateStored:

@@ -66,7 +66,8 @@ func (s *Service) Redeliver(ctx context.Context, targets []Target, how protocol.
 			switch r := &results[i]; {
 			case err == nil:
 				r.Result, r.CopyID, r.Reason = resp.Results[i].Result, resp.Results[i].OffsetID, resp.Results[i].Reason
-			case link.HasCode(err, protocol.GroupNotExist), link.HasCode(err, protocol.ServiceNotAvailable), errors.Is(err, ErrNotServed):
+			case link.HasCode(err, protocol.GroupNotExist), link.HasCode(err, protocol.ServiceNotAvailable),
+				link.HasCode(err, protocol.NoPermission), errors.Is(err, ErrNotServed):
 				r.Result, r.Reason = protocol.Refused, t.broker.Name+": "+err.Error()
 			default:
 				r.Result, r.Reason = Uncertain, t.broker.Name+": "+err.Error()
