@@ -148,6 +148,10 @@ func (o *findOptions) conclude(cmd *cobra.Command, report *lookup.Report) error 
 		switch {
 		case b.Err != nil:
 			notef(cmd, "cannot search %v: %v", b.Broker, b.Err)
+		case b.CutOff:
+			notef(cmd, "%v is Apache's, and may have cut its answer off; narrow the search with --since and --until", b.Broker)
+		case b.Apache:
+			notef(cmd, "%v is Apache's, whose index may lack messages, and has none that are scheduled or uncommitted", b.Broker)
 		case inVain && b.Oldest.IsZero():
 			notef(cmd, "searched %v, which holds no messages", b.Broker)
 		case inVain:
@@ -161,8 +165,10 @@ func (o *findOptions) conclude(cmd *cobra.Command, report *lookup.Report) error 
 		}
 	}
 	switch {
-	case !report.Complete():
+	case failed > 0:
 		notef(cmd, "the result is incomplete: %d of %s could not be searched", failed, counted(len(report.Brokers), "broker"))
+		fallthrough
+	case !report.Complete():
 		return reportedError(exitIncomplete)
 	case report.Found == 0:
 		return reportedError(exitFailed)

@@ -4,6 +4,8 @@
 // Every broker that the name servers list is asked with [protocol.Find], whatever the term looks
 // like. The address inside an offset id is never dialled: it may be stale, or anybody's.
 //
+// One of Apache's brokers is asked as its own tools ask it.
+//
 // Each broker answers newest first, in pages. The merge holds two pages of each search, the one
 // being delivered and the next, so memory does not grow with the number of results.
 //
@@ -25,8 +27,8 @@ import (
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
-// ErrNotServed is the failure of a broker that does not know [protocol.Find].
-var ErrNotServed = errors.New("it does not serve find, which only Contrail's brokers do")
+// ErrNotServed is the failure of a broker that does not know one of Contrail's own requests.
+var ErrNotServed = errors.New("it does not serve that, as only Contrail's brokers do")
 
 // Cluster is what the service needs of a [link.Client].
 type Cluster interface {
@@ -64,6 +66,9 @@ type BrokerReport struct {
 	Scanned  bool
 	// Unreadable counts the compressed bodies that Grep could not look into.
 	Unreadable int
+	// Apache is set for one of Apache's brokers, which finds no pending messages, and CutOff if it
+	// may have left out some of its hits.
+	Apache, CutOff bool
 	// Err says why some or all of the broker's messages are missing from the result.
 	Err error
 }
@@ -88,6 +93,7 @@ func newProgress(broker string, examined int, reachedMillis int64) Progress {
 func (b *BrokerReport) note(p *page, progress func(Progress)) {
 	b.Err, b.Start = cmp.Or(b.Err, p.err), max(b.Start, p.notes.Start)
 	b.Examined, b.Scanned = b.Examined+p.notes.Examined, b.Scanned || p.notes.Scanned
+	b.Apache, b.CutOff = b.Apache || p.apache, b.CutOff || p.cutOff
 	if p.oldestMillis > 0 {
 		b.Oldest = time.UnixMilli(p.oldestMillis)
 	}
@@ -120,9 +126,9 @@ func (r *Report) ExpiredMessage(term string) *Summary {
 	}
 }
 
-// Complete reports whether every broker answered.
+// Complete reports whether every broker answered in full.
 func (r *Report) Complete() bool {
-	return !slices.ContainsFunc(r.Brokers, func(b BrokerReport) bool { return b.Err != nil })
+	return !slices.ContainsFunc(r.Brokers, func(b BrokerReport) bool { return b.Err != nil || b.CutOff })
 }
 
 // Find delivers the records that match q, newest first, in runs: it calls deliver before it

@@ -61,6 +61,9 @@ func (c fakeCluster) Call(_ context.Context, to link.Broker, cmd *remoting.Comma
 	if b.requests.Add(1) == b.failAt {
 		return nil, b.failure
 	}
+	if cmd.Code != protocol.Find {
+		return nil, &link.ResponseError{Code: protocol.NotSupported}
+	}
 	var req protocol.FindRequest
 	if err := json.Unmarshal(cmd.Body, &req); err != nil {
 		return nil, err

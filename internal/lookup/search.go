@@ -28,6 +28,8 @@ type page struct {
 	oldestMillis int64
 	notes        protocol.FindNotes
 	err          error
+	// These two are as in [BrokerReport].
+	apache, cutOff bool
 }
 
 // run closes pages after the last one, or after one with an error.
@@ -57,7 +59,7 @@ func (s *search) fetch(ctx context.Context, p *page) error {
 	}
 	resp, err := s.cluster.Call(ctx, s.broker, remoting.NewRequest(protocol.Find, nil, body))
 	if link.HasCode(err, protocol.NotSupported) {
-		return ErrNotServed
+		return s.fetchFromApache(ctx, p)
 	}
 	if err != nil {
 		return err

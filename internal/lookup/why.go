@@ -124,6 +124,7 @@ func (s *Service) Why(ctx context.Context, q Query, group string) (stories Stori
 		s.addTraces(ctx, story, traced)
 		s.addCopies(ctx, story, q.Progress)
 	}
+	noteMoves(stories.All)
 	stories.Found = len(stories.All)
 	return stories, ctx.Err()
 }

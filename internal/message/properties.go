@@ -36,6 +36,10 @@ const (
 	// In a retry topic it is a redelivery, and in the message's own topic a republication.
 	PropertyRedelivered = "CONTRAIL_REDELIVERED"
 
+	// A copy in another topic has the offset id of its source, and the group whose backlog was moved.
+	PropertyCopiedFrom = "CONTRAIL_COPIED_FROM"
+	PropertyCopiedFor  = "CONTRAIL_COPIED_FOR"
+
 	PropertyReplyTo = "REPLY_TO_CLIENT"
 )
 

@@ -13,7 +13,7 @@ func TestWhyAndRedeliverNeedNoIndex(t *testing.T) {
 	eachIndex(t, func(t *testing.T, b *bench) {
 		b.ok(b.call(protocol.UpdateGroup, `{"groupName":"G"}`))
 		sent := b.send("m", "KEYS=k", "UNIQ_KEY=AB")
-		b.fetch(0, "sysFlag", protocol.PullHasSubscription, "subscription", "*")
+		b.ok(b.pull(0))
 		b.sendBack(sent.position(), -1)
 		service := lookup.New(b.cluster())
 		stories, err := service.Why(t.Context(), lookup.Query{Term: "k", Limit: 10}, "G")
