@@ -68,6 +68,11 @@ var scenarios = map[string]func(*Scene){
 
 	"PollAndCommit":      pollAndCommit,
 	"AssignSeekAndPause": assignSeekAndPause,
+
+	"AdminOfTopics":   adminOfTopics,
+	"AdminOfGroups":   adminOfGroups,
+	"Lookups":         lookups,
+	"WhyAndRedeliver": whyAndRedeliver,
 }
 
 // Run runs every scenario, in parallel.

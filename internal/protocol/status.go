@@ -85,7 +85,7 @@ type GroupQueue struct {
 	PullMillis int64  `json:"pullMillis,omitempty"`
 	// Unread says that members subscribe to the topic, and that none has pulled this queue for 45 s.
 	Unread bool `json:"unread,omitempty"`
-	// StuckMillis is for how long its owner has had the message at Offset, if that is over a minute.
+	// StuckMillis is for how long its owner has had the message at Offset.
 	StuckMillis int64 `json:"stuckMillis,omitempty"`
 	// Resetting says that no consumer has followed a reset yet.
 	Resetting bool `json:"resetting,omitempty"`

@@ -16,8 +16,6 @@ import (
 const (
 	// idleMillis is longer than a client holds a pull, and than it takes to divide the queues again.
 	idleMillis = 45_000
-	// stuckMillis is twelve of the intervals at which clients commit.
-	stuckMillis = 60_000
 	// pageWeight ends a page of groups. A group, a queue and a subscription each weigh 1.
 	pageWeight = 5000
 )
@@ -177,9 +175,7 @@ func (v *survey) place(key control.GroupQueue, expected bool) (protocol.GroupQue
 		return q, nil
 	}
 	if reading && pull.Given > q.Offset {
-		if q.Lag.InFlight = int64(min(pull.Given, b.End) - q.Offset); now-pull.WaitingMillis > stuckMillis {
-			q.StuckMillis = now - pull.WaitingMillis
-		}
+		q.Lag.InFlight, q.StuckMillis = int64(min(pull.Given, b.End)-q.Offset), now-pull.WaitingMillis
 	}
 	q.Lag.AgeMillis, err = v.age(key.Queue, q.Offset)
 	return q, err

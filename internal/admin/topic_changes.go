@@ -1,0 +1,141 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/link"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
+)
+
+const (
+	retentionAttribute = "reserve.time"
+	// DefaultQueues is how many queues a new topic gets on each broker.
+	DefaultQueues = 8
+)
+
+// TopicSettings holds on each broker. What is nil stays as it is, or gets its default.
+type TopicSettings struct {
+	ReadQueues, WriteQueues *int32
+	Readable, Writable      *bool
+	// Retention is 0 for as long as the log.
+	Retention *time.Duration
+}
+
+func set[T any](field, to *T) {
+	if to != nil {
+		*field = *to
+	}
+}
+
+// applyTo returns whether that changes t.
+func (c *TopicSettings) applyTo(t *protocol.TopicConfig) bool {
+	before := *t
+	set(&t.ReadQueueNums, c.ReadQueues)
+	set(&t.WriteQueueNums, c.WriteQueues)
+	for bit, on := range map[int32]*bool{protocol.PermRead: c.Readable, protocol.PermWrite: c.Writable} {
+		if on != nil && *on != (t.Perm&bit != 0) {
+			t.Perm ^= bit
+		}
+	}
+	if c.Retention != nil {
+		t.Attributes = make(map[string]string)
+		maps.Copy(t.Attributes, before.Attributes)
+		t.Attributes[retentionAttribute] = retentionText(*c.Retention)
+	}
+	return t.ReadQueueNums != before.ReadQueueNums || t.WriteQueueNums != before.WriteQueueNums || t.Perm != before.Perm ||
+		!maps.Equal(t.Attributes, before.Attributes)
+}
+
+// retentionText prefers whole hours, which are all that Apache reads.
+func retentionText(keep time.Duration) string {
+	switch {
+	case keep == 0:
+		return "-1"
+	case keep%time.Hour == 0:
+		return strconv.Itoa(int(keep / time.Hour))
+	}
+	return keep.String()
+}
+
+// CreateTopic creates a topic on the brokers that lack it, and returns those that now have it.
+// One that has it with other settings fails with [ErrExists].
+func (s *Service) CreateTopic(ctx context.Context, name string, settings TopicSettings) ([]string, error) {
+	if err := message.CheckTopic(name); err != nil {
+		return nil, err
+	}
+	return s.change(ctx, nil, func(b link.Broker) error {
+		t, err := s.topicConfig(ctx, b, name)
+		if err == nil && settings.applyTo(&t) {
+			return ErrExists
+		}
+		if !isAbsent(err) {
+			return err
+		}
+		t = protocol.TopicConfig{TopicName: name, ReadQueueNums: DefaultQueues, WriteQueueNums: DefaultQueues, Perm: protocol.PermRead | protocol.PermWrite}
+		settings.applyTo(&t)
+		return s.putTopic(ctx, b, &t, settings.Retention != nil)
+	})
+}
+
+// UpdateTopic changes a topic on the brokers that have it, and returns them.
+func (s *Service) UpdateTopic(ctx context.Context, name string, settings TopicSettings) ([]string, error) {
+	if err := message.CheckTopic(name); err != nil {
+		return nil, err
+	}
+	return s.change(ctx, noTopic(name), func(b link.Broker) error {
+		t, err := s.topicConfig(ctx, b, name)
+		if err != nil || !settings.applyTo(&t) {
+			return err
+		}
+		return s.putTopic(ctx, b, &t, settings.Retention != nil)
+	})
+}
+
+func (s *Service) putTopic(ctx context.Context, b link.Broker, t *protocol.TopicConfig, withRetention bool) error {
+	fields := field("topic", t.TopicName).With("defaultTopic", message.TemplateTopic).With("topicFilterType", "SINGLE_TAG").
+		WithInt("readQueueNums", int64(t.ReadQueueNums)).WithInt("writeQueueNums", int64(t.WriteQueueNums)).
+		WithInt("perm", int64(t.Perm)).WithInt("topicSysFlag", int64(t.TopicSysFlag)).With("order", strconv.FormatBool(t.Order))
+	if withRetention {
+		fields = fields.With("attributes", "+"+retentionAttribute+"="+t.Attributes[retentionAttribute])
+	}
+	return s.get(ctx, b, protocol.UpdateTopic, fields, nil)
+}
+
+// DeleteTopic deletes a topic with its messages and its groups' offsets, and returns the brokers
+// that had it.
+func (s *Service) DeleteTopic(ctx context.Context, name string) ([]string, error) {
+	if err := message.CheckTopic(name); err != nil {
+		return nil, err
+	}
+	done, err := s.change(ctx, noTopic(name), func(b link.Broker) error {
+		if _, err := s.topicConfig(ctx, b, name); err != nil {
+			return err
+		}
+		return s.get(ctx, b, protocol.DeleteTopic, field("topic", name), nil)
+	})
+	if err == nil {
+		err = s.deleteRoute(ctx, name)
+	}
+	return done, err
+}
+
+// deleteRoute is for Apache's brokers, which leave it to their tools to tell the name servers.
+func (s *Service) deleteRoute(ctx context.Context, topic string) (err error) {
+	if _, err := s.cluster.Route(ctx, topic); err != nil || s.only != "" {
+		return nil //nolint:nilerr // There is no route, or no name server to tell.
+	}
+	for _, addr := range s.cluster.Config().NameServers {
+		req := remoting.NewRequest(protocol.DeleteRoute, field("topic", topic), nil)
+		if _, failure := s.cluster.Call(ctx, link.Broker{Addr: addr}, req); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s is deleted, but the name server at %s may still route to it: %w", topic, addr, failure))
+		}
+	}
+	return err
+}
