@@ -36,7 +36,7 @@ type node struct {
 // newNode picks ports below those that the system hands out by itself.
 func newNode(t *testing.T) *node {
 	for {
-		if n := (&node{t, t.TempDir(), 2000 + rand.IntN(6000)}); isFree(8081+n.offset) && isFree(9876+n.offset) && isFree(10909+n.offset) && isFree(10911+n.offset) {
+		if n := (&node{t, t.TempDir(), 2000 + rand.IntN(6000)}); isFree(8080+n.offset) && isFree(8081+n.offset) && isFree(9876+n.offset) && isFree(10909+n.offset) && isFree(10911+n.offset) {
 			return n
 		}
 	}

@@ -3,6 +3,8 @@ package config
 import (
 	"math"
 	"time"
+
+	"github.com/contrailmq/contrail/internal/message"
 )
 
 // key is one row of the table of settings, which docs/configuration.md repeats.
@@ -34,6 +36,12 @@ func (s *Settings) keys() []key {
 			"The name server's port"},
 		{"grpcServerPort", "8081", number(&s.GRPCPort, 0, math.MaxUint16),
 			"The broker's port for gRPC clients"},
+		{"httpListenPort", "8080", number(&s.WebPort, 0, math.MaxUint16),
+			"The port for metrics and health"},
+		{"metricsExporterType", "DISABLE", either(&s.ExportsMetrics, "PROM", "DISABLE"),
+			"`PROM` serves the metrics on a second port too"},
+		{"metricsPromExporterPort", "5557", number(&s.MetricsPort, 0, math.MaxUint16),
+			"That port"},
 
 		{"storePathRootDir", "contrail-data", directory(&s.DataDir),
 			"The data directory"},
@@ -138,14 +146,12 @@ func (s *Settings) keys() []key {
 
 		{"storePathCommitLog", "", logDirectory(&s.DataDir),
 			"Only `commitlog` inside `storePathRootDir` is accepted"},
+		{"msgTraceTopicName", message.TraceTopic, only(message.TraceTopic, "the trace topic cannot be renamed"), "No other value is accepted"},
+		{"rejectTransactionMessage", "false", only("false", "transactions cannot be switched off"), "No other value is accepted"},
+		{"timerWheelEnable", "true", only("true", "timers cannot be switched off"), "No other value is accepted"},
 		{"brokerRole", "ASYNC_MASTER", only("ASYNC_MASTER", noReplicas), "No other value is accepted"},
 		{"brokerId", "0", only("0", noReplicas), "No other value is accepted"},
 		{"enableDLegerCommitLog", "false", only("false", noReplicas), "No other value is accepted"},
 		{"enableControllerMode", "false", only("false", noReplicas), "No other value is accepted"},
 	}
-}
-
-// oldSpellings maps keys that Apache has renamed to their present names.
-func oldSpellings() map[string]string {
-	return map[string]string{"mapedFileSizeCommitLog": "mappedFileSizeCommitLog"}
 }

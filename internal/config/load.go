@@ -46,6 +46,8 @@ func Load(file string, sets []string) (_ Settings, warnings []string, err error)
 	s := Default()
 	table := s.keys()
 	winners := make([]*assignment, len(table))
+	var reasons []string
+	unused := make(map[string][]string)
 	for _, a := range given {
 		row := find(table, a.key)
 		switch {
@@ -57,6 +59,12 @@ func Load(file string, sets []string) (_ Settings, warnings []string, err error)
 		case find(table, leadingName(a.key)) >= 0:
 			// Such as a full-width equals sign. Ignoring the line would lose a setting.
 			problems = append(problems, fmt.Errorf("%v: put a plain = between key and value", a))
+		case inertReason(a.key) != "":
+			reason := inertReason(a.key)
+			if unused[reason] == nil {
+				reasons = append(reasons, reason)
+			}
+			unused[reason] = append(unused[reason], fmt.Sprintf("%.60s", a.key))
 		case asksForSafety(a.key):
 			problems = append(problems, fmt.Errorf("%s: %w", a.origin, unknownSafetyKey(table, a.key)))
 		default:
@@ -64,6 +72,9 @@ func Load(file string, sets []string) (_ Settings, warnings []string, err error)
 			warnings = append(warnings, fmt.Sprintf("%s: unknown key %.60q is ignored; the nearest known one is %s",
 				a.origin, a.key, nearest(table, a.key)))
 		}
+	}
+	for _, reason := range reasons {
+		warnings = append(warnings, fmt.Sprintf("no effect: %s (%s)", strings.Join(unused[reason], ", "), reason))
 	}
 	for row, a := range winners {
 		if a == nil {
@@ -97,11 +108,7 @@ func (k *key) apply(a assignment) error {
 
 // find returns the row of a key in any letter case, or -1.
 func find(table []key, name string) int {
-	for old, present := range oldSpellings() {
-		if strings.EqualFold(name, old) {
-			name = present
-		}
-	}
+	name = presentSpelling(name)
 	return slices.IndexFunc(table, func(k key) bool { return strings.EqualFold(k.name, name) })
 }
 

@@ -68,7 +68,7 @@ func TestDefaults(t *testing.T) {
 		IndexSlots: 5_000_000, IndexEntries: 20_000_000, FlushInterval: 500 * time.Millisecond,
 		RetainFor: 72 * time.Hour, DeleteHours: [24]bool{4: true}, RetentionInterval: 10 * time.Second,
 		DiskCleanPercent: 75, DiskRefusePercent: 90, Cluster: "DefaultCluster", BrokerName: "broker-a",
-		Bind: netip.MustParseAddr("127.0.0.1"), BrokerPort: 10911, NameServerPort: 9876, GRPCPort: 8081,
+		Bind: netip.MustParseAddr("127.0.0.1"), BrokerPort: 10911, NameServerPort: 9876, GRPCPort: 8081, WebPort: 8080, MetricsPort: 5557,
 		AutoCreateTopics: true, AutoCreateGroups: true, DefaultQueues: 8, Permission: 6,
 		MaxConnections: 20_000, MaxConnectionsPerAddress: 5000, IdleTimeout: 120 * s, SelfSigned: true, VerifyServers: true,
 		TLS: secure.Config{Mode: secure.Permissive, MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS13},
@@ -245,6 +245,30 @@ func TestWarnings(t *testing.T) {
 	}
 	if err != nil || got.BrokerPort != 2 || !slices.Equal(warnings, want) {
 		t.Errorf("got port %d, %q, %v", got.BrokerPort, warnings, err)
+	}
+}
+
+func TestKeysOfTheJVMAreReportedAsHavingNoEffect(t *testing.T) {
+	path := write(t, "sendMessageThreadPoolNums=128\nmapedFileSizeConsumeQueue=300000\nwaitTimeMillsInSendQueue = lots\n"+
+		"destroyMapedFileIntervalForcibly=120000\nmapedFileSizeCommitLog=1073741824\nsendMessageThreadPoolNumsOfMine=1\n")
+	got, warnings, err := Load(path, nil)
+	want := []string{
+		"no effect: sendMessageThreadPoolNums, waitTimeMillsInSendQueue (for the JVM's threads and sockets)",
+		"no effect: mapedFileSizeConsumeQueue (for files that Contrail keeps in its own way, inside storePathRootDir)",
+		"no effect: destroyMapedFileIntervalForcibly (for the JVM's mapped files)",
+	}
+	if err != nil || !reflect.DeepEqual(got, Default()) || len(warnings) != 4 || !strings.Contains(warnings[0], ":6: unknown key") || !slices.Equal(warnings[1:], want) {
+		t.Errorf("got %q, %v", warnings, err)
+	}
+}
+
+func TestDocumentListsTheKeysWithoutEffect(t *testing.T) {
+	want := "| No effect | Keys |\n|---|---|\n"
+	for _, keys := range inert() {
+		want += fmt.Sprintf("| %s | `%s` |\n", strings.ToUpper(keys.reason[:1])+keys.reason[1:], strings.ReplaceAll(keys.patterns, " ", "`, `"))
+	}
+	if !strings.Contains(read(t, "../../docs/configuration.md"), "\n\n"+want+"\n") {
+		t.Errorf("docs/configuration.md needs this table:\n%s", want)
 	}
 }
 

@@ -50,6 +50,10 @@ type Settings struct {
 	NameServerPort int
 	GRPCPort       int
 
+	// MetricsPort is opened beside WebPort if ExportsMetrics is set.
+	WebPort, MetricsPort int
+	ExportsMetrics       bool
+
 	AutoCreateTopics bool
 	AutoCreateGroups bool
 	DefaultQueues    int32

@@ -23,7 +23,9 @@ const (
 // listeners are nil where the role has none.
 type listeners struct {
 	nameServer, broker, vip, grpc net.Listener
-	advertise                     netip.Addr
+	// metrics is also nil unless it is asked for.
+	web, metrics net.Listener
+	advertise    netip.Addr
 	// limit and tls are shared by all ports.
 	limit *connlimit.Limit
 	tls   *secure.Server
@@ -48,6 +50,9 @@ func listen(cfg *Config) (_ *listeners, err error) {
 	}
 	if cfg.Role != RoleNameServer && err == nil {
 		ls.grpc, err = ls.listenOn(s.Bind, cfg.port(s.GRPCPort), "gRPC", "grpcServerPort", "h2")
+	}
+	if cfg.Role != RoleNameServer && err == nil {
+		err = ls.listenForWeb(cfg)
 	}
 	if err != nil {
 		ls.close()
@@ -110,7 +115,7 @@ func (ls *listeners) listenOn(host netip.Addr, port int, what, setting string, p
 }
 
 func (ls *listeners) close() {
-	for _, l := range []net.Listener{ls.nameServer, ls.broker, ls.vip, ls.grpc} {
+	for _, l := range []net.Listener{ls.nameServer, ls.broker, ls.vip, ls.grpc, ls.web, ls.metrics} {
 		if l != nil {
 			_ = l.Close()
 		}

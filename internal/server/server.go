@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/access"
@@ -16,6 +17,7 @@ import (
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/front/classic"
 	"github.com/contrailmq/contrail/internal/front/grpcfront"
+	"github.com/contrailmq/contrail/internal/front/web"
 	"github.com/contrailmq/contrail/internal/namesrv"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/registrar"
@@ -74,8 +76,10 @@ type Server struct {
 	registrar  *registrar.Registrar
 	remoting   *remoting.Server
 	grpc       *grpcfront.Server
+	web        *web.Server
 
-	close func() error
+	stopping atomic.Bool
+	close    func() error
 }
 
 // Start returns once clients can use the server. Its errors are one line, and name the fix.
@@ -107,6 +111,7 @@ func Start(cfg Config) (*Server, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), registerWait)
 		defer cancel()
 		s.registrar.Sync(ctx)
+		s.startWeb(&cfg)
 	}
 	return s, nil
 }
@@ -196,6 +201,7 @@ func (s *Server) Close() error { return s.close() }
 func (s *Server) stop() (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), drainWait)
 	defer cancel()
+	s.stopping.Store(true)
 	// The name server first: a client keeps its routes while it cannot ask for them, but drops
 	// those that it is told are gone.
 	if s.nameServer != nil {
@@ -207,6 +213,7 @@ func (s *Server) stop() (err error) {
 		s.broker.Members.Stop()
 		s.remoting.Shutdown(ctx)
 		s.grpc.Shutdown(ctx)
+		s.web.Shutdown(ctx)
 		err = s.broker.Close()
 	}
 	return err

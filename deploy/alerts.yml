@@ -1,0 +1,45 @@
+# Alert rules for Prometheus. docs/metrics.md explains the series.
+groups:
+  - name: contrail
+    rules:
+      - alert: ContrailEndToEndSlow
+        expr: histogram_quantile(0.99, sum by (cluster, node_id, le) (rate(contrail_end_to_end_latency_seconds_bucket[5m]))) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "On {{ $labels.node_id }}, over 1% of deliveries come more than 500 ms after their message. Run: contrail doctor"
+
+      - alert: ContrailConsumeSuccessLow
+        expr: >
+          1 - sum by (cluster, consumer_group) (rate(contrail_consume_failures_total[15m]))
+            / sum by (cluster, consumer_group) (rate(rocketmq_messages_out_total[15m])) < 0.9999
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Under 99.99% of deliveries to {{ $labels.consumer_group }} succeed. See its consumers' logs"
+
+      - alert: ContrailLagHigh
+        expr: sum by (cluster, group) (rocketmq_consumer_lag) > 5000
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} is over 5,000 messages behind. Run: contrail group show {{ $labels.group }}"
+
+      - alert: ContrailDiskFilling
+        expr: contrail_disk_used_ratio > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk of {{ $labels.node_id }} is over 80% full. Add space, or lower fileReservedTime"
+
+      - alert: ContrailRefusingSends
+        expr: contrail_refusing_sends == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.node_id }} refuses sends, for lack of disk space"
+
+      - alert: ContrailUnresolvedTransactions
+        expr: contrail_unresolved_transactions > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node_id }} has transactions that are out of checks. Run: contrail topic transactions"

@@ -1,0 +1,96 @@
+// Package metrics shows a broker to Prometheus, under the names of RocketMQ 5, of its exporter, and
+// where neither has one, under names that begin with contrail_.
+//
+// Nothing is counted here: a scrape reads what the core has counted, and how the groups stand.
+package metrics
+
+import (
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/contrailmq/contrail/internal/core/stats"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/state"
+)
+
+// Limits on the series of a scrape, beside those of package stats.
+const (
+	// MaxGroups groups, and MaxReadings pairs of a group and a topic, have their lag told apart. That
+	// of the others is added up under empty names.
+	MaxGroups   = 2000
+	MaxReadings = 5000
+	maxScrapes  = 4
+)
+
+// Progress is how things stand.
+type Progress interface {
+	Broker() (protocol.BrokerStatus, error)
+	GroupPage(after string) (protocol.GroupPage, error)
+	End(*state.Topic) (int64, error)
+}
+
+// Broker is where a scrape reads.
+type Broker struct {
+	Stats    *stats.Registry
+	Progress Progress
+	Topics   func() []*state.Topic
+	IsSystem func(topic string) bool
+	// Producers returns the number of connections in each producer group.
+	Producers func() map[string]int
+	// Role returns "master" or "slave".
+	Role func() string
+	// Addr is the advertised address.
+	Addr    string
+	Version string
+}
+
+// Handler serves a scrape. A part that cannot be read is logged and left out.
+func Handler(b *Broker, log *slog.Logger) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(b, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn), ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: maxScrapes,
+	})
+}
+
+// Describe implements [prometheus.Collector]. Series are described as they are collected.
+func (*Broker) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements [prometheus.Collector].
+func (b *Broker) Collect(out chan<- prometheus.Metric) {
+	status, err := b.Progress.Broker()
+	s := scrape{Broker: b, status: &status}
+	s.node = newSheet(out, "cluster", status.Cluster, "node_type", "broker", "node_id", status.Broker)
+	s.exporter = newSheet(out, "cluster", status.Cluster, "broker", status.Broker)
+	s.traffic()
+	if err == nil {
+		s.storage()
+		s.runtime(out)
+		err = s.offsets()
+	}
+	if err == nil {
+		err = s.groups()
+	}
+	if err != nil {
+		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), fmt.Errorf("reading the broker's state: %w", err))
+	}
+}
+
+// scrape is one collection. RocketMQ 5 and its exporter name a broker in different labels.
+type scrape struct {
+	*Broker
+	status         *protocol.BrokerStatus
+	node, exporter *sheet
+}
+
+func (s *scrape) system(topic string) string { return strconv.FormatBool(s.IsSystem(topic)) }
+
+func isRetry(topic string) bool { return strings.HasPrefix(topic, message.RetryPrefix) }

@@ -1,0 +1,62 @@
+package server
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/front/web"
+	"github.com/contrailmq/contrail/internal/metrics"
+	"github.com/contrailmq/contrail/internal/version"
+)
+
+// listenForWeb opens Apache's port for metrics too, if a broker.conf asks for it.
+func (ls *listeners) listenForWeb(cfg *Config) (err error) {
+	s := &cfg.Settings
+	ls.web, err = ls.listenOn(s.Bind, cfg.port(s.WebPort), "HTTP, for metrics and health,", "httpListenPort", "http/1.1")
+	if err == nil && s.ExportsMetrics && (s.MetricsPort != s.WebPort || s.WebPort == 0) {
+		ls.metrics, err = ls.listenOn(s.Bind, cfg.port(s.MetricsPort), "the metrics exporter", "metricsPromExporterPort", "http/1.1")
+	}
+	return err
+}
+
+func (s *Server) startWeb(cfg *Config) {
+	b := s.broker
+	source := &metrics.Broker{
+		Stats: b.Stats, Progress: b.Progress, Topics: b.Topics.All, IsSystem: b.Topics.IsSystem, Addr: s.BrokerAddr().String(), Version: version.String(),
+		Role: func() string { return "master" },
+		Producers: func() map[string]int {
+			counts := make(map[string]int)
+			for _, group := range b.Parked.Producers.Names() {
+				counts[group] = len(b.Parked.Producers.Find(group, time.Now()))
+			}
+			return counts
+		},
+	}
+	listeners := []net.Listener{s.listeners.web}
+	if s.listeners.metrics != nil {
+		listeners = append(listeners, s.listeners.metrics)
+	}
+	s.web = web.Start(web.Config{Guard: s.guard, Metrics: metrics.Handler(source, cfg.Log), Healthy: s.healthy, Ready: s.ready, Log: cfg.Log}, listeners...)
+}
+
+func (s *Server) healthy() error {
+	select {
+	case <-s.broker.Done():
+		return errors.New("the broker has failed; see its log")
+	default:
+		return nil
+	}
+}
+
+// ready does not look at the disk: consumers must reach a broker that refuses sends.
+func (s *Server) ready() error {
+	if s.stopping.Load() {
+		return errors.New("the broker is stopping")
+	}
+	return s.healthy()
+}
+
+// WebAddr returns the advertised address of the HTTP port, or the zero value if there is none.
+func (s *Server) WebAddr() netip.AddrPort { return s.listeners.advertised(s.listeners.web) }
