@@ -16,10 +16,10 @@ import (
 
 // banner is what serve prints once it is ready. An address is zero where there is no listener.
 type banner struct {
-	settings                      config.Settings
-	nameServer, broker, vip, grpc netip.AddrPort
-	portOffset                    int
-	guarded                       bool
+	settings                           config.Settings
+	nameServer, broker, vip, grpc, web netip.AddrPort
+	portOffset                         int
+	guarded                            bool
 }
 
 // text ends with a line that starts with "Try:", for which scripts may wait.
@@ -39,6 +39,9 @@ func (b *banner) text(program string) string {
 		}
 		if b.grpc.IsValid() {
 			row("gRPC", "%v", b.grpc)
+		}
+		if b.web.IsValid() {
+			row("metrics", "http://%v/metrics", b.web)
 		}
 		if s.Advertise.IsValid() && s.Advertise != s.Bind {
 			row("advertised", "%v, listening on %v", s.Advertise, s.Bind)

@@ -8,9 +8,10 @@ package cli
 import (
 	"context"
 	"io"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/contrailmq/contrail/internal/version"
 )
 
 // Run carries out one command line, without the program's name, and returns its exit status.
@@ -45,13 +46,16 @@ Exit status: 0 done, 1 failed or nothing found, 2 wrong usage,
   contrail send orders 'close order 1042' --key order-1042
   contrail find order-1042
   contrail why order-1042
-  contrail tail orders`,
-		Version:       version(),
+  contrail tail orders
+  contrail doctor`,
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newServeCommand(), newSendCommand(), newTailCommand(), newFindCommand(), newBenchCommand())
 	root.AddCommand(newWhyCommand(), newRedeliverCommand(), newDLQCommand(), newUserCommand())
+	root.AddCommand(newTopicCommand(), newGroupCommand(), newClusterCommand(), newDoctorCommand(), newVersionCommand())
+	addCompletions(root)
 	return root
 }
 
@@ -66,11 +70,4 @@ func whenRun(cmd *cobra.Command, hook func()) {
 	for _, sub := range cmd.Commands() {
 		whenRun(sub, hook)
 	}
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }

@@ -27,7 +27,7 @@ func TestScripts(t *testing.T) {
 		Setup: startScriptNameServer,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"contrail": scriptContrail, "broker": scriptBroker, "deadbroker": scriptDeadBroker, "capture": scriptCapture,
-			"expire": scriptExpire,
+			"expire": scriptExpire, "consume": scriptConsume, "half": scriptHalf,
 		},
 	})
 }
@@ -60,7 +60,7 @@ func scriptContrail(ts *testscript.TestScript, _ bool, args []string) {
 		stdin, args = ts.ReadFile(file), args[1:]
 	}
 	name := 1
-	if args[0] == "dlq" {
+	if slices.Contains([]string{"dlq", "topic", "group", "cluster"}, args[0]) {
 		name = 2
 	}
 	line := slices.Concat(args[:name], []string{"-n", ts.Getenv("NS")})

@@ -85,7 +85,7 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	ready := banner{
-		settings: cfg.Settings, nameServer: srv.NameServerAddr(), broker: srv.BrokerAddr(), vip: srv.VIPAddr(), grpc: srv.GRPCAddr(),
+		settings: cfg.Settings, nameServer: srv.NameServerAddr(), broker: srv.BrokerAddr(), vip: srv.VIPAddr(), grpc: srv.GRPCAddr(), web: srv.WebAddr(),
 		portOffset: o.portOffset, guarded: srv.Guarded(),
 	}
 	_, _ = fmt.Fprint(cmd.OutOrStdout(), ready.text(programName())) // A server outlives the reader of its output.

@@ -11,10 +11,10 @@ import (
 	"github.com/contrailmq/contrail/internal/lookup"
 )
 
-// quietStart is how long a search runs before it shows its progress.
+// quietStart is how long a command runs before it shows its progress.
 const quietStart = 500 * time.Millisecond
 
-// statusLine shows a search's progress on a terminal, in one line that is rewritten.
+// statusLine shows progress on a terminal, in one line that is rewritten.
 type statusLine struct {
 	out   io.Writer // nil unless it is a terminal
 	width int
@@ -34,15 +34,19 @@ func newStatusLine(stderr io.Writer) *statusLine {
 }
 
 func (s *statusLine) show(p lookup.Progress) {
+	line := fmt.Sprintf("%s: %s read", p.Broker, counted(p.Examined, "record"))
+	if !p.Reached.IsZero() {
+		line += ", back to " + p.Reached.Format(time.DateTime)
+	}
+	s.say(line)
+}
+
+func (s *statusLine) say(line string) {
 	if s.out == nil || time.Now().Before(s.from) {
 		return
 	}
-	line := appendSafe(nil, fmt.Sprintf("%s: %s read", p.Broker, counted(p.Examined, "record")))
-	if !p.Reached.IsZero() {
-		line = p.Reached.AppendFormat(append(line, ", back to "...), time.DateTime)
-	}
 	// A line that wrapped could not be erased.
-	_, _ = fmt.Fprintf(s.out, "\r%.*s\x1b[K", s.width-1, string(line)+"; Ctrl-C stops")
+	_, _ = fmt.Fprintf(s.out, "\r%.*s\x1b[K", s.width-1, string(appendSafe(nil, line))+"; Ctrl-C stops")
 	s.shown = true
 }
 

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/contrailmq/contrail/internal/admin"
+	"github.com/contrailmq/contrail/internal/core/tuning"
+)
+
+func newClusterCommand() *cobra.Command {
+	return newParentCommand("cluster", "Show the brokers, and change their settings", `  contrail cluster list
+  contrail cluster show broker-a
+  contrail cluster update fileReservedTime=24`,
+		newClusterListCommand(), newClusterShowCommand(), newClusterUpdateCommand())
+}
+
+func brokerState(b *admin.Broker) string {
+	return shownAccess(b.Readable, b.Writable && b.Refusal == "")
+}
+
+func newClusterListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the brokers, with their rates and disks", Example: "  contrail cluster list -n mq1:9876"}
+	return operate(cmd, func(o *operation) error {
+		brokers, err := o.admin.Brokers(o.ctx)
+		list(o, brokers, newTable("BROKER", "CLUSTER", "ADDRESS", "STATE", "IN/S", "OUT/S", "LOG", "DISK", "UP"), func(b *admin.Broker) []any {
+			return []any{
+				b.Broker, b.Cluster, b.Address, brokerState(b), b.InPerSecond, b.OutPerSecond, shownBytes(b.LogBytes),
+				number(fmt.Sprintf("%.0f%%", b.DiskPercent())), shownAge(int64(b.Time - b.StartedTime)),
+			}
+		})
+		return err
+	})
+}
+
+func newClusterShowCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "show [BROKER]", Short: "Show brokers in full, with the settings in force", Example: "  contrail cluster show broker-a"}
+	return operate(cmd, func(o *operation) error {
+		if len(o.args) == 1 {
+			o.admin = o.admin.On(o.args[0])
+		}
+		brokers, err := o.admin.BrokersWithSettings(o.ctx)
+		for i := range brokers {
+			if o.json {
+				o.out.writeJSON(&brokers[i])
+			} else {
+				o.printBroker(&brokers[i])
+			}
+		}
+		return err
+	})
+}
+
+func (o *operation) printBroker(b *admin.Broker) {
+	o.printf("%s in %s, at %s: %s", b.Broker, b.Cluster, b.Address, brokerState(b))
+	t := newTable()
+	if b.Refusal != "" {
+		t.add("refuses sends", b.Refusal)
+	}
+	t.add("started", b.StartedTime)
+	t.add("rates", fmt.Sprintf("%.1f/s in, %.1f/s out, over the last minute", b.InPerSecond, b.OutPerSecond))
+	t.add("holds", counted(b.Topics, "topic")+", "+counted(b.Groups, "group"))
+	t.add("pending", fmt.Sprintf("%s, %d uncommitted, %d unresolved", counted(int(b.Timers), "timer"), b.Uncommitted, b.Unresolved))
+	t.add("log", string(shownBytes(b.LogBytes)))
+	t.add("reaches back to", b.OldestTime)
+	t.add("disk", fmt.Sprintf("%s free of %s; sends stop at %d%% used", shownBytes(b.DiskFreeBytes), shownBytes(b.DiskBytes), b.DiskRefusePercent))
+	o.print(t, "  ")
+	o.printf("")
+	for _, key := range slices.Sorted(maps.Keys(b.Settings)) {
+		o.printf("  %s=%s", key, b.Settings[key])
+	}
+	o.printf("")
+}
+
+func newClusterUpdateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "update KEY=VALUE...", Short: "Change settings of running brokers, until they restart",
+		Long: "Change settings of running brokers. A change lasts until the next start, so put it in\nbroker.conf too. Only these keys can be set:\n\n  " +
+			strings.Join(tuning.Changeable(), "\n  "),
+		Example: "  contrail cluster update fileReservedTime=24 'deleteWhen=*'\n  contrail cluster update brokerPermission=4 --broker broker-a",
+	}
+	return operate(addYesFlag(cmd), func(o *operation) error {
+		settings := make(map[string]string)
+		for _, arg := range o.args {
+			key, value, ok := strings.Cut(arg, "=")
+			if !ok {
+				return usagef("write %q as KEY=VALUE", arg)
+			}
+			if settings[strings.TrimSpace(key)] = value; strings.EqualFold(strings.TrimSpace(key), "fileReservedTime") {
+				if err := o.confirm("messages that are older than %s will be deleted, read or not", arg); err != nil {
+					return err
+				}
+			}
+		}
+		brokers, err := o.admin.UpdateSettings(o.ctx, settings)
+		if len(brokers) > 0 {
+			notef(cmd, "this lasts until a restart; put it in broker.conf to keep it")
+		}
+		return o.changed("set", strings.Join(o.args, " "), brokers, err)
+	})
+}

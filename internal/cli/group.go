@@ -1,0 +1,194 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/contrailmq/contrail/internal/admin"
+	"github.com/contrailmq/contrail/internal/doctor"
+	"github.com/contrailmq/contrail/internal/message"
+)
+
+func newGroupCommand() *cobra.Command {
+	return newParentCommand("group", "Manage consumer groups: lag, members, resets", `  contrail group list
+  contrail group show billing
+  contrail group reset billing --topic orders --to 2h --dry-run
+  contrail group pause billing`,
+		newGroupListCommand(), newGroupShowCommand(), newGroupCreateCommand(), newGroupUpdateCommand(), newGroupDeleteCommand(),
+		newGroupResetCommand(), newPauseCommand(true), newPauseCommand(false))
+}
+
+func groupState(g *admin.Group) string {
+	switch {
+	case g.Paused:
+		return "paused"
+	case len(g.Members) == 0:
+		return "offline"
+	}
+	return "online"
+}
+
+func newGroupListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the groups, with their lag in messages and in age", Example: "  contrail group list --json"}
+	return operate(cmd, func(o *operation) error {
+		groups, err := o.admin.Groups(o.ctx)
+		if len(groups) == 0 && err == nil {
+			notef(cmd, "there are no groups yet; a first consumer creates its own")
+		}
+		list(o, groups, newTable("GROUP", "STATE", "MEMBERS", "LAG", "AGE", "DEAD", "TOPICS"), func(g *admin.Group) []any {
+			var topics []string
+			for _, t := range g.Topics {
+				if !t.Abandoned && t.Topic != message.RetryPrefix+g.Group {
+					topics = append(topics, t.Topic)
+				}
+			}
+			return []any{g.Group, groupState(g), len(g.Members), g.Lag.Messages, shownAge(g.Lag.AgeMillis), g.DeadLetters, topics}
+		})
+		return err
+	})
+}
+
+func newGroupShowCommand() *cobra.Command {
+	var topic string
+	cmd := &cobra.Command{Use: "show GROUP", Short: "Show a group's members, and each queue's lag and owner", Example: "  contrail group show billing --topic orders"}
+	cmd.Flags().StringVar(&topic, "topic", "", "only this `TOPIC`")
+	return operate(cmd, func(o *operation) error {
+		g, err := o.admin.Group(o.ctx, o.args[0], topic)
+		if g.Group != "" && o.json {
+			o.out.writeJSON(g)
+		} else if g.Group != "" {
+			o.printGroup(&g)
+		}
+		return err
+	})
+}
+
+func shownLag(lag admin.Lag) string {
+	if age := shownAge(lag.AgeMillis); age != "" {
+		return fmt.Sprintf("%d behind, by %s", lag.Messages, age)
+	}
+	return fmt.Sprintf("%d behind", lag.Messages)
+}
+
+func (o *operation) printGroup(g *admin.Group) {
+	o.printf("%s: %s, %s, %s, up to %d retries", g.Group, groupState(g), shownLag(g.Lag), counted(int(g.DeadLetters), "dead letter"), g.MaxRetries)
+	if len(g.Members) > 0 {
+		members := newTable("CLIENT", "ADDRESS", "JOINED", "SUBSCRIPTIONS")
+		for _, m := range g.Members {
+			var subscriptions []string
+			for _, topic := range slices.Sorted(maps.Keys(m.Subscriptions)) {
+				if topic != message.RetryPrefix+g.Group {
+					subscriptions = append(subscriptions, topic+" ("+shorten(m.Subscriptions[topic].Expression, 60)+")")
+				}
+			}
+			members.add(m.Client, m.Addresses, m.JoinedTime, strings.Join(subscriptions, ", "))
+		}
+		o.printf("")
+		o.print(members, "  ")
+	}
+	for _, t := range g.Topics {
+		if t.Topic == message.RetryPrefix+g.Group && t.Lag.Messages == 0 {
+			continue
+		}
+		facts := marks([]string{shownLag(t.Lag), "broadcast, so each client keeps its own offsets", "no longer subscribed", "THE MEMBERS' FILTERS DIFFER"},
+			!t.Broadcasts, t.Broadcasts, t.Abandoned, t.Conflict)
+		o.printf("")
+		o.printf("%s: %s, %.1f/s", t.Topic, strings.Join(facts, ", "), t.PerSecond)
+		queues := newTable("BROKER", "QUEUE", "OFFSET", "END", "LAG", "IN FLIGHT", "AGE", "OWNER", "NOTES")
+		for _, q := range t.Queues {
+			queues.add(q.Broker, q.QueueID, q.Offset, q.End, q.Lag.Messages, q.Lag.InFlight, shownAge(q.Lag.AgeMillis), q.Owner,
+				marks([]string{"locked", "unread", "stuck", "resetting"}, q.Locked, q.Unread, q.StuckMillis > doctor.DefaultPatience.Milliseconds(), q.Resetting))
+		}
+		if len(t.Queues) > 0 {
+			o.print(queues, "  ")
+		}
+	}
+}
+
+// addGroupFlags returns how to read the settings that were given.
+func addGroupFlags(cmd *cobra.Command) func() admin.GroupSettings {
+	var retries int32
+	var ordered bool
+	cmd.Flags().Int32Var(&retries, "max-retries", 0, "`N` retries before a dead letter, for consumers that set no limit (16 for a new group)")
+	cmd.Flags().BoolVar(&ordered, "ordered", false, "give gRPC consumers each message group in order")
+	return func() admin.GroupSettings {
+		return admin.GroupSettings{MaxRetries: given(cmd, "max-retries", &retries), Ordered: given(cmd, "ordered", &ordered)}
+	}
+}
+
+func newGroupCreateCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "create NAME", Short: "Create a group on every broker", Example: "  contrail group create billing --max-retries 5"}
+	settings := addGroupFlags(cmd)
+	return operate(cmd, func(o *operation) error {
+		brokers, err := o.admin.CreateGroup(o.ctx, o.args[0], settings())
+		return o.changed("created", o.args[0], brokers, err)
+	})
+}
+
+func newGroupUpdateCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "update GROUP", Short: "Change a group's settings", Example: "  contrail group update billing --max-retries 3 --ordered=false"}
+	settings := addGroupFlags(cmd)
+	return operate(cmd, func(o *operation) error {
+		if settings() == (admin.GroupSettings{}) {
+			return usagef("give what to change: --max-retries or --ordered")
+		}
+		brokers, err := o.admin.UpdateGroup(o.ctx, o.args[0], settings())
+		return o.changed("updated", o.args[0], brokers, err)
+	})
+}
+
+func newPauseCommand(paused bool) *cobra.Command {
+	name, short := "resume", "Deliver to a paused group again"
+	if paused {
+		name, short = "pause", "Stop deliveries to a group; its consumers stay connected, and its messages wait"
+	}
+	return operate(&cobra.Command{Use: name + " GROUP", Short: short, Example: "  contrail group " + name + " billing"}, func(o *operation) error {
+		brokers, err := o.admin.Pause(o.ctx, o.args[0], paused)
+		return o.changed(name+"d", o.args[0], brokers, err)
+	})
+}
+
+func newGroupDeleteCommand() *cobra.Command {
+	var topic string
+	var keep bool
+	cmd := &cobra.Command{
+		Use: "delete GROUP", Short: "Delete a group with its offsets, retries and dead letters",
+		Example: "  contrail group delete billing --keep-dead-letters\n  contrail group delete billing --topic old-orders --yes",
+	}
+	cmd.Flags().StringVar(&topic, "topic", "", "keep the group, and delete only its subscription and offsets in this `TOPIC`")
+	cmd.Flags().BoolVar(&keep, "keep-dead-letters", false, "leave its dead letters")
+	return operate(addYesFlag(cmd), func(o *operation) error {
+		if err := refuseEmpty(cmd, "topic"); err != nil {
+			return err
+		}
+		g, err := o.admin.Group(o.ctx, o.args[0], topic)
+		switch {
+		case g.Group == "":
+			return err
+		case topic != "":
+			return o.unsubscribe(&g, topic)
+		case keep:
+			g.DeadLetters = 0
+		}
+		if err := o.confirm("this deletes %s, which is %s, with its offsets, its retries and %s", g.Group, shownLag(g.Lag), counted(int(g.DeadLetters), "dead letter")); err != nil {
+			return err
+		}
+		brokers, err := o.admin.DeleteGroup(o.ctx, g.Group, keep)
+		return o.changed("deleted", g.Group, brokers, err)
+	})
+}
+
+func (o *operation) unsubscribe(g *admin.Group, topic string) error {
+	if len(g.Topics) == 0 {
+		return fmt.Errorf("%s has no subscription and no offsets in %q; letter case matters", g.Group, topic)
+	}
+	if err := o.confirm("this deletes the offsets of %s in %s, where it is %s", g.Group, topic, shownLag(g.Topics[0].Lag)); err != nil {
+		return err
+	}
+	brokers, err := o.admin.Unsubscribe(o.ctx, g.Group, topic)
+	return o.changed("unsubscribed", g.Group, brokers, err)
+}

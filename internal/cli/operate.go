@@ -1,0 +1,247 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/contrailmq/contrail/internal/admin"
+	"github.com/contrailmq/contrail/internal/link"
+)
+
+// completionTime is how long a shell is kept waiting for names.
+const completionTime = 2 * time.Second
+
+// operation is one run of an operator's command.
+type operation struct {
+	cmd     *cobra.Command
+	ctx     context.Context
+	args    []string
+	cluster *link.Client
+	admin   *admin.Service
+	out     *printer
+	json    bool
+}
+
+// newParentCommand returns a command that only holds others.
+func newParentCommand(use, short, example string, children ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Example: example, RunE: func(*cobra.Command, []string) error { return nil }}
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		var names []string
+		for _, child := range cmd.Commands() {
+			names = append(names, child.Name())
+		}
+		if len(args) > 0 {
+			return fmt.Errorf("%q is not one of %s", args[0], strings.Join(names, ", "))
+		}
+		return fmt.Errorf("give one of %s", strings.Join(names, ", "))
+	}
+	cmd.AddCommand(children...)
+	return cmd
+}
+
+// operate completes cmd with the flags that all operators' commands have. Its arguments are those
+// that its Use names, and the ones called TOPIC, SOURCE or GROUP are completed by the shell.
+func operate(cmd *cobra.Command, run func(*operation) error) *cobra.Command {
+	var asJSON bool
+	var broker string
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON Lines")
+	cmd.Flags().StringVar(&broker, "broker", "", "only on the broker of this `NAME`")
+	addNameServerFlag(cmd)
+	params := strings.Fields(cmd.Use)[1:]
+	if at := slices.IndexFunc(params, func(word string) bool { return word[0] == '-' }); at >= 0 {
+		params = params[:at]
+	}
+	cmd.Args = func(_ *cobra.Command, args []string) error { return checkArguments(params, args) }
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		if len(args) >= len(params) {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return complete(cmd, strings.Trim(params[len(args)], "[]"))
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := refuseEmpty(cmd, "broker"); err != nil {
+			return err
+		}
+		cluster, err := connect(cmd)
+		if err != nil {
+			return err
+		}
+		defer cluster.Close()
+		o := &operation{cmd, cmd.Context(), args, cluster, admin.New(cluster).On(broker), newPrinter(cmd), asJSON}
+		err = run(o)
+		return cmp.Or(o.out.flush(), reportFailures(cmd, err))
+	}
+	return cmd
+}
+
+func checkArguments(params, args []string) error {
+	for i, param := range params {
+		if i >= len(args) && param[0] != '[' {
+			return fmt.Errorf("give the %s", strings.TrimSuffix(param, "..."))
+		}
+		if i < len(args) && args[i] == "" {
+			return fmt.Errorf("%s is empty", strings.Trim(param, "[]."))
+		}
+	}
+	if len(args) > len(params) && (len(params) == 0 || !strings.HasSuffix(params[len(params)-1], "...")) {
+		return fmt.Errorf("%q is one argument too many", args[len(params)])
+	}
+	return nil
+}
+
+// addCompletions lets the shell complete the flags of cmd, and of those below it, that take a name.
+func addCompletions(cmd *cobra.Command) {
+	for _, name := range []string{"topic", "group", "broker"} {
+		// It fails for a command without that flag.
+		_ = cmd.RegisterFlagCompletionFunc(name, func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+			return complete(cmd, strings.ToUpper(name))
+		})
+	}
+	for _, child := range cmd.Commands() {
+		addCompletions(child)
+	}
+}
+
+// complete offers nothing if the cluster cannot be asked.
+func complete(cmd *cobra.Command, kind string) (names []string, _ cobra.ShellCompDirective) {
+	cluster, err := connect(cmd)
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	defer cluster.Close()
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionTime)
+	defer cancel()
+	switch service := admin.New(cluster); kind {
+	case "TOPIC", "SOURCE":
+		topics, _ := service.Topics(ctx)
+		for _, t := range slices.DeleteFunc(topics, func(t admin.Topic) bool { return t.System }) {
+			names = append(names, t.Topic)
+		}
+	case "GROUP":
+		groups, _ := service.Groups(ctx)
+		for _, g := range groups {
+			names = append(names, g.Group)
+		}
+	case "BROKER":
+		brokers, _ := cluster.Brokers(ctx)
+		for _, b := range brokers {
+			names = append(names, b.Name)
+		}
+	}
+	// A shell prints them as they are.
+	return slices.DeleteFunc(names, func(name string) bool { return strings.ContainsFunc(name, isUnsafe) }), cobra.ShellCompDirectiveNoFileComp
+}
+
+// reportFailures names the brokers that failed, and returns any other error as it is.
+func reportFailures(cmd *cobra.Command, err error) error {
+	failed, ok := errors.AsType[*admin.BrokersError](err)
+	if !ok {
+		return err
+	}
+	status := exitFailed
+	for _, f := range failed.Failures {
+		if f.Silent() {
+			status = exitIncomplete
+			notef(cmd, "%v did not answer: %s", f.Broker, explain(f.Err))
+		} else if errors.Is(f.Err, admin.ErrExists) {
+			notef(cmd, "%v: %v; change them with '%s update'", f.Broker, f.Err, cmd.Parent().CommandPath())
+		} else {
+			notef(cmd, "%v: %s", f.Broker, explain(f.Err))
+		}
+	}
+	return reportedError(status)
+}
+
+func (o *operation) printf(format string, args ...any) {
+	o.out.write(append(appendSafe(o.out.buffer(), fmt.Sprintf(format, args...)), '\n'))
+}
+
+func (o *operation) print(t *table, indent string) { o.out.write(t.appendTo(o.out.buffer(), indent)) }
+
+// list prints a line of JSON for each item, or else a table with row's cells for each.
+func list[T any](o *operation, items []T, t *table, row func(*T) []any) {
+	for i := range items {
+		if o.json {
+			o.out.writeJSON(&items[i])
+		} else {
+			t.add(row(&items[i])...)
+		}
+	}
+	if !o.json && len(items) > 0 {
+		o.print(t, "")
+	}
+}
+
+// changed prints what was done to which brokers, if to any.
+func (o *operation) changed(result, name string, brokers []string, err error) error {
+	switch {
+	case len(brokers) == 0:
+	case o.json:
+		o.out.writeJSON(struct {
+			Name    string   `json:"name"`
+			Result  string   `json:"result"`
+			Brokers []string `json:"brokers"`
+		}{name, result, brokers})
+	default:
+		o.printf("%s %s on %s", result, name, strings.Join(brokers, ", "))
+	}
+	return err
+}
+
+func addYesFlag(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
+	return cmd
+}
+
+// confirm asks at a terminal. Anywhere else it needs --yes, so that no script destroys by accident.
+func (o *operation) confirm(format string, args ...any) error {
+	if yes, _ := o.cmd.Flags().GetBool("yes"); yes {
+		return nil
+	}
+	consequence := fmt.Sprintf(format, args...)
+	if err := o.out.flush(); err != nil {
+		return fmt.Errorf("nothing was changed: %v", err) //nolint:errorlint // A closed output must not pass for success here.
+	}
+	if in, ok := o.cmd.InOrStdin().(*os.File); !ok || !term.IsTerminal(int(in.Fd())) {
+		return usagef("%s; add --yes to go ahead", consequence)
+	}
+	_, _ = o.cmd.ErrOrStderr().Write(append(appendSafe(nil, consequence), ". Go ahead? [y/N] "...))
+	if !saysYes(o.ctx, o.cmd.InOrStdin()) {
+		return errors.New("nothing was changed")
+	}
+	return nil
+}
+
+// saysYes leaves its reader behind if ctx ends first, since a terminal cannot be interrupted.
+func saysYes(ctx context.Context, in io.Reader) bool {
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(in).ReadString('\n')
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case word := <-answer:
+		return word == "y" || word == "yes"
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// given returns value if its flag was given, and else nil.
+func given[T any](cmd *cobra.Command, flag string, value *T) *T {
+	if cmd.Flags().Changed(flag) {
+		return value
+	}
+	return nil
+}
