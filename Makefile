@@ -1,6 +1,8 @@
-.PHONY: build generate test interop interop-apache bench fuzz ci
+.PHONY: build dist generate test interop interop-apache bench fuzz ci
 
 FUZZTIME ?= 30s
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/contrail ./cmd/contrail
@@ -8,6 +10,20 @@ build:
 # The Go code of internal/rpc, from its .proto files. Needs Node.js, for buf.
 generate:
 	cd internal/rpc && npx --yes @bufbuild/buf@1.57.0 generate
+
+# An archive for each platform, and their checksums.
+dist:
+	rm -rf dist
+	@set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/}; name=contrail-$(VERSION)-$$os-$$arch; \
+		echo dist/$$name.tar.gz; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath -o dist/$$name/contrail \
+			-ldflags '-s -w -X github.com/contrailmq/contrail/internal/version.release=$(VERSION)' ./cmd/contrail; \
+		cp -R LICENSE README.md docs deploy dist/$$name/; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz >SHA256SUMS
 
 test:
 	go test ./...
