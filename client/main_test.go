@@ -12,35 +12,36 @@ import (
 	"github.com/contrailmq/contrail/contrailtest"
 	"github.com/contrailmq/contrail/internal/clientsuite"
 	"github.com/contrailmq/contrail/internal/link"
+	"github.com/contrailmq/contrail/internal/remoting"
 )
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so more of them can overlap than there are cores.
-	if err := flag.Set("test.parallel", "64"); err != nil {
+	if err := flag.Set("test.parallel", "24"); err != nil {
 		panic(err)
 	}
 	goleak.VerifyTestMain(m)
 }
 
-func startCluster(t *testing.T, options ...contrailtest.Option) clientsuite.Cluster {
+func startCluster(t *testing.T, dialer remoting.Dialer, options ...contrailtest.Option) clientsuite.Cluster {
 	t.Helper()
 	for _, setting := range clientsuite.Settings(false) {
 		key, value, _ := strings.Cut(setting, "=")
 		options = append(options, contrailtest.Set(key, value))
 	}
 	addr := contrailtest.Start(t, options...).NameServer()
-	c, _ := link.New(link.Config{NameServers: []string{addr}})
+	c, _ := link.New(link.Config{NameServers: []string{addr}, Dialer: dialer})
 	defer c.Close()
 	brokers, err := c.Brokers(t.Context())
 	if err != nil || len(brokers) != 1 {
 		t.Fatalf("got the brokers %v, %v", brokers, err)
 	}
-	return clientsuite.Cluster{NameServer: addr, Broker: brokers[0].Addr}
+	return clientsuite.Cluster{NameServer: addr, Broker: brokers[0].Addr, Dialer: dialer}
 }
 
 func TestSuite(t *testing.T) {
 	t.Parallel()
-	clientsuite.Run(t, startCluster(t))
+	clientsuite.Run(t, startCluster(t, remoting.Dialer{}))
 }
 
 func TestImportsNoServerCode(t *testing.T) {

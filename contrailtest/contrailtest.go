@@ -4,13 +4,14 @@
 //	producer, err := client.NewProducer(client.NameServers(server.NameServer()))
 //
 // It listens on free ports of the loopback address, so tests can run in parallel, and it serves
-// any RocketMQ client. Its settings are those of `contrail serve`, but for smaller files, and that
-// it takes sends however full the disk is.
+// any RocketMQ client. Its settings are those of `contrail serve`, but it has smaller files, never
+// waits for an fsync, and takes sends however full the disk is.
 package contrailtest
 
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -21,10 +22,13 @@ import (
 	"testing"
 
 	"github.com/contrailmq/contrail/internal/config"
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
+	"github.com/contrailmq/contrail/internal/secure"
 	"github.com/contrailmq/contrail/internal/server"
 )
 
@@ -32,14 +36,20 @@ import (
 type Option struct{ apply func(*options) }
 
 type options struct {
-	sets []string
-	log  *slog.Logger
+	sets  []string
+	admin remoting.Credentials
+	log   *slog.Logger
 }
 
 // Set gives a setting by its name in broker.conf, such as Set("messageDelayLevel", "10ms") for
 // quick retries. An unknown name is an error. The ports and the data directory cannot be set.
 func Set(key, value string) Option {
 	return Option{func(o *options) { o.sets = append(o.sets, key+"="+value) }}
+}
+
+// Account creates an administrator, and so makes the broker refuse requests that are not signed.
+func Account(accessKey, secretKey string) Option {
+	return Option{func(o *options) { o.admin = remoting.Credentials{AccessKey: accessKey, SecretKey: secretKey} }}
 }
 
 // Logger receives the server's log. By default [Start] writes warnings and errors to the test's
@@ -100,10 +110,18 @@ func (o *options) start() (*Server, error) {
 		return nil, err
 	}
 	s := new(Server)
-	if s.server, err = server.Start(server.Config{Settings: settings, FreePorts: true, Log: cmp.Or(o.log, warningsTo(os.Stderr))}); err != nil {
+	s.server, err = server.Start(server.Config{
+		Settings: settings, FreePorts: true, FS: unsyncedFS{disk.OS()}, Log: cmp.Or(o.log, warningsTo(os.Stderr)),
+		AdminKey: o.admin.AccessKey, AdminSecret: control.Secret(o.admin.SecretKey),
+	})
+	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(settings.DataDir))
 	}
-	s.admin, _ = link.New(link.Config{NameServers: []string{s.NameServer()}}) // It fails only without an address.
+	dialer := remoting.Dialer{Credentials: o.admin}
+	if settings.TLS.Mode == secure.Enforcing {
+		dialer.TLS = &tls.Config{InsecureSkipVerify: true} // The peer is this process.
+	}
+	s.admin, _ = link.New(link.Config{NameServers: []string{s.NameServer()}, Dialer: dialer}) // It fails only without an address.
 	s.close = sync.OnceValue(func() error {
 		s.admin.Close()
 		return errors.Join(s.server.Close(), os.RemoveAll(settings.DataDir))

@@ -35,7 +35,14 @@ type Scene struct {
 func NewScene(t *testing.T, c Cluster) *Scene {
 	name := rand.Text()[:8]
 	log := slog.New(slog.NewTextHandler(t.Output(), nil))
-	return &Scene{t, c, "topic-" + name, "group-" + name, []client.Option{client.NameServers(c.NameServer), client.Logger(log)}}
+	options := []client.Option{client.NameServers(c.NameServer), client.Logger(log)}
+	if keys := c.Dialer.Credentials; keys.AccessKey != "" {
+		options = append(options, client.Credentials(keys.AccessKey, keys.SecretKey))
+	}
+	if c.Dialer.TLS != nil {
+		options = append(options, client.TLS(c.Dialer.TLS))
+	}
+	return &Scene{t, c, "topic-" + name, "group-" + name, slices.Clip(options)}
 }
 
 // InNewGroup returns a copy of the scene.
@@ -85,13 +92,20 @@ func (s *Scene) Patient() context.Context {
 	return ctx
 }
 
+// Link returns a client for the requests that the public one does not make.
+func (s *Scene) Link() *link.Client {
+	s.Helper()
+	c, err := link.New(link.Config{NameServers: []string{s.NameServer}, Dialer: s.Dialer})
+	s.Check(err)
+	s.Cleanup(c.Close)
+	return c
+}
+
 // CreateTopic returns once the name server has the topic.
 func (s *Scene) CreateTopic(topic string, queues int) {
 	s.Helper()
-	c, err := link.New(link.Config{NameServers: []string{s.NameServer}})
-	s.Check(err)
-	defer c.Close()
-	_, err = c.Call(s.Context(), link.Broker{Addr: s.Broker}, remoting.NewRequest(protocol.UpdateTopic, remoting.Fields{}.
+	c := s.Link()
+	_, err := c.Call(s.Context(), link.Broker{Addr: s.Broker}, remoting.NewRequest(protocol.UpdateTopic, remoting.Fields{}.
 		With("topic", topic).With("defaultTopic", "TBW102").WithInt("readQueueNums", int64(queues)).WithInt("writeQueueNums", int64(queues)).
 		WithInt("perm", 6).With("topicFilterType", "SINGLE_TAG").With("order", "false"), nil))
 	s.Check(err)

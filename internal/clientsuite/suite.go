@@ -7,12 +7,16 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/contrailmq/contrail/internal/remoting"
 )
 
 // Cluster is a name server and one broker, which was started with [Settings].
 type Cluster struct {
 	NameServer, Broker string
 	Apache             bool
+	// Dialer has the credentials and the TLS that the cluster asks for, if any.
+	Dialer remoting.Dialer
 }
 
 // Settings returns lines of broker.conf. Delay level 2 is longer than all the others.

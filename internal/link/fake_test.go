@@ -33,25 +33,8 @@ func listen(t *testing.T, open func(*remoting.Conn) remoting.Session) (addr stri
 	return l.Addr().String(), stop
 }
 
-type handler func(c *remoting.Conn, req *remoting.Command)
-
-type fakeSession struct {
-	conn   *remoting.Conn
-	handle handler
-}
-
-func (s fakeSession) Handle(req *remoting.Command) { s.handle(s.conn, req) }
-func (fakeSession) Flush()                         {}
-func (fakeSession) Close()                         {}
-
-// fakeBroker misbehaves in ways that a real one cannot be made to.
-func fakeBroker(t *testing.T, handle handler) string {
-	addr, _ := listen(t, func(c *remoting.Conn) remoting.Session { return fakeSession{c, handle} })
-	return addr
-}
-
 func deadAddress(t *testing.T) string {
-	addr, stop := listen(t, func(c *remoting.Conn) remoting.Session { return fakeSession{conn: c} })
+	addr, stop := listen(t, nil)
 	stop()
 	return addr
 }

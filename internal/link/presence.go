@@ -78,7 +78,7 @@ func (p *Presence) Everywhere(ctx context.Context, period time.Duration, report 
 			})
 		}
 		greeting.Wait()
-		err := errors.Join(append(errs, listErr)...)
+		err := errors.Join(listErr, errors.Join(errs...))
 		if err != nil {
 			listed = time.Time{}
 		}
