@@ -112,5 +112,5 @@ func sendsBesideScans(ctx context.Context, b *benchmark, s *server) (outcome, er
 	during, err := rate(b.send(ctx, s, s.topic, loadgen.Small, b.oneTurn()))
 	scanning.Wait()
 	during.baseline = calm.Rate()
-	return during, errors.Join(append(errs, err)...)
+	return during, errors.Join(errors.Join(errs...), err)
 }

@@ -1,9 +1,10 @@
 // Package client sends and consumes messages through Contrail or Apache RocketMQ.
 //
 // A [Producer] sends. A [PushConsumer] runs a handler on its share of a group's messages, and sees
-// to retries and offsets. A [PullConsumer] leaves the pace and the commits to its caller. Each has
-// its own connections, is safe for concurrent use, and must be closed. All take the same kind of
-// [Option], of which [NameServers] is required.
+// to retries and offsets. A [PullConsumer] leaves the pace and the commits to its caller. An
+// [Admin] manages topics and groups, and says what became of a message. Each has its own
+// connections, is safe for concurrent use, and must be closed. All take the same kind of [Option],
+// of which [NameServers] is required.
 //
 // Delivery is at least once: a message can come again after a send that was retried, a crash, or a
 // change in a group's members. Every copy has the same [Delivery.UniqueKey].
