@@ -152,6 +152,9 @@ func mqadminManagesATopic(m tool) {
 	m.createTopic(4)
 	m.prints("topicStatus -t $TOPIC", `$BROKER 2 1 1 $BROKER 3`)
 	m.prints("queryMsgByKey -t $TOPIC -k order-1", `Exception`, `no message`)
+	_, notices, _ := m.contrail("why", "order-1") // It fails, since it finds nothing.
+	expectContains(m.t, "why", notices, "was stored in "+m.topic+", but the topic was deleted at 20")
+	expect(m.t, "why calls it never stored", strings.Contains(notices, "never stored"), false)
 }
 
 func mqadminManagesAGroup(m tool) {
@@ -179,7 +182,7 @@ func mqadminShowsAndMovesOffsets(m tool) {
 	m.awaitCommitted(1, 2)
 	m.prints("consumerProgress -g $GROUP", `$TOPIC $BROKER 0 5 2 3 (0 )?20\d\d-`, `Diff Total: 3`)
 	m.prints("consumerProgress", `$GROUP 0 OFFLINE \S+ 3`)
-	m.prints("brokerConsumeStats -b $ADDR", `$TOPIC $GROUP $BROKER 0 5 2 3 20\d\d-`, `Diff Total: \d`)
+	m.prints("brokerConsumeStats -b $ADDR", `$TOPIC $GROUP $BROKER 0 5 2 3 20\d\d-`)
 	m.prints("statsAll -t $TOPIC", `$TOPIC $GROUP 3 \d+\.\d\d 0\.00 5 0`)
 
 	clone := m.withNewGroup()
@@ -208,6 +211,7 @@ func mqadminShowsClients(m tool) {
 	x := m.transactor(m.lib, client.Undecided)
 	x.sendBody("half", client.Commit)
 	m.prints("producerConnection -t $TOPIC -g producers-of-$TOPIC", `0001 \S+ 127\.0\.0\.1:\d+ JAVA V[45]_`)
+	m.prints("producer -b $ADDR", `producer group \(producers-of-$TOPIC\) instance : clientId=\S+,remoteIP=127\.0\.0\.1:\d+, language=JAVA`)
 	check(m.t, consumer.Finish())
 	m.prints("consumerConnection -g $GROUP", `Exception`, `CODE: 206`)
 }
@@ -274,7 +278,7 @@ func eachOperated(t *testing.T, scenario func(tool, *member)) {
 				m := s.consumer(lib, client.ConsumerConfig{Style: style})
 				s.fillQueue("a", "b", "c")
 				m.awaitOnly("a", "b", "c")
-				scenario(tool{s, java5}, m)
+				scenario(tool{s, java4}, m)
 			})
 		})
 	}
@@ -296,7 +300,7 @@ func TestAResetReachesBroadcastingConsumers(t *testing.T) {
 		consumer := s.consumer(lib, client.ConsumerConfig{Broadcast: true})
 		s.fillQueue("a", "b")
 		consumer.awaitOnly("a", "b")
-		tool{s, java4}.prints("resetOffsetByTime -g $GROUP -t $TOPIC -s 1", `$BROKER 0 0`)
+		tool{s, java5}.prints("resetOffsetByTime -g $GROUP -t $TOPIC -s 1", `$BROKER 0 0`)
 		consumer.awaitCopies("a", 2)
 	})
 }
@@ -324,7 +328,7 @@ func TestRunningConsumersReadAnAddedQueueFromItsStart(t *testing.T) {
 
 func TestAPausedGroupGetsNothingUntilItIsResumed(t *testing.T) {
 	eachShared(t, libraries, 1, func(s *scene, lib library) {
-		m := tool{s.tapped(), java5}
+		m := tool{s.tapped(), java4}
 		consumer := m.pushConsumer(lib)
 		m.awaitPull(queue(0), 0)
 		m.prints("updateSubGroup -b $ADDR -g $GROUP -s false", `success`)

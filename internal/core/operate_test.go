@@ -1,8 +1,10 @@
 package core
 
 import (
+	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -157,6 +159,34 @@ func TestADeletedTopicIsRememberedWhileAMemberSubscribes(t *testing.T) {
 			expect(t, "the topic", b.killed().bodies("T"), "new")
 		})
 	}
+}
+
+func TestSendsThatRaceDeletionsLeaveALogThatCanBeReplayed(t *testing.T) {
+	b := lone(t)
+	var senders sync.WaitGroup
+	for range 4 {
+		senders.Go(func() {
+			for i := range 200 {
+				_, done := b.submit("T", "m", "KEYS", "k", "TIMER_DELAY_MS", fmt.Sprint(i%2))
+				if err := <-done; err != nil && fault.KindOf(err) != fault.NoTopic {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	for range 50 {
+		check(t, b.Admin.DeleteTopic("T"))
+	}
+	senders.Wait()
+	check(t, b.Admin.DeleteTopic("T"))
+	b.send("last", "KEYS", "k")
+	check(t, b.close())
+	for _, view := range []string{"consumequeue", "index", "state"} {
+		_, err := b.disk.Stat("/data/" + view)
+		check(t, errors.Join(err, b.disk.RemoveAll("/data/"+view)))
+	}
+	b = b.after(b.disk)
+	expect(t, "the queue and the index, rebuilt", b.bodies("T")+" "+b.byKey("k"), "last last")
 }
 
 func TestAnAbandonedSubscriptionIsForgottenWithItsLog(t *testing.T) {

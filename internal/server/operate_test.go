@@ -121,8 +121,10 @@ func TestAQueueThatIsAddedIsReadFromItsStart(t *testing.T) {
 func TestDeletingAGroup(t *testing.T) {
 	b := start(t)
 	sent := b.keyed("a")
+	b.keyed("b")
 	b.join("one", "*")
-	b.commit(1)
+	b.ok(b.fetch(1))
+	b.commit(2)
 	b.sendBack(sent.position(), -1)
 	b.sendBack(sent.position(), 18)
 	expect(t, "dead letters", b.group().DeadLetters, 1)
@@ -136,8 +138,9 @@ func TestDeletingAGroup(t *testing.T) {
 
 	b.join("two", "*")
 	g := b.group()
-	expect(t, "the lag and dead letters of its namesake", fmt.Sprint(g.Lag.Messages, g.DeadLetters), "1 0")
+	expect(t, "the lag and dead letters of its namesake", fmt.Sprint(g.Lag.Messages, g.DeadLetters), "2 0")
 	b.became("a", "waiting seen")
+	b.became("b", "consumed inferred", "deleted since")
 }
 
 func TestAResetOffline(t *testing.T) {

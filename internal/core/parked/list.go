@@ -110,9 +110,10 @@ func summarize(p *control.Parked, r *message.Record) protocol.PendingMessage {
 		Keys: text(message.PropertyKeys), ProducerGroup: text(message.PropertyProducerGroup),
 		State: protocol.StateUnresolved, StoreMillis: r.StoreMillis(), Checks: p.Checks,
 	}
-	if p.Status == control.Scheduled {
+	switch p.Status {
+	case control.Scheduled:
 		m.State, m.DueMillis = protocol.StateScheduled, p.DueMillis
-	} else if p.Status == control.Uncommitted {
+	case control.Uncommitted:
 		m.State, m.DueMillis = protocol.StateUncommitted, p.DueMillis
 	}
 	return m

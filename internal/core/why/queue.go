@@ -85,9 +85,9 @@ func (c *groupCase) inQueue(r *record) (v verdict) {
 	switch {
 	case c.subscription.Broadcasting && (len(got.deliveries) > 0 || len(got.drops) == 0):
 		v = c.broadcast(&got)
-	case len(got.deliveries) > 0 && (behindOffset || got.rewound):
+	case len(got.deliveries) > 0 && (behindOffset || got.rewound || got.confirmed != nil):
 		if v = c.consumed(r, &got); !behindOffset && v.next == "" {
-			v.next = "the group's offset has moved back since, so it is delivered again"
+			v.next = "the group's offset has been moved back or deleted since, so it may be delivered again"
 		}
 	case len(got.deliveries) > 0:
 		v = c.delivered(r, &got)

@@ -98,11 +98,16 @@ func (s *session) changeSettings(req *request) (response, error) {
 	if len(req.Body) > maxSettingsBytes {
 		return response{}, fault.Invalid.Errorf("the settings have %d bytes, and the limit is %d", len(req.Body), maxSettingsBytes)
 	}
+	return s.onceRouted(s.Tuning.Change(parseSettings(string(req.Body))))
+}
+
+// parseSettings reads key=value lines.
+func parseSettings(text string) map[string]string {
 	values := make(map[string]string)
-	for line := range strings.Lines(strings.TrimPrefix(string(req.Body), "\ufeff")) {
+	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
 		if key, value, _ := strings.Cut(strings.TrimSpace(line), "="); key != "" && key[0] != '#' {
 			values[strings.TrimSpace(key)] = value
 		}
 	}
-	return s.onceRouted(s.Tuning.Change(values))
+	return values
 }
