@@ -14,6 +14,10 @@ const (
 // DefaultPeerPort is where replicas reach each other, one above the broker's port.
 const DefaultPeerPort = 10912
 
+// UncertainField is "true" in the refusal of a write whose leader was deposed or failed before it
+// knew the outcome. The code is [ServiceNotAvailable] all the same, since clients retry on that.
+const UncertainField = "uncertain"
+
 // ReplicaRequest names a replica by its "host:port".
 type ReplicaRequest struct {
 	Peer string `json:"peer,omitempty"`

@@ -87,7 +87,8 @@ func (n *Node) endAlone() error {
 	}
 	n.mu.lone, n.mu.mustSync, n.mu.ledIn = false, true, status.GetTerm()
 	n.seq.mu.end, n.seq.mu.logsEmpty, n.seq.mu.tellsEarly = n.mu.applied.Position, true, false
-	close(n.grouped)
+	defer close(n.grouped)
+	defer n.publish()
 	if err := n.cfg.Log.Sync(); err != nil {
 		return err
 	}

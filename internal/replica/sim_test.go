@@ -24,7 +24,7 @@ import (
 	"github.com/contrailmq/contrail/internal/core/schedule"
 	"github.com/contrailmq/contrail/internal/disk/disktest"
 	"github.com/contrailmq/contrail/internal/message"
-	"github.com/contrailmq/contrail/internal/peer"
+	"github.com/contrailmq/contrail/internal/peering"
 	"github.com/contrailmq/contrail/internal/replica"
 	"github.com/contrailmq/contrail/internal/replicaset"
 	"github.com/contrailmq/contrail/internal/store"
@@ -315,18 +315,18 @@ func (h *host) stopped() {
 	}
 }
 
-func (h *host) card() peer.Card {
-	card := peer.Card{State: peer.Member, Node: h.id, Addr: h.addr(), Level: h.level}
+func (h *host) card() peering.Card {
+	card := peering.Card{State: peering.Member, Node: h.id, Addr: h.addr(), Level: h.level}
 	if h.node == nil {
-		if card.State = peer.Empty; !store.IsNew(h.dir()) {
-			card.State = peer.Copying
+		if card.State = peering.Empty; !store.IsNew(h.dir()) {
+			card.State = peering.Copying
 		}
 	}
 	return card
 }
 
 func (h *host) view() replicaset.View {
-	v := replicaset.View{Status: h.node.Status(), Self: h.card(), Cards: make(map[string]peer.Card)}
+	v := replicaset.View{Status: h.node.Status(), Self: h.card(), Cards: make(map[string]peering.Card)}
 	for _, other := range h.hosts {
 		if v.Self.Peers = append(v.Self.Peers, other.addr()); other != h && other.on() && !h.cut[other.place][h.place] {
 			v.Cards[other.addr()] = other.card()

@@ -18,6 +18,8 @@ type Status struct {
 	At   time.Time
 	ID   uint64
 	Term uint64
+	// Grouped is as [Node.Grouped].
+	Grouped bool
 	// Leader is 0 while there is none.
 	Leader uint64
 	// Leading says that the node takes proposals, which a leader does not as its term begins and ends.
@@ -108,7 +110,7 @@ func (n *Node) measure(now time.Time) {
 
 func (n *Node) publish() {
 	now, basic := time.Now(), n.mu.raft.BasicStatus()
-	s := &Status{At: now, ID: n.id, Term: basic.GetTerm(), Leader: basic.Lead, Leading: n.mu.leading, Roster: n.mu.storage.roster}
+	s := &Status{At: now, ID: n.id, Grouped: !n.mu.lone, Term: basic.GetTerm(), Leader: basic.Lead, Leading: n.mu.leading, Roster: n.mu.storage.roster}
 	switch {
 	case n.mu.err != nil:
 		s.Leader = raft.None

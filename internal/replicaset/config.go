@@ -14,7 +14,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/batch"
 	"github.com/contrailmq/contrail/internal/commitlog"
-	"github.com/contrailmq/contrail/internal/peer"
+	"github.com/contrailmq/contrail/internal/peering"
 )
 
 // MaxReplicas bounds a group. Every member is written to, so more only slow it.
@@ -27,7 +27,7 @@ type Config struct {
 	// Peers is the members that it was started with, itself included, or none.
 	Peers      []string
 	BrokerName string
-	Mesh       peer.Config
+	Mesh       peering.Config
 	// CopyBytesPerSecond bounds what it sends to a replica that fetches a copy.
 	CopyBytesPerSecond int64
 	// Level is the highest feature level that it can apply; zero for this release's.
@@ -35,8 +35,8 @@ type Config struct {
 	Log   *slog.Logger
 }
 
-func (c *Config) card(state peer.State, node uint64) peer.Card {
-	return peer.Card{
+func (c *Config) card(state peering.State, node uint64) peering.Card {
+	return peering.Card{
 		State: state, Node: node, Addr: c.Addr, BrokerName: c.BrokerName, Level: max(c.Level, batch.FeatureLevel),
 		Peers: slices.Sorted(slices.Values(c.Peers)),
 	}

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/contrailmq/contrail/internal/disk"
-	"github.com/contrailmq/contrail/internal/peer"
+	"github.com/contrailmq/contrail/internal/peering"
 	"github.com/contrailmq/contrail/internal/replica"
 	"github.com/contrailmq/contrail/internal/store"
 )
@@ -28,14 +28,15 @@ type Parts struct {
 	Store *store.Store
 	// Node sends through Mesh, and was started barred.
 	Node *replica.Node
-	Mesh *peer.Mesh
-	// Listener is the peers' port.
-	Listener net.Listener
+	Mesh *peering.Mesh
+	// Listener is the peers' port. A lone node may have none, and NoListener then says why.
+	Listener   net.Listener
+	NoListener error
 	// Broker and NameServer are where clients reach this process; it may have no name server.
 	Broker, NameServer string
 	// Guarded reports whether the broker has accounts.
 	Guarded func() bool
-	// Follow is called by one goroutine with each new standing, and first by Start. It must not block.
+	// Follow is called by one goroutine with each new standing. It must not block.
 	Follow func(Standing)
 }
 
@@ -67,18 +68,29 @@ type Member struct {
 	running sync.WaitGroup
 }
 
-// Start serves the node's peers.
-func Start(cfg Config, parts Parts) *Member {
-	ctx, stop := context.WithCancel(context.Background())
-	m := &Member{cfg: cfg, Parts: parts, stop: stop, nameServers: make(map[uint64]string), away: make(map[string]bool)}
+// New returns a member that does nothing until it is started.
+func New(cfg Config, parts Parts) *Member {
+	m := &Member{cfg: cfg, Parts: parts, stop: func() {}, nameServers: make(map[uint64]string), away: make(map[string]bool)}
 	if m.Node.Grouped() {
 		m.trouble.Store(new("it is checking its data"))
 	}
+	m.standing = m.standingIn(m.view())
+	return m
+}
+
+// Standing returns the first one, and may be called only before Start.
+func (m *Member) Standing() Standing { return m.standing }
+
+// Start serves the node's peers.
+func (m *Member) Start() {
+	if m.Listener == nil {
+		return
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	m.stop = stop
 	m.Mesh.Start(m.Listener, m, m.Node)
-	m.look()
 	m.running.Go(func() { m.watch(ctx) })
 	m.running.Go(func() { (&scrubber{Member: m}).run(ctx) })
-	return m
 }
 
 // Close ends the member's connections. The store may be closed afterwards.
@@ -100,10 +112,10 @@ func (m *Member) Need(err error) (need store.Need, ok bool) {
 	return need, need.Cause != "" && len(need.Peers) > 0
 }
 
-// Card implements [peer.Host].
-func (m *Member) Card() peer.Card {
+// Card implements [peering.Host].
+func (m *Member) Card() peering.Card {
 	status := m.Node.Status()
-	card := m.cfg.card(peer.Member, status.ID)
+	card := m.cfg.card(peering.Member, status.ID)
 	card.Group, card.Roster, card.Leading = m.Store.Log().Genesis().Group, status.Roster, status.Leading
 	card.Broker, card.NameServer = m.Broker, m.NameServer
 	if own, _ := status.Roster.Find(status.ID); len(status.Roster.Replicas) > 1 && own.Addr != "" {
@@ -115,7 +127,7 @@ func (m *Member) Card() peer.Card {
 	return card
 }
 
-// Admit implements [peer.Host]. A copy holds every account's secret key.
+// Admit implements [peering.Host]. A copy holds every account's secret key.
 func (m *Member) Admit(from net.Addr) error {
 	if len(m.cfg.Mesh.Secret) == 0 && m.Guarded() && !m.Node.Grouped() {
 		return errNoSecret
@@ -123,8 +135,8 @@ func (m *Member) Admit(from net.Addr) error {
 	return m.cfg.admit(from)
 }
 
-// Answer implements [peer.Host].
-func (m *Member) Answer(ctx context.Context, c *peer.Conn, text []byte) error {
+// Answer implements [peering.Host].
+func (m *Member) Answer(ctx context.Context, c *peering.Conn, text []byte) error {
 	var req request
 	if err := json.Unmarshal(text, &req); err != nil {
 		return err
@@ -153,7 +165,7 @@ func (m *Member) Answer(ctx context.Context, c *peer.Conn, text []byte) error {
 }
 
 func (m *Member) view() View {
-	v := View{Status: m.Node.Status(), Self: m.Card(), Cards: make(map[string]peer.Card)}
+	v := View{Status: m.Node.Status(), Self: m.Card(), Cards: make(map[string]peering.Card)}
 	for addr, s := range m.Mesh.Sightings() {
 		if s.Err == nil {
 			v.Cards[addr] = s.Card
@@ -165,7 +177,7 @@ func (m *Member) view() View {
 func (m *Member) watch(ctx context.Context) {
 	var ticks <-chan time.Time // A lone node stays idle.
 	for {
-		if m.Node.Grouped() {
+		if m.look(); m.standing.Term > 0 {
 			ticks = time.After(watchInterval)
 		}
 		select {
@@ -177,7 +189,6 @@ func (m *Member) watch(ctx context.Context) {
 		case <-m.changing: // If it failed, it is planned again.
 			m.changing = nil
 		}
-		m.look()
 	}
 }
 
@@ -223,14 +234,14 @@ func wasRemoved(v View) bool {
 
 func (m *Member) standingIn(v View) Standing {
 	own, _ := v.Roster.Find(v.ID)
-	s := Standing{Leads: v.Leading, Number: max(own.Number, 1)}
-	if !m.Node.Grouped() {
+	s := Standing{Leads: true, Number: max(own.Number, 1)}
+	if !v.Grouped {
 		return s
 	}
 	s.Term = v.Term
 	s.Leads = (v.Leading || m.standing.Leads && v.Leader == v.ID) && time.Since(v.At) < stuckAfter
 	for _, r := range v.Roster.Replicas {
-		if card := v.Cards[r.Addr]; card.Node == r.ID && card.State == peer.Member {
+		if card := v.Cards[r.Addr]; card.Node == r.ID && card.State == peering.Member {
 			m.nameServers[r.ID] = card.NameServer
 		}
 		if addr := m.nameServers[r.ID]; addr != "" {
@@ -243,7 +254,7 @@ func (m *Member) standingIn(v View) Standing {
 func (m *Member) reportAbsences(members []string) {
 	own := m.Store.Log().Genesis().Group
 	for addr, s := range m.Mesh.Sightings() {
-		if s.Card.State == peer.Member && s.Card.Group != own {
+		if s.Card.State == peering.Member && s.Card.Group != own {
 			s.Err = errors.New("it belongs to another replica group; to add it to this one, delete its data directory first")
 		}
 		switch away := s.Err != nil; {

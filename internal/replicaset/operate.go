@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/fault"
-	"github.com/contrailmq/contrail/internal/peer"
+	"github.com/contrailmq/contrail/internal/peering"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/replica"
 )
@@ -19,7 +20,7 @@ import (
 func (m *Member) Report() protocol.ReplicaGroup {
 	v, seen := m.view(), m.Mesh.Sightings()
 	g := protocol.ReplicaGroup{Broker: m.cfg.BrokerName, Term: v.Term, FeatureLevel: v.Roster.Level}
-	stuck := m.Node.Grouped() && time.Since(v.At) >= stuckAfter
+	stuck := v.Grouped && time.Since(v.At) >= stuckAfter
 	for _, r := range v.Roster.Replicas {
 		card, progress, known := v.Cards[r.Addr], v.Own, true
 		if r.ID == v.ID {
@@ -44,7 +45,7 @@ func (m *Member) Report() protocol.ReplicaGroup {
 			status.Health, status.Reason = protocol.HealthBehind, "its disk has stalled"
 		case !status.Self && err != nil:
 			status.Health, status.Reason = protocol.HealthUnreachable, err.Error()
-		case card.State != peer.Member && card.State != "":
+		case card.State != peering.Member && card.State != "":
 			status.Health, status.Reason = protocol.HealthCopying, ""
 		case card.Node != r.ID || known && !status.Self && !progress.Answers():
 			status.Health, status.Reason = protocol.HealthUnreachable, "it does not answer its leader"
@@ -61,9 +62,12 @@ func (m *Member) Report() protocol.ReplicaGroup {
 
 // NotLeading returns what a client is told by a node that does not lead.
 func (m *Member) NotLeading() error {
-	v := m.view()
-	for _, card := range v.Cards {
-		if card.Node == v.Leader {
+	if !m.Node.Grouped() {
+		return fault.Unavailable.Wrap(replica.ErrNotLeader)
+	}
+	leader := m.Node.Status().Leader
+	for _, s := range m.Mesh.Sightings() {
+		if card := &s.Card; card.Node == leader && leader != 0 {
 			return fault.Unavailable.Errorf("this replica of %s does not lead; ask the name servers again, which will name %s", m.cfg.BrokerName, card.Broker)
 		}
 	}
@@ -74,7 +78,12 @@ func (m *Member) NotLeading() error {
 func (m *Member) Add(ctx context.Context, addr string) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	if len(m.cfg.Mesh.Secret) == 0 && m.Guarded() {
+	switch _, _, err := net.SplitHostPort(addr); {
+	case err != nil:
+		return fault.Invalid.Errorf("%.200q is not host:port", addr)
+	case m.NoListener != nil:
+		return fault.Impossible.Errorf("this broker must be restarted before it can gain replicas: %w", m.NoListener)
+	case len(m.cfg.Mesh.Secret) == 0 && m.Guarded():
 		return fault.Impossible.Wrap(errNoSecret)
 	}
 	c, err := m.Mesh.Dial(ctx, addr)

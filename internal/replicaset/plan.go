@@ -6,16 +6,16 @@ import (
 	"slices"
 
 	"github.com/contrailmq/contrail/internal/control"
-	"github.com/contrailmq/contrail/internal/peer"
+	"github.com/contrailmq/contrail/internal/peering"
 	"github.com/contrailmq/contrail/internal/replica"
 )
 
 // View is what a leader decides by.
 type View struct {
 	*replica.Status
-	Self peer.Card
+	Self peering.Card
 	// Cards has the nodes that answer, by address.
-	Cards map[string]peer.Card
+	Cards map[string]peering.Card
 }
 
 func addrsOf(r control.Roster) (addrs []string) {
@@ -68,14 +68,14 @@ func (v View) Next() (control.Roster, string) {
 var errListed = errors.New("it is a member already")
 
 // With returns the roster with a waiting node in it.
-func (v View) With(card peer.Card) (control.Roster, error) {
+func (v View) With(card peering.Card) (control.Roster, error) {
 	next := v.Roster.Next()
 	_, listed := next.Find(card.Node)
 	predecessor := slices.Index(addrsOf(next), card.Addr)
 	switch {
 	case listed:
 		return next, errListed
-	case card.State != peer.Empty && card.State != peer.Damaged:
+	case card.State != peering.Empty && card.State != peering.Damaged:
 		return next, fmt.Errorf("it has data of its own; start it on an empty data directory, with --peers %s,%s", v.Self.Addr, card.Addr)
 	case card.BrokerName != v.Self.BrokerName:
 		return next, fmt.Errorf("its brokerName is %s; give it %s", card.BrokerName, v.Self.BrokerName)

@@ -14,7 +14,7 @@ import (
 	"github.com/contrailmq/contrail/internal/commitlog"
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/message"
-	"github.com/contrailmq/contrail/internal/peer"
+	"github.com/contrailmq/contrail/internal/peering"
 	"github.com/contrailmq/contrail/internal/replica"
 	"github.com/contrailmq/contrail/internal/store"
 )
@@ -50,7 +50,7 @@ func Prepare(ctx context.Context, cfg Config, dir store.Config, listen func() (n
 	}
 	defer func() { err = errors.Join(err, in.Close()) }()
 	if !in.Complete {
-		w := &waiter{cfg: cfg, in: in, need: in.Need, mesh: peer.New(cfg.Mesh)}
+		w := &waiter{cfg: cfg, in: in, need: in.Need, mesh: peering.New(cfg.Mesh)}
 		if err := w.wait(ctx, listen); errors.Is(err, store.ErrNoGain) || errors.Is(err, errAlone) {
 			return in.Discard()
 		} else if err != nil {
@@ -76,24 +76,24 @@ type waiter struct {
 	cfg     Config
 	in      *store.Incoming
 	need    store.Need
-	mesh    *peer.Mesh
+	mesh    *peering.Mesh
 	copying atomic.Bool
 }
 
-func (w *waiter) Card() peer.Card {
-	state := peer.Empty
+func (w *waiter) Card() peering.Card {
+	state := peering.Empty
 	switch {
 	case w.copying.Load() || w.need.Cause == store.Behind:
-		state = peer.Copying
+		state = peering.Copying
 	case w.need.Cause == store.Damaged:
-		state = peer.Damaged
+		state = peering.Damaged
 	}
 	return w.cfg.card(state, w.need.Node)
 }
 
 func (w *waiter) Admit(from net.Addr) error { return w.cfg.admit(from) }
 
-func (w *waiter) Answer(context.Context, *peer.Conn, []byte) error {
+func (w *waiter) Answer(context.Context, *peering.Conn, []byte) error {
 	return errors.New("this replica has no data yet")
 }
 
@@ -135,15 +135,15 @@ func (w *waiter) wait(ctx context.Context, listen func() (net.Listener, error)) 
 }
 
 // try takes the next step if there is one, and says what it waits for if the copy is not complete.
-func (w *waiter) try(ctx context.Context, seen map[string]peer.Sighting) (reason string, err error) {
+func (w *waiter) try(ctx context.Context, seen map[string]peering.Sighting) (reason string, err error) {
 	var sources []string
-	var group *peer.Card
+	var group *peering.Card
 	for addr, s := range seen {
 		card := &s.Card
 		if s.Err == nil && card.BrokerName != w.cfg.BrokerName {
 			return "", fmt.Errorf("the peer %s has the brokerName %s, and this node has %s; give all members of a group the same", addr, card.BrokerName, w.cfg.BrokerName)
 		}
-		if card.State != peer.Member || w.need.Group != 0 && card.Group != w.need.Group {
+		if card.State != peering.Member || w.need.Group != 0 && card.Group != w.need.Group {
 			continue
 		}
 		group = card
@@ -176,16 +176,16 @@ func (w *waiter) try(ctx context.Context, seen map[string]peer.Sighting) (reason
 
 // found begins a group, if this node is the first by address and every peer is empty. A majority
 // would not do: those might have lost their disks, while the one that is away has the data.
-func (w *waiter) found(seen map[string]peer.Sighting) (reason string, err error) {
+func (w *waiter) found(seen map[string]peering.Sighting) (reason string, err error) {
 	own := w.Card()
-	cards := map[string]peer.Card{own.Addr: own}
+	cards := map[string]peering.Card{own.Addr: own}
 	for _, addr := range w.cfg.others(w.cfg.Peers, w.need.Peers) {
 		switch s, ok := seen[addr]; {
 		case !ok:
 			return addr + " has not answered yet", nil
 		case s.Err != nil:
 			return fmt.Sprintf("%s is not reached: %v", addr, s.Err), nil
-		case s.Card.State != peer.Empty || own.State != peer.Empty:
+		case s.Card.State != peering.Empty || own.State != peering.Empty:
 			return "no peer has usable data", nil
 		case !slices.Equal(s.Card.Peers, own.Peers) || s.Card.Addr != addr:
 			return fmt.Sprintf("%s was started as %s with the peers %v; give every member the same --peers", addr, s.Card.Addr, s.Card.Peers), nil

@@ -9,7 +9,7 @@ import (
 	"github.com/contrailmq/contrail/internal/commitlog"
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/message"
-	"github.com/contrailmq/contrail/internal/peer"
+	"github.com/contrailmq/contrail/internal/peering"
 )
 
 const (
@@ -135,7 +135,7 @@ func (s *scrubber) mend(ctx context.Context, after commitlog.Mark, damage error)
 	for deadline := time.Now().Add(patience); ; {
 		var failures error
 		for addr, card := range s.view().Cards {
-			if card.State != peer.Member || card.Group != s.Store.Log().Genesis().Group {
+			if card.State != peering.Member || card.Group != s.Store.Log().Genesis().Group {
 				continue
 			}
 			err := s.patch(ctx, addr, after)

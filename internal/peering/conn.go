@@ -1,4 +1,4 @@
-// Package peer connects the members of a replica group.
+// Package peering connects the members of a replica group.
 //
 // A connection carries frames, big-endian:
 //
@@ -10,7 +10,7 @@
 //
 // Then the dialer says what it wants. Raft's messages flow one way on a connection that stays, with
 // the listener's card coming back twice a second as its sign of life. All else is one request.
-package peer
+package peering
 
 import (
 	"bufio"
