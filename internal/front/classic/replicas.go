@@ -1,0 +1,80 @@
+package classic
+
+import (
+	"context"
+
+	"github.com/contrailmq/contrail/internal/access"
+	"github.com/contrailmq/contrail/internal/fault"
+	"github.com/contrailmq/contrail/internal/permit"
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
+	"github.com/contrailmq/contrail/internal/replicaset"
+)
+
+var replicaRoutes = map[remoting.Code]route{
+	protocol.GetReplicas: {permit.Cluster(access.Get), changeReplicas(nil)},
+	protocol.AddReplica: {permit.Admin("add replica"), beside(changeReplicas(func(m *replicaset.Member, peer string) error {
+		return m.Add(context.Background(), peer)
+	}))},
+	protocol.RemoveReplica: {permit.Admin("remove replica"), beside(changeReplicas((*replicaset.Member).Remove))},
+	protocol.TransferLead:  {permit.Admin("transfer the lead"), beside(changeReplicas((*replicaset.Member).Transfer))},
+}
+
+// changeReplicas returns a handler that makes a change, if it has one, and describes the group.
+func changeReplicas(change func(m *replicaset.Member, peer string) error) handler {
+	return func(s *session, req *request) (response, error) {
+		if s.Replicas == nil {
+			return s.unsupported(req)
+		}
+		if change != nil {
+			var body protocol.ReplicaRequest
+			if err := parseBody(req.Body, &body); err != nil {
+				return response{}, err
+			}
+			if err := change(s.Replicas, body.Peer); err != nil {
+				return response{}, err
+			}
+		}
+		return withJSON(s.Replicas.Report())
+	}
+}
+
+// servedByFollowers is the requests about the process itself, and the view by id, which Java's
+// client puts to the address inside the id whoever leads now.
+var servedByFollowers = map[remoting.Code]bool{protocol.GetReplicas: true, protocol.ViewMessageByID: true}
+
+// followerRoutes stand in for requests that clients put to any member in a route.
+var followerRoutes = map[remoting.Code]route{
+	protocol.Heartbeat:        {permit.Account(), (*session).ignore},
+	protocol.UnregisterClient: {permit.Account(), (*session).ignore},
+	// The official Go client takes an error for an empty list, and drops all its queues.
+	protocol.GetConsumerList: {permit.Group(access.Read, "consumerGroup"), (*session).listLoggedMembers},
+}
+
+// handleAsFollower reports whether it has dealt with a request that came to a replica which does not lead.
+func (s *session) handleAsFollower(req *remoting.Command, reason error) bool {
+	if servedByFollowers[req.Code] {
+		return false
+	}
+	s.Flush()
+	if r, ok := followerRoutes[req.Code]; !ok {
+		s.turnAway(&req.Header, reason)
+	} else if s.admit(req, r.need) {
+		s.serve(r.handle, &request{Command: req, FieldReader: remoting.FieldReader{Fields: req.Fields}, caller: s.caller.Load(), need: r.need})
+	}
+	return true
+}
+
+func (*session) ignore(*request) (response, error) { return response{}, nil }
+
+func (s *session) listLoggedMembers(req *request) (response, error) {
+	group := req.Text("consumerGroup")
+	if err := req.Err(); err != nil {
+		return response{}, err
+	}
+	ids := s.Members.Logged(group)
+	if len(ids) == 0 {
+		return response{}, fault.NotFound.Errorf("the group %.200q has no members", group)
+	}
+	return withJSON(map[string][]string{"consumerIdList": ids})
+}
