@@ -1,0 +1,264 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
+)
+
+const (
+	groupSize = 3
+	// retainedBytes is over a minute of the load, and quickly filled on purpose.
+	retainedBytes = 16 << 20
+
+	nameServerPort, brokerPort, grpcPort = 9876, 10911, 8081
+)
+
+var settings = []string{
+	"mappedFileSizeCommitLog=1MiB", "logRetentionBytes=" + strconv.Itoa(retainedBytes), "cleanResourceInterval=200", "replicaCopyRate=16MiB",
+	"maxHashSlotNum=10000", "maxIndexNum=40000", "messageDelayLevel=200ms 400ms 600ms",
+	"transactionTimeOut=500", "transactionCheckInterval=500", "transactionCheckMax=1000",
+}
+
+// cluster is the group's machines, and a spare one. Only leader is safe for concurrent use.
+type cluster struct {
+	program string
+	nodes   []*node
+	leader  atomic.Pointer[node] // as last seen
+	fail    func(error)
+}
+
+type node struct {
+	name, dir string
+	offset    int
+	member    bool
+	process   *process // nil before its first start
+}
+
+type process struct {
+	*os.Process
+	orders io.Writer
+	mayEnd atomic.Bool
+	ended  chan struct{}
+}
+
+func (n *node) addr(port int) string { return "127.0.0.1:" + strconv.Itoa(port+n.offset) }
+func (n *node) peer() string         { return n.addr(protocol.DefaultPeerPort) }
+func (n *node) logPath() string      { return n.dir + ".log" }
+
+func newCluster(program, dir string, fail func(error)) (*cluster, error) {
+	c := &cluster{program: program, fail: fail}
+	// Below the ports that the system gives to connections, which could take one during a restart.
+	for offset := 12000 + 10*rand.IntN(800); len(c.nodes) <= groupSize; offset += 10 {
+		if offset > 21000 {
+			return nil, errors.New("there are no free ports")
+		}
+		name := string(rune('a' + len(c.nodes)))
+		n := &node{name: name, dir: filepath.Join(dir, name), offset: offset, member: len(c.nodes) < groupSize}
+		if !slices.ContainsFunc([]int{nameServerPort, brokerPort - 2, brokerPort, protocol.DefaultPeerPort, grpcPort, grpcPort - 1}, n.isTaken) {
+			c.nodes = append(c.nodes, n)
+		}
+	}
+	return c, nil
+}
+
+func (n *node) isTaken(port int) bool {
+	l, err := net.Listen("tcp", n.addr(port))
+	return err != nil || l.Close() != nil
+}
+
+func (c *cluster) members() []*node {
+	return slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool { return !n.member })
+}
+
+func (c *cluster) others(n *node) []*node {
+	return slices.DeleteFunc(c.members(), func(other *node) bool { return other == n })
+}
+
+func peersOf(nodes ...*node) (addrs []string) {
+	for _, n := range nodes {
+		addrs = append(addrs, n.peer())
+	}
+	return addrs
+}
+
+func (n *node) running() bool {
+	if n.process == nil {
+		return false
+	}
+	select {
+	case <-n.process.ended:
+		return false
+	default:
+		return true
+	}
+}
+
+// start fails the run if the process cannot start, or ends when it should not.
+func (c *cluster) start(n *node) {
+	own := []string{"-node", strconv.Itoa(n.offset), "storePathRootDir=" + n.dir, "replicaPeers=" + strings.Join(peersOf(c.members()...), ",")}
+	cmd := exec.Command(c.program, append(own, settings...)...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	output, err := os.OpenFile(n.logPath(), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	if err != nil {
+		c.fail(err)
+		return
+	}
+	defer output.Close()
+	cmd.Stderr = output
+	p := &process{ended: make(chan struct{})}
+	if p.orders, err = cmd.StdinPipe(); err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		c.fail(err)
+		return
+	}
+	p.Process, n.process = cmd.Process, p
+	go func() {
+		defer close(p.ended)
+		if err := cmd.Wait(); !p.mayEnd.Load() {
+			c.fail(violationf("node %s ended by itself (%v): %s", n.name, err, n.lastWords()))
+		}
+	}()
+}
+
+func (n *node) lastWords() string {
+	text, _ := os.ReadFile(n.logPath())
+	lines := strings.Split(strings.TrimSpace(string(text)), "\n")
+	if i := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, "panic:") }); i >= 0 {
+		return lines[i]
+	}
+	return lines[len(lines)-1]
+}
+
+// said counts how often a node has logged some text.
+func (n *node) said(text string) int {
+	logged, _ := os.ReadFile(n.logPath())
+	return strings.Count(string(logged), text)
+}
+
+// order and signal do nothing to a process that has ended.
+func (n *node) order(words ...string) {
+	if n.running() {
+		_, _ = fmt.Fprintln(n.process.orders, strings.Join(words, " "))
+	}
+}
+
+func (n *node) signal(sig syscall.Signal) {
+	if n.running() {
+		_ = n.process.Signal(sig)
+	}
+}
+
+// end waits for the end that cause brings about.
+func (n *node) end(cause func()) error {
+	if !n.running() {
+		return nil
+	}
+	n.process.mayEnd.Store(true)
+	cause()
+	select {
+	case <-n.process.ended:
+		return nil
+	case <-time.After(recoveryLimit):
+		return violationf("node %s should have stopped", n.name)
+	}
+}
+
+func (n *node) kill() { _ = n.end(func() { n.signal(syscall.SIGKILL) }) } // Nothing outlives that.
+
+func (c *cluster) killAll() {
+	for _, n := range c.nodes {
+		n.kill()
+	}
+}
+
+func (c *cluster) heal() {
+	for _, n := range c.members() {
+		if n.signal(syscall.SIGCONT); n.running() {
+			n.order(orderHeal)
+		} else {
+			c.start(n)
+		}
+	}
+}
+
+func (n *node) call(ctx context.Context, req *remoting.Command) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	conn, err := remoting.Dial(ctx, n.addr(brokerPort))
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	resp, err := conn.Call(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	if resp.Code != protocol.Success {
+		return nil, errors.New(resp.Remark)
+	}
+	return resp.Body, nil
+}
+
+func (n *node) ask(ctx context.Context, code remoting.Code, about string) (g protocol.ReplicaGroup, err error) {
+	body, err := json.Marshal(protocol.ReplicaRequest{Peer: about})
+	if err == nil {
+		body, err = n.call(ctx, remoting.NewRequest(code, nil, body))
+	}
+	if err == nil {
+		err = json.Unmarshal(body, &g)
+	}
+	return g, err
+}
+
+// findLeader asks some nodes, and returns the report of the one that leads.
+func (c *cluster) findLeader(ctx context.Context, among []*node) (protocol.ReplicaGroup, error) {
+	for _, n := range among {
+		if g, err := n.ask(ctx, protocol.GetReplicas, ""); err == nil && g.Self().Role == protocol.RoleLeader {
+			c.leader.Store(n)
+			return g, nil
+		}
+	}
+	return protocol.ReplicaGroup{}, errors.New("no node leads")
+}
+
+// checkWhole demands that all members vote, keep up, and may lead.
+func (c *cluster) checkWhole(ctx context.Context) error {
+	g, err := c.findLeader(ctx, c.members())
+	if err != nil {
+		return err
+	}
+	unwell := func(r protocol.ReplicaStatus) bool {
+		return r.Role == protocol.RoleJoining || r.Health != protocol.HealthCurrent || r.Reason != ""
+	}
+	if len(g.Replicas) != len(c.members()) || slices.ContainsFunc(g.Replicas, unwell) {
+		return fmt.Errorf("the group is not whole: %+v", g.Replicas)
+	}
+	// The leader hears of a death only after a moment.
+	for _, n := range c.members() {
+		if _, err := n.ask(ctx, protocol.GetReplicas, ""); err != nil {
+			return fmt.Errorf("node %s: %w", n.name, err)
+		}
+	}
+	return nil
+}

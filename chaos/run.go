@@ -1,0 +1,194 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"text/tabwriter"
+	"time"
+)
+
+const (
+	// recoveryLimit is how long the group has to become whole after a fault.
+	recoveryLimit = time.Minute
+	// drainLimit outlasts a lost lock, and the half minute until a producer next says that it is there.
+	drainLimit = 2 * time.Minute
+)
+
+// trial is one run.
+type trial struct {
+	*cluster
+	*rand.Rand
+	ctx    context.Context // ends with the first violation, which is its cause
+	ledger *ledger
+	load   *load
+}
+
+// violation is something that the group did wrong, and not a failure of the run itself.
+type violation struct{ error }
+
+func violationf(format string, args ...any) error { return violation{fmt.Errorf(format, args...)} }
+
+func run(ctx context.Context, o options) (err error) {
+	plan, err := planFaults(o)
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "contrail-chaos-")
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err == nil || ctx.Err() != nil {
+			err = errors.Join(err, os.RemoveAll(dir))
+		} else {
+			err = keptError{fmt.Errorf("%w\nThe seed was %d; logs and data are in %s", err, o.seed, dir), dir}
+		}
+	}()
+	running, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	t := &trial{Rand: rand.New(rand.NewPCG(o.seed, 1)), ctx: running, ledger: newLedger(fail)}
+	if t.cluster, err = newCluster(o.program, dir, fail); err != nil {
+		return err
+	}
+	defer t.killAll()
+	log.Printf("%d faults, seed %d", len(plan), o.seed)
+	struck, err := t.endure(plan)
+	if err != nil {
+		return err
+	}
+	ends, err := t.compareReplicas()
+	if err == nil {
+		err = t.ledger.close(ends)
+	}
+	if err == nil {
+		t.report(struck)
+	}
+	return err
+}
+
+// keptError says where a failed run has left its files.
+type keptError struct {
+	error
+	dir string
+}
+
+func (e keptError) Unwrap() error { return e.error }
+
+// endure returns the times at which each kind of fault struck.
+func (t *trial) endure(plan []fault) (struck map[string][]time.Time, err error) {
+	for _, n := range t.members() {
+		t.start(n)
+	}
+	if err := t.awaitWhole(); err != nil {
+		return nil, err
+	}
+	if t.load, err = startLoad(t); err != nil {
+		return nil, err
+	}
+	defer t.load.close()
+	struck = make(map[string][]time.Time)
+	for i, f := range plan {
+		if err := t.awaitTraffic(); err != nil {
+			return nil, err
+		}
+		t.pause(0, 500*time.Millisecond)
+		if err := t.awaitWhole(); err != nil {
+			return nil, err
+		}
+		leader, follower := t.cast()
+		log.Printf("%d/%d %s (%s leads)", i+1, len(plan), f.name, leader.name)
+		struck[f.name] = append(struck[f.name], time.Now())
+		if err = f.inject(t, leader, follower); err == nil {
+			t.heal()
+			err = t.awaitWhole()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("after %s: %w", f.name, err)
+		}
+	}
+	if err := t.awaitTraffic(); err != nil {
+		return nil, err
+	}
+	return struck, t.drain()
+}
+
+// await polls until check has no complaint.
+func (t *trial) await(limit time.Duration, check func() error) error {
+	for deadline := time.Now().Add(limit); ; time.Sleep(20 * time.Millisecond) {
+		complaint := check()
+		switch {
+		case t.ctx.Err() != nil:
+			return context.Cause(t.ctx)
+		case complaint == nil:
+			return nil
+		case time.Now().After(deadline):
+			return violationf("no progress within %v: %w", limit, complaint)
+		}
+	}
+}
+
+func (t *trial) awaitWhole() error {
+	return t.await(recoveryLimit, func() error { return t.checkWhole(t.ctx) })
+}
+
+// awaitTraffic waits until a send that begins from now on has been acknowledged and delivered.
+func (t *trial) awaitTraffic() error {
+	now := time.Now()
+	return t.await(recoveryLimit, func() error {
+		if _, _, ok := t.ledger.resumed(now); !ok {
+			return errors.New("no send is acknowledged and delivered")
+		}
+		return nil
+	})
+}
+
+// drain holds the senders, and waits until the consumers have all that they are owed.
+func (t *trial) drain() error {
+	t.load.hold()
+	return t.await(drainLimit, t.ledger.owed)
+}
+
+func (t *trial) pause(least, most time.Duration) {
+	select {
+	case <-time.After(least + time.Duration(t.Int64N(int64(most-least)+1))):
+	case <-t.ctx.Done():
+	}
+}
+
+// cast returns the leader of a whole group, and one of its followers.
+func (t *trial) cast() (leader, follower *node) {
+	followers := slices.DeleteFunc(t.members(), func(n *node) bool { return n == t.leader.Load() })
+	return t.leader.Load(), followers[t.IntN(len(followers))]
+}
+
+func (t *trial) report(struck map[string][]time.Time) {
+	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	defer out.Flush()
+	fmt.Fprintln(out, "fault\ttimes\tsends resume, s: median\tp95\tmost\tdeliveries: median\tp95\tmost")
+	for _, name := range faultNames() {
+		var sends, deliveries []time.Duration
+		for _, at := range struck[name] {
+			// What was on its way as the fault struck shows nothing.
+			const grace = 20 * time.Millisecond
+			send, delivery, _ := t.ledger.resumed(at.Add(grace))
+			sends, deliveries = append(sends, send+grace), append(deliveries, delivery+grace)
+		}
+		if len(sends) > 0 {
+			fmt.Fprintf(out, "%s\t%d\t%s\t%s\n", name, len(sends), spread(sends), spread(deliveries))
+		}
+	}
+	fmt.Fprintf(out, "\n%s\nNothing was lost, and the replicas are identical.\n", t.ledger.summary())
+}
+
+func spread(times []time.Duration) string {
+	slices.Sort(times)
+	rank := func(percent int) float64 { return times[(len(times)*percent+99)/100-1].Seconds() }
+	return fmt.Sprintf("%.2f\t%.2f\t%.2f", rank(50), rank(95), rank(100))
+}
