@@ -27,6 +27,7 @@ func (b *Broker) Grouped() bool { return b.node.Grouped() }
 func (b *Broker) MeetPeers(cfg replicaset.Config, parts replicaset.Parts) {
 	parts.Store, parts.Node, parts.Guarded = b.store, b.node, b.Guard.Enforcing
 	b.Replicas = replicaset.New(cfg, parts)
+	b.Progress.Replicas = b.Replicas.Report
 }
 
 // CheckLeads says why a replica serves no client at present, or returns nil.

@@ -41,7 +41,10 @@ func changeReplicas(change func(m *replicaset.Member, peer string) error) handle
 
 // servedByFollowers is the requests about the process itself, and the view by id, which Java's
 // client puts to the address inside the id whoever leads now.
-var servedByFollowers = map[remoting.Code]bool{protocol.GetReplicas: true, protocol.ViewMessageByID: true}
+var servedByFollowers = map[remoting.Code]bool{
+	protocol.GetReplicas: true, protocol.ShowBroker: true, protocol.GetBrokerConfig: true, protocol.GetRuntimeStats: true,
+	protocol.GetStatsItem: true, protocol.ViewMessageByID: true,
+}
 
 // followerRoutes stand in for requests that clients put to any member in a route.
 var followerRoutes = map[remoting.Code]route{
