@@ -225,6 +225,35 @@ func (s *Server) PeerAddr() netip.AddrPort { return s.listeners.advertised(s.lis
 // Replicas describes the broker's replica group, which may have one member. It needs a broker.
 func (s *Server) Replicas() protocol.ReplicaGroup { return s.broker.Replicas.Report() }
 
+func (s *Server) role() string {
+	if s.broker.CheckLeads() != nil {
+		return "slave"
+	}
+	return "master"
+}
+
+// keepsUp lets a rolling restart go on only once this replica counts towards a majority again.
+func (s *Server) keepsUp() error {
+	if !s.broker.Grouped() {
+		return nil
+	}
+	g := s.Replicas()
+	if _, led := g.Leader(); !led {
+		return errors.New("the replica group has no leader")
+	}
+	if own := g.Self(); own.Health != protocol.HealthCurrent || own.Role == protocol.RoleJoining || own.Reason != "" {
+		return errors.New("this replica has yet to catch up")
+	}
+	return nil
+}
+
+func (s *Server) leads() error {
+	if err := s.ready(); err != nil || s.broker.CheckLeads() == nil {
+		return err
+	}
+	return errors.New("this replica does not lead")
+}
+
 // awaitedAccounts shuts strangers out of a group whose first leader has yet to log the administrator.
 type awaitedAccounts struct{ access.Accounts }
 

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/contrailmq/contrail/internal/admin"
+	"github.com/contrailmq/contrail/internal/config"
+)
+
+func newClusterStatusCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "status", Short: "List each broker's replicas: who leads, and who is behind", Example: "  contrail cluster status -n 'mq1:9876;mq2:9876;mq3:9876'"}
+	return operate(cmd, func(o *operation) error {
+		replicas, err := o.admin.Replicas(o.ctx)
+		list(o, replicas, newTable("BROKER", "PEER", "ADDRESS", "ROLE", "HEALTH", "LAG", "TERM", "LEVEL", "NOTE"), func(r *admin.Replica) []any {
+			var lag number
+			if r.LagEntries > 0 {
+				lag = shownAge(r.LagMillis)
+			}
+			return []any{r.Broker, r.Peer, r.Address, string(r.Role), string(r.Health), lag, r.Term, r.GroupLevel, r.Reason}
+		})
+		return err
+	})
+}
+
+// peer returns the argument that names a replica, or "" if there is none.
+func (o *operation) peer() (string, error) {
+	if len(o.args) == 0 {
+		return "", nil
+	}
+	addr, err := config.ParsePeer(o.args[0])
+	if err != nil {
+		return "", usageError{err}
+	}
+	return addr, nil
+}
+
+func (o *operation) changedReplica(result, peer, broker string, err error) error {
+	if err != nil {
+		return err
+	}
+	return o.changed(result, peer, []string{broker}, nil)
+}
+
+func newClusterAddCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "add PEER", Short: "Give a broker another replica",
+		Long: `Give a broker another replica, while it runs. PEER is the HOST[:PORT] of a node that was started
+on an empty data directory, with itself and a present member in --peers. It fetches a copy of the
+data, and votes once it has caught up.`,
+		Example: "  contrail serve --bind mq4 --peers mq1,mq4    # on mq4\n  contrail cluster add mq4",
+	}
+	return operate(cmd, func(o *operation) error {
+		peer, err := o.peer()
+		if err != nil {
+			return err
+		}
+		broker, err := o.admin.AddReplica(o.ctx, peer)
+		if err == nil {
+			defer notef(cmd, "it votes once it has caught up; 'contrail cluster status' shows when")
+		}
+		return o.changedReplica("added", peer, broker, err)
+	})
+}
+
+func newClusterRemoveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "remove PEER", Short: "Take a replica out of its group",
+		Long:    "Take a replica out of its group, whether it runs or not. A leader hands over first.\nIt then stops, and can come back only on an empty data directory.",
+		Example: "  contrail cluster remove mq1",
+	}
+	return operate(addYesFlag(cmd), func(o *operation) error {
+		peer, err := o.peer()
+		if err == nil {
+			err = o.confirm("%s will stop, and its copy of the data can no longer be used", peer)
+		}
+		if err != nil {
+			return err
+		}
+		broker, err := o.admin.RemoveReplica(o.ctx, peer)
+		return o.changedReplica("removed", peer, broker, err)
+	})
+}
+
+func newClusterTransferCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "transfer [PEER]", Short: "Have another replica lead",
+		Long:    "Have PEER lead its group, or else the follower that is furthest. Sends under way are finished\nfirst. Apache's clients then take up to 30 s to find the new leader.",
+		Example: "  contrail cluster transfer\n  contrail cluster transfer mq2",
+	}
+	return operate(cmd, func(o *operation) error {
+		peer, err := o.peer()
+		if err != nil {
+			return err
+		}
+		leader, err := o.admin.TransferLead(o.ctx, peer)
+		return o.changedReplica("elected", leader.Peer, leader.Broker, err)
+	})
+}

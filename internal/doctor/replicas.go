@@ -1,0 +1,49 @@
+package doctor
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/contrailmq/contrail/internal/admin"
+	"github.com/contrailmq/contrail/internal/protocol"
+)
+
+func (e *exam) examineReplicas(b *admin.Broker) {
+	if len(b.Replicas) == 0 {
+		return
+	}
+	var voters int64
+	var away []string
+	for _, r := range b.Replicas {
+		if r.Role != protocol.RoleJoining {
+			voters++
+		}
+		f := Finding{Severity: Warning, Broker: b.Broker}
+		switch {
+		case r.Health == protocol.HealthUnreachable:
+			away = append(away, r.Peer)
+			f.Kind, f.Fix = ReplicaDown, "start it, on an empty directory if its data are gone; or drop it with 'contrail cluster remove "+r.Peer+"'"
+			e.found(f, "the replica %s of %s is not reached: %s", r.Peer, b.Broker, r.Reason)
+		case r.Health == protocol.HealthCopying:
+			f.Kind, f.Fix = ReplicaBehind, "wait; its log says how far it is, and replicaCopyRate on the others sets the pace"
+			e.found(f, "the replica %s of %s has no usable data, and is fetching a copy", r.Peer, b.Broker)
+		case r.Health == protocol.HealthBehind:
+			f.Kind, f.Fix = ReplicaBehind, "if it has just started, wait; otherwise look at its disk and its network"
+			e.found(f, "the replica %s of %s is %v behind", r.Peer, b.Broker, brief(millis(r.LagMillis)))
+		case strings.Contains(r.Reason, "damaged"):
+			f.Kind, f.Fix = ReplicaDamaged, "it is mended from its peers; check that disk"
+			e.found(f, "the replica %s of %s may not lead: %s", r.Peer, b.Broker, r.Reason)
+		}
+	}
+	if !slices.ContainsFunc(b.Replicas, func(r admin.Replica) bool { return r.Role == protocol.RoleLeader }) {
+		fix := "an election takes about a second; if this lasts, read the replicas' logs"
+		if len(away) > 0 {
+			fix = "start " + strings.Join(away, " or ") + ", on its own data"
+		}
+		e.found(Finding{Kind: NoLeader, Severity: Error, Broker: b.Broker, Fix: fix},
+			"%s has no leader, and serves no clients; an election takes %d of its %s", b.Broker, voters/2+1, counted(voters, "voter"))
+	} else if voters == 2 && len(b.Replicas) == 2 {
+		e.found(Finding{Kind: NoFailover, Severity: Warning, Broker: b.Broker, Fix: "add a third with 'contrail cluster add'"},
+			"%s has two replicas, so it stops if either does", b.Broker)
+	}
+}

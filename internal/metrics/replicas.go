@@ -1,0 +1,34 @@
+package metrics
+
+import "github.com/contrailmq/contrail/internal/protocol"
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// replicas reports whether the broker leads, as a lone one does.
+func (s *scrape) replicas() bool {
+	g, n := s.status.Replicas, s.node
+	if g == nil {
+		return true
+	}
+	_, led := g.Leader()
+	leads := g.Self().Role == protocol.RoleLeader
+	n.count("contrail_replica_leads", "1 on the leader of a replica group.", oneIf(leads))
+	n.count("contrail_replica_has_leader", "1 while this replica knows of a leader.", oneIf(led))
+	n.count("contrail_replica_term", "Rises with each election.", int64(g.Term))
+	n.count("contrail_replica_feature_level", "The feature level that the group has agreed on.", int64(g.FeatureLevel))
+	var voters int64
+	for _, r := range g.Replicas {
+		if voters += oneIf(r.Role != protocol.RoleJoining); r.Self || leads {
+			n.count("contrail_replica_current", "1 while a replica answers and is less than a second behind.", oneIf(r.Health == protocol.HealthCurrent), "peer", r.Peer)
+			n.count("contrail_replica_lag_entries", "Committed entries of the log that a replica lacks.", int64(r.LagEntries), "peer", r.Peer)
+			n.count("contrail_replica_lag_milliseconds", "For how long it has lacked the oldest of them.", r.LagMillis, "peer", r.Peer)
+		}
+	}
+	n.count("contrail_replica_voters", "Members that count towards a majority.", voters)
+	return leads
+}
