@@ -244,7 +244,7 @@ func fallBehind(t *trial, _, follower *node) error {
 	if err := t.await(recoveryLimit, func() error {
 		for _, n := range t.others(follower) {
 			kept, _ := filepath.Glob(filepath.Join(n.dir, "commitlog/0*"))
-			// Segments begin at the same positions on no two nodes for sure, so it looks two further.
+			// The follower's last segment ends within that.
 			if len(kept) == 0 || positionOf(kept[0]) <= positionOf(last)+(2<<20) {
 				return cmp.Or(t.load.fill(), errors.New("the log is not trimmed"))
 			}
@@ -254,6 +254,7 @@ func fallBehind(t *trial, _, follower *node) error {
 		return err
 	}
 	t.load.resume()
+	t.struck = time.Now() // The pause so far was the run's own.
 	return t.startAndInterruptCopy(follower)
 }
 

@@ -178,20 +178,24 @@ func (l *ledger) owed() error {
 	return nil
 }
 
-// resumed returns how long after a time the first plain send that began later was acknowledged,
-// and the first delivered.
-func (l *ledger) resumed(after time.Time) (send, delivery time.Duration, ok bool) {
+// flowsSince reports whether a plain send that began after a time is acknowledged and delivered.
+func (l *ledger) flowsSince(after time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	const never = time.Duration(1 << 62)
-	send, delivery = never, never
 	from, _ := slices.BinarySearchFunc(l.messages, after, func(m *entry, t time.Time) int { return m.began.Compare(t) })
-	for _, m := range l.messages[from:] {
-		if m.kind == plain && !m.acked.IsZero() && !m.delivered.IsZero() {
-			send, delivery = min(send, m.acked.Sub(after)), min(delivery, m.delivered.Sub(after))
+	return slices.ContainsFunc(l.messages[from:], func(m *entry) bool { return m.kind == plain && !m.acked.IsZero() && !m.delivered.IsZero() })
+}
+
+// moments returns when plain messages were acknowledged and first delivered, in order.
+func (l *ledger) moments() (acked, delivered []time.Time) {
+	for _, m := range l.messages {
+		if m.kind == plain {
+			acked, delivered = append(acked, m.acked), append(delivered, m.delivered)
 		}
 	}
-	return send, delivery, send != never
+	slices.SortFunc(acked, time.Time.Compare)
+	slices.SortFunc(delivered, time.Time.Compare)
+	return acked, delivered
 }
 
 // stored is what the replicas hold in the end.

@@ -28,6 +28,7 @@ type trial struct {
 	ctx    context.Context // ends with the first violation, which is its cause
 	ledger *ledger
 	load   *load
+	struck time.Time // when the present fault began
 }
 
 // violation is something that the group did wrong, and not a failure of the run itself.
@@ -81,8 +82,8 @@ type keptError struct {
 
 func (e keptError) Unwrap() error { return e.error }
 
-// endure returns the times at which each kind of fault struck.
-func (t *trial) endure(plan []fault) (struck map[string][]time.Time, err error) {
+// endure returns when each kind of fault struck.
+func (t *trial) endure(plan []fault) (struck map[string][]span, err error) {
 	for _, n := range t.members() {
 		t.start(n)
 	}
@@ -93,28 +94,29 @@ func (t *trial) endure(plan []fault) (struck map[string][]time.Time, err error) 
 		return nil, err
 	}
 	defer t.load.close()
-	struck = make(map[string][]time.Time)
+	if err := t.awaitTraffic(); err != nil {
+		return nil, err
+	}
+	struck = make(map[string][]span)
 	for i, f := range plan {
-		if err := t.awaitTraffic(); err != nil {
-			return nil, err
-		}
 		t.pause(0, 500*time.Millisecond)
 		if err := t.awaitWhole(); err != nil {
 			return nil, err
 		}
 		leader, follower := t.cast()
 		log.Printf("%d/%d %s (%s leads)", i+1, len(plan), f.name, leader.name)
-		struck[f.name] = append(struck[f.name], time.Now())
+		t.struck = time.Now()
 		if err = f.inject(t, leader, follower); err == nil {
 			t.heal()
 			err = t.awaitWhole()
 		}
+		if err == nil {
+			err = t.awaitTraffic()
+		}
 		if err != nil {
 			return nil, fmt.Errorf("after %s: %w", f.name, err)
 		}
-	}
-	if err := t.awaitTraffic(); err != nil {
-		return nil, err
+		struck[f.name] = append(struck[f.name], span{t.struck, time.Now()})
 	}
 	return struck, t.drain()
 }
@@ -142,7 +144,7 @@ func (t *trial) awaitWhole() error {
 func (t *trial) awaitTraffic() error {
 	now := time.Now()
 	return t.await(recoveryLimit, func() error {
-		if _, _, ok := t.ledger.resumed(now); !ok {
+		if !t.ledger.flowsSince(now) {
 			return errors.New("no send is acknowledged and delivered")
 		}
 		return nil
@@ -168,23 +170,33 @@ func (t *trial) cast() (leader, follower *node) {
 	return t.leader.Load(), followers[t.IntN(len(followers))]
 }
 
-func (t *trial) report(struck map[string][]time.Time) {
+func (t *trial) report(struck map[string][]span) {
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	defer out.Flush()
-	fmt.Fprintln(out, "fault\ttimes\tsends resume, s: median\tp95\tmost\tdeliveries: median\tp95\tmost")
+	fmt.Fprintln(out, "The longest pause of plain messages during each fault, in seconds:")
+	fmt.Fprintln(out, "fault\ttimes\tsends: median\tp95\tmost\tdeliveries: median\tp95\tmost")
+	acked, delivered := t.ledger.moments()
 	for _, name := range faultNames() {
 		var sends, deliveries []time.Duration
-		for _, at := range struck[name] {
-			// What was on its way as the fault struck shows nothing.
-			const grace = 20 * time.Millisecond
-			send, delivery, _ := t.ledger.resumed(at.Add(grace))
-			sends, deliveries = append(sends, send+grace), append(deliveries, delivery+grace)
+		for _, s := range struck[name] {
+			sends, deliveries = append(sends, s.longestPause(acked)), append(deliveries, s.longestPause(delivered))
 		}
 		if len(sends) > 0 {
 			fmt.Fprintf(out, "%s\t%d\t%s\t%s\n", name, len(sends), spread(sends), spread(deliveries))
 		}
 	}
 	fmt.Fprintf(out, "\n%s\nNothing was lost, and the replicas are identical.\n", t.ledger.summary())
+}
+
+// span lasts from a fault until the group is whole, and serves clients.
+type span struct{ from, to time.Time }
+
+func (s span) longestPause(sorted []time.Time) (longest time.Duration) {
+	i, _ := slices.BinarySearchFunc(sorted, s.from, time.Time.Compare)
+	for last := s.from; i < len(sorted) && last.Before(s.to); i++ {
+		longest, last = max(longest, sorted[i].Sub(last)), sorted[i]
+	}
+	return longest
 }
 
 func spread(times []time.Duration) string {

@@ -203,6 +203,7 @@ func (n *Node) Start(onLead func()) error {
 		}
 	})
 	if n.Grouped() {
+		n.run(func() {}) // It applies what is known to be committed.
 		return nil
 	}
 	n.run(func() { _ = n.mu.raft.Campaign() }) // It fails only without a vote.
