@@ -16,6 +16,6 @@ COPY --from=build --chown=65532:65532 /out/data /data
 ENV PATH=/usr/local/bin
 USER 65532:65532
 VOLUME /data
-EXPOSE 9876 10909 10911 8080 8081
+EXPOSE 9876 10909 10911 10912 8080 8081
 # It needs --advertise, and an administrator or --allow-anonymous.
 ENTRYPOINT ["contrail", "serve", "--data", "/data", "--bind", "0.0.0.0"]

@@ -1,4 +1,4 @@
-.PHONY: build dist generate test interop interop-apache bench fuzz ci
+.PHONY: build dist generate test interop interop-apache bench chaos chaos-short chaos-planted fuzz ci
 
 FUZZTIME ?= 30s
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -38,6 +38,17 @@ interop-apache:
 # Contrail beside Apache RocketMQ. Run nothing else meanwhile.
 bench:
 	cd bench && go run .
+
+# A replica group of real processes under faults; see docs/replication.md.
+chaos:
+	go run ./chaos -faults 200
+
+chaos-short:
+	go run ./chaos -faults 20
+
+# Both the simulation and the fault run must catch each of three planted bugs.
+chaos-planted:
+	go run ./chaos -planted
 
 # Every fuzz target in turn, for FUZZTIME each.
 fuzz:

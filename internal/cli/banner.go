@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/contrailmq/contrail/internal/config"
+	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/secure"
 )
 
@@ -20,6 +21,7 @@ type banner struct {
 	nameServer, broker, vip, grpc, web netip.AddrPort
 	portOffset                         int
 	guarded                            bool
+	replicas                           []protocol.ReplicaStatus
 }
 
 // text ends with a line that starts with "Try:", for which scripts may wait.
@@ -54,7 +56,14 @@ func (b *banner) text(program string) string {
 			dir = s.DataDir
 		}
 		row("data", "%s", dir)
-		if s.SyncFlush {
+		if len(b.replicas) > 1 {
+			var peers []string
+			for _, r := range b.replicas {
+				peers = append(peers, r.Peer)
+			}
+			row("replicas", "%s", strings.Join(peers, ", "))
+			row("flush", "a send is acknowledged once a majority of the voters has synced it")
+		} else if s.SyncFlush {
 			row("flush", "SYNC_FLUSH: acknowledged messages survive a power cut")
 		} else {
 			row("flush", "ASYNC_FLUSH: acknowledged messages survive a killed process; a power cut can lose the last %v", s.FlushInterval)

@@ -13,10 +13,12 @@ import (
 )
 
 func newClusterCommand() *cobra.Command {
-	return newParentCommand("cluster", "Show the brokers, and change their settings", `  contrail cluster list
+	return newParentCommand("cluster", "Show the brokers, and change their settings and their replicas", `  contrail cluster list
   contrail cluster show broker-a
-  contrail cluster update fileReservedTime=24`,
-		newClusterListCommand(), newClusterShowCommand(), newClusterUpdateCommand())
+  contrail cluster update fileReservedTime=24
+  contrail cluster status`,
+		newClusterListCommand(), newClusterShowCommand(), newClusterUpdateCommand(),
+		newClusterStatusCommand(), newClusterAddCommand(), newClusterRemoveCommand(), newClusterTransferCommand())
 }
 
 func brokerState(b *admin.Broker) string {

@@ -19,6 +19,7 @@ import (
 
 type serveOptions struct {
 	data, bind, advertise string
+	peers                 string
 	portOffset            int
 	role                  string
 	file                  string
@@ -57,6 +58,7 @@ SIGTERM or Ctrl-C answers the requests under way and stops; a second one stops a
 	flags.StringVar(&opts.advertise, "advertise", "", "tell clients to connect to `HOST` (default the bound one)")
 	flags.IntVar(&opts.portOffset, "port-offset", 0, "add `N` to every port")
 	flags.StringVar(&opts.role, "role", "all", "the `ROLE` to play: all, namesrv or broker")
+	flags.StringVar(&opts.peers, "peers", "", "form a replica group with the nodes at `HOST[:PORT],...`, this one included (default port 10912)")
 	flags.StringVarP(&opts.file, "config", "c", "", "read settings from `FILE`, a broker.conf")
 	flags.StringArrayVar(&opts.sets, "set", nil, "a setting, as `KEY=VALUE`; may be repeated")
 	flags.BoolVar(&opts.allowAnonymous, "allow-anonymous", false, "allow binding beyond loopback with no account, where anybody who connects has full access")
@@ -80,25 +82,20 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 		defer stop()
 	}
 	keepFilesPrivate()
-	srv, err := server.Start(cfg)
-	if err != nil {
-		return err
-	}
-	ready := banner{
-		settings: cfg.Settings, nameServer: srv.NameServerAddr(), broker: srv.BrokerAddr(), vip: srv.VIPAddr(), grpc: srv.GRPCAddr(), web: srv.WebAddr(),
-		portOffset: o.portOffset, guarded: srv.Guarded(),
-	}
-	_, _ = fmt.Fprint(cmd.OutOrStdout(), ready.text(programName())) // A server outlives the reader of its output.
-	select {
-	case <-cmd.Context().Done():
-		cfg.Log.Info("stopping; a second signal stops at once")
-	case <-srv.Done():
-	}
-	return srv.Close()
+	return server.Run(cmd.Context(), cfg, func(srv *server.Server) {
+		ready := banner{
+			settings: cfg.Settings, nameServer: srv.NameServerAddr(), broker: srv.BrokerAddr(), vip: srv.VIPAddr(), grpc: srv.GRPCAddr(), web: srv.WebAddr(),
+			portOffset: o.portOffset, guarded: srv.Guarded(),
+		}
+		if ready.broker.IsValid() {
+			ready.replicas = srv.Replicas().Replicas
+		}
+		_, _ = fmt.Fprint(cmd.OutOrStdout(), ready.text(programName())) // A server outlives the reader of its output.
+	})
 }
 
 func (o *serveOptions) serverConfig(cmd *cobra.Command) (cfg server.Config, err error) {
-	if err := refuseEmpty(cmd, "data", "bind", "advertise", "config"); err != nil {
+	if err := refuseEmpty(cmd, "data", "bind", "advertise", "config", "peers"); err != nil {
 		return cfg, err
 	}
 	cfg.PortOffset, cfg.AllowAnonymous = o.portOffset, o.allowAnonymous
@@ -133,6 +130,9 @@ func (o *serveOptions) serverConfig(cmd *cobra.Command) (cfg server.Config, err 
 func (o *serveOptions) loadSettings(cmd *cobra.Command) (config.Settings, error) {
 	// As the last assignments, the addresses win even over a value that could not be read.
 	sets := slices.Clone(o.sets)
+	if o.peers != "" {
+		sets = append(sets, "replicaPeers="+o.peers)
+	}
 	if o.bind != "" {
 		addr, err := resolveHost(cmd.Context(), "--bind", o.bind)
 		if err != nil {

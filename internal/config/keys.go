@@ -18,12 +18,12 @@ type key struct {
 
 // keys returns the table, bound to s. Rows are applied in order, so one may read those above it.
 func (s *Settings) keys() []key {
-	const noReplicas = "Contrail has no replication yet, and would keep a single copy"
+	const noReplicas = "Contrail's replicas elect their leader; list them with --peers, or in replicaPeers"
 	return []key{
 		{"brokerClusterName", "DefaultCluster", name(&s.Cluster),
 			"The cluster that the broker belongs to"},
 		{"brokerName", "broker-a", name(&s.BrokerName),
-			"The broker's name in routes; each broker needs its own"},
+			"The broker's name in routes; each broker, or replica group, needs its own"},
 		{"namesrvAddr", "", hostPorts(&s.NameServers),
 			"Other name servers to register with: `host:port`, separated by `;` or `,`"},
 		{"bindAddress", "127.0.0.1", bindAddress(&s.Bind),
@@ -42,6 +42,13 @@ func (s *Settings) keys() []key {
 			"`PROM` serves the metrics on a second port too"},
 		{"metricsPromExporterPort", "5557", number(&s.MetricsPort, 0, math.MaxUint16),
 			"That port"},
+
+		{"replicaPeers", "", peers(&s.Peers),
+			"The members of the broker's replica group, itself included: `host[:port]`, separated by `;` or `,`"},
+		{"haListenPort", "0", number(&s.PeerPort, 0, math.MaxUint16),
+			"The port for the other replicas; 0 for one above the broker's"},
+		{"replicaCopyRate", "64MiB", size(&s.CopyBytesPerSecond, 4*kib, tib),
+			"Bytes a second at which a replica sends a copy of its data to another"},
 
 		{"storePathRootDir", "contrail-data", directory(&s.DataDir),
 			"The data directory"},
@@ -138,7 +145,7 @@ func (s *Settings) keys() []key {
 		{"tls.server.authClient", "true", boolean(new(bool)),
 			"Either value is accepted: a client's certificate is always checked"},
 		{"tls.protocols", "TLSv1.2,TLSv1.3", tlsVersions(&s.TLS), "The versions of TLS that ports take"},
-		{"tls.enable", "false", boolean(&s.DialTLS), "Whether the broker reaches other name servers over TLS"},
+		{"tls.enable", "false", boolean(&s.DialTLS), "Whether the broker reaches other name servers, and other replicas, over TLS"},
 		{"tls.client.authServer", "true", boolean(&s.VerifyServers), "Whether it checks their certificates"},
 		{"tls.client.trustCertPath", "", text(&s.DialFiles.Trust), "Their authorities; empty for the system's"},
 		{"tls.client.certPath", "", text(&s.DialFiles.Cert), "The certificate that it shows them"},

@@ -68,7 +68,7 @@ func TestDefaults(t *testing.T) {
 		IndexSlots: 5_000_000, IndexEntries: 20_000_000, FlushInterval: 500 * time.Millisecond,
 		RetainFor: 72 * time.Hour, DeleteHours: [24]bool{4: true}, RetentionInterval: 10 * time.Second,
 		DiskCleanPercent: 75, DiskRefusePercent: 90, Cluster: "DefaultCluster", BrokerName: "broker-a",
-		Bind: netip.MustParseAddr("127.0.0.1"), BrokerPort: 10911, NameServerPort: 9876, GRPCPort: 8081, WebPort: 8080, MetricsPort: 5557,
+		Bind: netip.MustParseAddr("127.0.0.1"), BrokerPort: 10911, NameServerPort: 9876, CopyBytesPerSecond: 64 << 20, GRPCPort: 8081, WebPort: 8080, MetricsPort: 5557,
 		AutoCreateTopics: true, AutoCreateGroups: true, DefaultQueues: 8, Permission: 6,
 		MaxConnections: 20_000, MaxConnectionsPerAddress: 5000, IdleTimeout: 120 * s, SelfSigned: true, VerifyServers: true,
 		TLS: secure.Config{Mode: secure.Permissive, MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS13},
@@ -187,10 +187,10 @@ func TestEveryBadLineIsReportedWithItsFix(t *testing.T) {
 		{"aclEnable=1", "true or false"},
 		{"tls.server.mode=enforced", "enforcing"},
 		{"tls.protocols=TLSv1.1", "TLSv1.2"},
-		{"brokerRole=SYNC_MASTER", "no replication"},
-		{"brokerId=1", "no replication"},
-		{"enableDLegerCommitLog=true", "no replication"},
-		{"enableControllerMode=true", "no replication"},
+		{"brokerRole=SYNC_MASTER", "--peers"},
+		{"brokerId=1", "--peers"},
+		{"enableDLegerCommitLog=true", "--peers"},
+		{"enableControllerMode=true", "--peers"},
 	} {
 		path := write(t, "# one\r\nbrokerClusterName=\\\n  two\n"+bad[0]+"\n")
 		_, _, err := Load(path, nil)

@@ -48,7 +48,13 @@ type Settings struct {
 	// A port of 0 lets the system choose.
 	BrokerPort     int
 	NameServerPort int
-	GRPCPort       int
+
+	// Peers holds each "host:port" of a replica group's members once, or none.
+	Peers []string
+	// PeerPort is 0 for one above BrokerPort.
+	PeerPort           int
+	CopyBytesPerSecond int64
+	GRPCPort           int
 
 	// MetricsPort is opened beside WebPort if ExportsMetrics is set.
 	WebPort, MetricsPort int

@@ -36,6 +36,7 @@ import (
 	"github.com/contrailmq/contrail/internal/core/why"
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/replica"
+	"github.com/contrailmq/contrail/internal/replicaset"
 	"github.com/contrailmq/contrail/internal/store"
 )
 
@@ -49,9 +50,12 @@ type Config struct {
 	// Addr is where clients reach the broker.
 	Addr netip.AddrPort
 	Log  *slog.Logger
-	// Founding and Send are nil for a lone node; see [store.Config] and [replica.Config].
+	// Founding, Send and Barred are as in [store.Config] and [replica.Config].
 	Founding *store.Founding
 	Send     func(*pb.Message)
+	Barred   bool
+	// BeginLead, if set, makes a new leader's very first proposals.
+	BeginLead func() error
 	// Guard is given the broker's accounts. It is nil if the process has no other use for one.
 	Guard *access.Guard
 }
@@ -74,6 +78,8 @@ type Services struct {
 	Search       *search.Service
 	Why          *why.Service
 	Redeliveries *redeliver.Service
+	// Replicas is nil until [Broker.MeetPeers].
+	Replicas *replicaset.Member
 }
 
 // Broker is a running broker without its front ends.
@@ -85,6 +91,8 @@ type Broker struct {
 	offsets *offsets.Book
 	keeper  *retention.Keeper
 	elected chan struct{}
+	// beginLead may be nil.
+	beginLead func() error
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -93,26 +101,22 @@ type Broker struct {
 // Open recovers the data directory and starts the broker. A lone one takes sends on return.
 func Open(cfg Config) (*Broker, error) {
 	s := &cfg.Settings
-	st, err := store.Open(store.Config{
-		FS: cfg.FS, Dir: s.DataDir, SegmentBytes: s.SegmentBytes, IndexSlots: s.IndexSlots, IndexEntries: s.IndexEntries,
-		Indexing: store.Indexing{
-			NoHash: !s.Indexes || !s.WriteHashIndex, HashUnread: !s.ReadHashIndex, HashRetention: s.IndexRetention, Ordered: s.Indexes && s.OrderedIndex,
-		},
-		Founding: cfg.Founding, Log: cfg.Log,
-	})
+	dir := StoreConfig(s, cfg.FS, cfg.Log)
+	dir.Founding = cfg.Founding
+	st, err := store.Open(dir)
 	if err != nil {
 		return nil, err
 	}
 	exposed := st.Log().Exposed() // Before the node sets it for this run.
 	node, err := replica.New(replica.Config{
 		Log: st.Log(), Machine: st, StoreHost: cfg.Addr, SyncWrites: s.SyncFlush, FlushInterval: s.FlushInterval,
-		Send: cfg.Send, Logger: cfg.Log,
+		Send: cfg.Send, Barred: cfg.Barred, Logger: cfg.Log,
 	})
 	if err != nil {
 		return nil, errors.Join(err, st.Close())
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	b := &Broker{store: st, node: node, log: cfg.Log, elected: make(chan struct{}, 1), stop: stop}
+	b := &Broker{store: st, node: node, log: cfg.Log, elected: make(chan struct{}, 1), beginLead: cfg.BeginLead, stop: stop}
 	b.Stats, b.Tuning = stats.New(), tuning.New(*s, st.State(), node, cfg.Log)
 	b.assemble(s)
 	b.assembleLeases()
@@ -193,6 +197,11 @@ func (b *Broker) assembleAccess(guard *access.Guard) {
 
 // begin makes a new leader's first proposals.
 func (b *Broker) begin() error {
+	if b.beginLead != nil {
+		if err := b.beginLead(); err != nil {
+			return err
+		}
+	}
 	if err := b.node.Record(&control.Recording{On: true}); err != nil {
 		return err
 	}
@@ -253,7 +262,11 @@ func (b *Broker) Close() error {
 	b.stop()
 	b.running.Wait()
 	_ = b.node.Record(&control.Recording{}) // Without it, the next leader assumes the worst.
-	if err := b.node.Close(); err != nil {
+	err := b.node.Close()
+	if b.Replicas != nil {
+		b.Replicas.Close()
+	}
+	if err != nil {
 		_ = b.store.Close() // It would repeat the cause.
 		return err
 	}

@@ -37,6 +37,7 @@ func (e *exam) examineBrokers(ctx context.Context) error {
 			e.Brokers, e.brokers[b.Broker], e.now = e.Brokers+1, b, max(e.now, b.Time)
 			e.examineIntake(b)
 			e.examinePending(b)
+			e.examineReplicas(b)
 		}
 	}
 	return nil

@@ -27,6 +27,11 @@ const (
 	NoBroker            Kind = "no-broker"
 	Unreachable         Kind = "unreachable"
 	NotExamined         Kind = "not-examined"
+	NoLeader            Kind = "no-leader"
+	ReplicaDown         Kind = "replica-down"
+	ReplicaBehind       Kind = "replica-behind"
+	ReplicaDamaged      Kind = "replica-damaged"
+	NoFailover          Kind = "no-failover"
 	Disk                Kind = "disk"
 	Closed              Kind = "closed"
 	OldHalfMessages     Kind = "old-half-messages"
@@ -110,7 +115,7 @@ func (e *exam) failures(err error) error {
 	e.Incomplete = true
 	for _, f := range failed.Failures {
 		if slices.ContainsFunc(e.Findings, func(old Finding) bool {
-			return old.Broker == f.Broker.Name && (old.Kind == Unreachable || old.Kind == NotExamined)
+			return old.Broker == f.Broker.Name && (old.Kind == Unreachable || old.Kind == NotExamined || old.Kind == NoLeader)
 		}) {
 			continue
 		}

@@ -113,7 +113,7 @@ func (c *Client) OneWay(ctx context.Context, addr string, req *remoting.Command,
 
 func succeeded(resp *remoting.Command, err error) (*remoting.Command, error) {
 	if err == nil && resp.Code != protocol.Success {
-		return nil, &ResponseError{resp.Code, resp.Remark}
+		return nil, Refusal(resp)
 	}
 	return resp, err
 }

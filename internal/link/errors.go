@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
@@ -25,6 +26,14 @@ var ErrClosed = errors.New("already closed")
 type ResponseError struct {
 	Code   remoting.Code
 	Remark string
+	// Uncertain says that the request may take effect all the same.
+	Uncertain bool
+}
+
+// Refusal returns the error that a response stands for.
+func Refusal(resp *remoting.Command) *ResponseError {
+	fields := remoting.FieldReader{Fields: resp.Fields}
+	return &ResponseError{resp.Code, resp.Remark, fields.BoolOr(protocol.UncertainField, false)}
 }
 
 func (e *ResponseError) Error() string {

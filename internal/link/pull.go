@@ -77,7 +77,7 @@ func (c *Client) Pull(ctx context.Context, p PullRequest) (Pulled, error) {
 	switch resp.Code {
 	case protocol.Success, protocol.PullNotFound, protocol.PullRetryImmediately, protocol.PullOffsetMoved:
 	default:
-		return Pulled{}, &ResponseError{resp.Code, resp.Remark}
+		return Pulled{}, Refusal(resp)
 	}
 	next, err := offsetField(resp, "nextBeginOffset")
 	if err != nil {

@@ -74,8 +74,12 @@ func (c *Client) Route(ctx context.Context, topic string) (Route, error) {
 	count, first := len(c.nameServers), int(c.preferred.Load())
 	answers := make(chan answer, count)
 	var failure NameServerError
+	var leaderless *Route // The name server of a replica that is cut off does not learn who leads.
 	for asked, answered := 0, 0; answered < count; {
 		var impatient <-chan time.Time
+		if leaderless != nil {
+			impatient = time.After(nameServerPatience)
+		}
 		if asked < count {
 			a := answer{at: (first + asked) % count}
 			asking.Go(func() {
@@ -86,8 +90,13 @@ func (c *Client) Route(ctx context.Context, topic string) (Route, error) {
 		}
 		select {
 		case <-impatient:
+			if leaderless != nil && asked == count {
+				return *leaderless, nil
+			}
 		case a := <-answers:
 			switch answered++; {
+			case a.err == nil && slices.ContainsFunc(a.route.BrokerDatas, lacksMaster):
+				leaderless = new(newRoute(topic, &a.route))
 			case a.err == nil:
 				c.preferred.Store(int32(a.at))
 				return newRoute(topic, &a.route), nil
@@ -97,6 +106,9 @@ func (c *Client) Route(ctx context.Context, topic string) (Route, error) {
 				failure.add(c.nameServers[a.at], a.err)
 			}
 		}
+	}
+	if leaderless != nil {
+		return *leaderless, nil
 	}
 	if len(failure.Addrs) < count {
 		return Route{}, ErrNoTopic
@@ -150,6 +162,8 @@ func (c *Client) askNameServer(ctx context.Context, addr string, req *remoting.C
 	}
 	return nil
 }
+
+func lacksMaster(group protocol.BrokerData) bool { return group.BrokerAddrs[protocol.MasterID] == "" }
 
 func pickMember(group protocol.BrokerData) (Broker, bool) {
 	if len(group.BrokerAddrs) == 0 {

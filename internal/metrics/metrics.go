@@ -74,6 +74,10 @@ func (b *Broker) Collect(out chan<- prometheus.Metric) {
 	if err == nil {
 		s.storage()
 		s.runtime(out)
+		// A follower's figures for topics and groups would count each message again.
+		if !s.replicas() {
+			return
+		}
 		err = s.offsets()
 	}
 	if err == nil {

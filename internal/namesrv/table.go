@@ -108,11 +108,7 @@ func (t *Table) Close() {
 // RegisterLocal adds a broker that runs in this process, or adds and changes some of its topics.
 // It stays until [Table.UnregisterLocal], and no request from the network can displace it.
 func (t *Table) RegisterLocal(b Broker, topics ...protocol.TopicConfig) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.mu.closed {
-		t.put(registration{Broker: b}, topics)
-	}
+	t.RegisterReplica(b, 0, topics...)
 }
 
 // UnregisterLocal removes a broker that [Table.RegisterLocal] added.
@@ -130,7 +126,7 @@ func (t *Table) register(r registration, topics []protocol.TopicConfig) (master 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	known := t.mu.members[r.Addr]
-	if known != nil && known.isLocal() && known.Broker == r.Broker {
+	if known != nil && known.isLocal() && (known.Broker == r.Broker || known.Name == r.Name && r.version.StateVersion > 0) {
 		// Our own broker lists us among its name servers. What it says directly is never older.
 		return master, nil
 	}
@@ -168,7 +164,7 @@ func (t *Table) admit(r registration, topics []protocol.TopicConfig) error {
 		return errors.New("the name server is stopping")
 	case known != nil && known.isLocal():
 		return fmt.Errorf("%s is the address of this name server's own broker; set brokerIP1 or listenPort", r.Addr)
-	case rival != nil && rival.isLocal():
+	case rival != nil && rival.isLocal() && !r.succeeds(rival) && rival.version.StateVersion <= r.version.StateVersion:
 		return fmt.Errorf("this name server's own broker is named %s too; give each broker its own brokerName", r.Name)
 	case rival != nil && rival != known && rival.version.StateVersion > r.version.StateVersion:
 		return fmt.Errorf("%s took id %d of %s in a later election", rival.Addr, r.ID, r.Name)
@@ -187,10 +183,16 @@ func (t *Table) put(r registration, topics []protocol.TopicConfig) {
 	if g == nil {
 		g = &group{members: make(map[int64]*member), topics: make(map[string]protocol.QueueData, len(topics))}
 	}
-	if known := t.mu.members[r.Addr]; known != nil {
+	known := t.mu.members[r.Addr]
+	if r.beginsToLead(known, len(topics)) {
+		clear(g.topics)
+	}
+	if known != nil {
 		t.remove(known)
 	}
-	if rival := g.members[r.ID]; rival != nil {
+	if rival := g.members[r.ID]; rival != nil && r.succeeds(rival) {
+		t.remove(rival)
+	} else if rival != nil {
 		t.log.Warn("a broker took another's place; unless it moved, give each its own brokerName",
 			"broker", r.Name, "id", r.ID, "address", r.Addr, "replaced", rival.Addr)
 		t.remove(rival)

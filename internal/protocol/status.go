@@ -177,4 +177,7 @@ type BrokerStatus struct {
 	InPerSecond  float64       `json:"inPerSecond"`
 	OutPerSecond float64       `json:"outPerSecond"`
 	Pending      PendingCounts `json:"pending"`
+
+	// Replicas is absent for a lone broker.
+	Replicas *ReplicaGroup `json:"replicas,omitempty"`
 }

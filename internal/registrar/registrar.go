@@ -23,6 +23,8 @@ type Config struct {
 	Cluster, BrokerName string
 	// Addr is where clients reach the broker.
 	Addr netip.AddrPort
+	// Place is where it begins; see [Registrar.Move].
+	Place Place
 	// Permission is the broker's. A read or write bit that it lacks is taken from every topic.
 	Permission int32
 	// CreatesGroups is as in [namesrv.Broker].
@@ -51,7 +53,8 @@ type Registrar struct {
 	config  Config
 	timing  timing
 	broker  namesrv.Broker
-	remotes []*remote
+	remotes []*remote // guarded by mu
+	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
@@ -65,6 +68,7 @@ type Registrar struct {
 		recent    map[string]protocol.TopicConfig
 		announced uint64 // counts announcements; the start is the first
 		closed    bool
+		place     Place
 	}
 	progressed sync.Cond // on mu: a remote caught up or failed
 }
@@ -81,19 +85,19 @@ func Start(config Config) *Registrar {
 
 func start(config Config, timing timing) *Registrar {
 	ctx, stop := context.WithCancel(context.Background())
-	r := &Registrar{config: config, timing: timing, stop: stop, broker: namesrv.Broker{
+	r := &Registrar{config: config, timing: timing, ctx: ctx, stop: stop, broker: namesrv.Broker{
 		Cluster: config.Cluster, Name: config.BrokerName, ID: protocol.MasterID, Addr: config.Addr.String(),
 		CreatesGroups: config.CreatesGroups && config.Permission&protocol.PermRead != 0,
 	}}
 	r.permission.Store(config.Permission)
-	r.progressed.L = &r.mu
+	r.progressed.L, r.mu.place = &r.mu, config.Place
 	r.mu.recent, r.mu.announced = make(map[string]protocol.TopicConfig), 1
 	for _, addr := range config.Remote {
 		r.remotes = append(r.remotes, newRemote(r, addr))
 	}
 	r.refresh()
 	for _, remote := range r.remotes {
-		r.running.Go(func() { remote.run(ctx) })
+		r.running.Go(remote.run)
 	}
 	r.running.Go(func() {
 		for sleep(ctx, timing.period) {
@@ -115,7 +119,7 @@ func (r *Registrar) Announce(topic protocol.TopicConfig) {
 	r.mu.topics[topic.TopicName], r.mu.recent[topic.TopicName] = topic, topic
 	r.mu.announced++
 	if r.config.Local != nil {
-		r.config.Local.RegisterLocal(r.broker, topic)
+		r.config.Local.RegisterReplica(r.self(), r.mu.place.Term, topic)
 	}
 	for _, remote := range r.remotes {
 		remote.progress.unsent[topic.TopicName] = topic
@@ -145,7 +149,7 @@ func (r *Registrar) Sync(ctx context.Context) {
 func (r *Registrar) Close() {
 	r.mu.Lock()
 	if !r.mu.closed && r.config.Local != nil {
-		r.config.Local.UnregisterLocal(r.broker)
+		r.config.Local.UnregisterLocal(r.self())
 	}
 	r.mu.closed = true
 	r.progressed.Broadcast()
@@ -174,7 +178,7 @@ func (r *Registrar) refresh() {
 	maps.DeleteFunc(topics, func(_ string, t protocol.TopicConfig) bool { return t.TopicName == "" }) // Withdrawn.
 	r.mu.topics = topics
 	if r.config.Local != nil {
-		r.config.Local.RegisterLocal(r.broker, slices.Collect(maps.Values(topics))...)
+		r.config.Local.RegisterReplica(r.self(), r.mu.place.Term, slices.Collect(maps.Values(topics))...)
 	}
 	for _, remote := range r.remotes {
 		remote.progress.needsAll = true

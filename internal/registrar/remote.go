@@ -22,6 +22,8 @@ const topicsPerRequest = 10_000
 type remote struct {
 	registrar *Registrar
 	addr      string
+	ctx       context.Context
+	stop      context.CancelFunc
 	woken     chan struct{}
 	version   protocol.DataVersion
 
@@ -37,6 +39,7 @@ type remote struct {
 
 func newRemote(r *Registrar, addr string) *remote {
 	m := &remote{registrar: r, addr: addr, woken: make(chan struct{}, 1)}
+	m.ctx, m.stop = context.WithCancel(r.ctx)
 	m.version.Timestamp = time.Now().UnixMilli()
 	m.progress.unsent = make(map[string]protocol.TopicConfig)
 	return m
@@ -49,10 +52,10 @@ func (m *remote) wake() {
 	}
 }
 
-// run keeps a connection until ctx ends. Losing one that worked is no failure yet: the name
+// run keeps a connection until it is stopped. Losing one that worked is no failure yet: the name
 // server may only have restarted.
-func (m *remote) run(ctx context.Context) {
-	timing := m.registrar.timing
+func (m *remote) run() {
+	ctx, timing := m.ctx, m.registrar.timing
 	for pause := timing.minPause; ; pause = min(2*pause, timing.maxPause) {
 		worked, err := m.connect(ctx)
 		if worked {
@@ -95,6 +98,10 @@ func (m *remote) connect(ctx context.Context) (worked bool, err error) {
 		m.confirm(announced)
 		select {
 		case <-m.woken:
+		case <-time.After(renewPeriod):
+			if err := m.renew(ctx, client); err != nil {
+				return true, err
+			}
 		case <-client.Done():
 			return true, nil
 		case <-ctx.Done():
@@ -162,6 +169,8 @@ func (m *remote) register(ctx context.Context, client *remoting.Client, topics [
 func (m *remote) registration(topics []protocol.TopicConfig) (*remoting.Command, error) {
 	// Apache's name server would ignore changes that came under a version that it has seen.
 	m.version.Counter++
+	place := m.registrar.place()
+	m.version.StateVersion = place.Term
 	table := protocol.TopicTable{DataVersion: m.version, TopicConfigTable: make(map[string]protocol.TopicConfig, len(topics))}
 	for _, topic := range topics {
 		table.TopicConfigTable[topic.TopicName] = topic
@@ -172,10 +181,13 @@ func (m *remote) registration(topics []protocol.TopicConfig) (*remoting.Command,
 	}
 	// Apache requires a replication address, though only its own replicas would use one.
 	addr := m.registrar.config.Addr
-	fields := m.identity().
+	fields := m.identityAs(place.ID).
 		With("haServerAddr", netip.AddrPortFrom(addr.Addr(), addr.Port()+1).String()).
 		With("compressed", "false").
 		WithInt("bodyCrc32", int64(crc32.ChecksumIEEE(body)&0x7FFFFFFF))
+	if place.Term > 0 {
+		fields = fields.WithInt("heartbeatTimeoutMillis", replicaLease.Milliseconds())
+	}
 	return remoting.NewRequest(protocol.RegisterBroker, fields, body), nil
 }
 
@@ -186,10 +198,12 @@ func (m *remote) unregister(client *remoting.Client) {
 	_ = call(context.Background(), m.registrar.timing.leave, client, req)
 }
 
-func (m *remote) identity() remoting.Fields {
+func (m *remote) identity() remoting.Fields { return m.identityAs(m.registrar.place().ID) }
+
+func (m *remote) identityAs(id int64) remoting.Fields {
 	b := m.registrar.broker
 	return remoting.Fields{}.With("clusterName", b.Cluster).With("brokerName", b.Name).
-		WithInt("brokerId", b.ID).With("brokerAddr", b.Addr).With("createsGroups", strconv.FormatBool(b.CreatesGroups))
+		WithInt("brokerId", id).With("brokerAddr", b.Addr).With("createsGroups", strconv.FormatBool(b.CreatesGroups))
 }
 
 func call(ctx context.Context, timeout time.Duration, client *remoting.Client, req *remoting.Command) error {

@@ -84,6 +84,9 @@ func (s *Server) Shutdown(ctx context.Context) {
 	s.workers.stop()
 }
 
+// Disconnect closes the connections that there are, and goes on accepting new ones.
+func (s *Server) Disconnect() { s.eachConn((*Conn).Close) }
+
 func (s *Server) eachConn(visit func(*Conn)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

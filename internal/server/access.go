@@ -79,10 +79,11 @@ func (s *Server) secureBroker(cfg *Config) error {
 	switch guarded := s.Guarded(); {
 	case cfg.AdminKey == "" && !guarded:
 		return cfg.checkUnguarded(createAdmin)
+	case (!guarded || cfg.ResetAdmin) && s.broker.Grouped():
+		s.deferAdmin(cfg)
+		return nil
 	case !guarded || cfg.ResetAdmin:
-		err := s.broker.Accounts.Install(cfg.AdminKey, cfg.AdminSecret)
-		s.guard.Anonymous(cfg.Settings.Bind).Audit("install the environment's administrator", "name="+cfg.AdminKey, err)
-		return err
+		return s.installAdmin(cfg)
 	case cfg.AdminKey != "":
 		if a := s.guard.Accounts.Account(cfg.AdminKey); a == nil || a.Secret != cfg.AdminSecret {
 			cfg.Log.Warn("CONTRAIL_ACCESS_KEY and CONTRAIL_SECRET_KEY match no account, and create none since there are accounts; --reset-admin would")
@@ -92,6 +93,12 @@ func (s *Server) secureBroker(cfg *Config) error {
 		cfg.Log.Warn("--allow-anonymous has no effect, since there are accounts")
 	}
 	return nil
+}
+
+func (s *Server) installAdmin(cfg *Config) error {
+	err := s.broker.Accounts.Install(cfg.AdminKey, cfg.AdminSecret)
+	s.guard.Anonymous(cfg.Settings.Bind).Audit("install the environment's administrator", "name="+cfg.AdminKey, err)
+	return err
 }
 
 // closeToOthers makes private again the directories that hold secrets, which a copy may have opened.

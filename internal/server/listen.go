@@ -25,7 +25,9 @@ type listeners struct {
 	nameServer, broker, vip, grpc net.Listener
 	// metrics is also nil unless it is asked for.
 	web, metrics net.Listener
-	advertise    netip.Addr
+	// peers is opened last, and a lone broker may lack it.
+	peers     net.Listener
+	advertise netip.Addr
 	// limit and tls are shared by all ports.
 	limit *connlimit.Limit
 	tls   *secure.Server
@@ -115,7 +117,7 @@ func (ls *listeners) listenOn(host netip.Addr, port int, what, setting string, p
 }
 
 func (ls *listeners) close() {
-	for _, l := range []net.Listener{ls.nameServer, ls.broker, ls.vip, ls.grpc, ls.web, ls.metrics} {
+	for _, l := range []net.Listener{ls.nameServer, ls.broker, ls.vip, ls.grpc, ls.web, ls.metrics, ls.peers} {
 		if l != nil {
 			_ = l.Close()
 		}

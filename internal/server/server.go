@@ -19,10 +19,13 @@ import (
 	"github.com/contrailmq/contrail/internal/front/grpcfront"
 	"github.com/contrailmq/contrail/internal/front/web"
 	"github.com/contrailmq/contrail/internal/namesrv"
+	"github.com/contrailmq/contrail/internal/peering"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/registrar"
 	"github.com/contrailmq/contrail/internal/remoting"
+	"github.com/contrailmq/contrail/internal/replicaset"
 	"github.com/contrailmq/contrail/internal/state"
+	"github.com/contrailmq/contrail/internal/store"
 )
 
 const (
@@ -62,6 +65,8 @@ type Config struct {
 	Log           *slog.Logger
 	// FS is nil for the real disk.
 	FS disk.FS
+	// WrapPeerDialer, if set, lets a test come between this replica and the others.
+	WrapPeerDialer func(peering.Dialer) peering.Dialer
 }
 
 // Server is a running server.
@@ -78,13 +83,23 @@ type Server struct {
 	grpc       *grpcfront.Server
 	web        *web.Server
 
+	led      bool // owned by follow
+	adminDue atomic.Pointer[func() error]
+
 	stopping atomic.Bool
 	close    func() error
 }
 
 // Start returns once clients can use the server. Its errors are one line, and name the fix.
-func Start(cfg Config) (*Server, error) {
+func Start(cfg Config) (*Server, error) { return launch(context.Background(), cfg) }
+
+// launch lets ctx end a replica's wait for its peers.
+func launch(ctx context.Context, cfg Config) (*Server, error) {
 	if err := cfg.check(); err != nil {
+		return nil, err
+	}
+	replicas, err := cfg.prepare(ctx)
+	if err != nil {
 		return nil, err
 	}
 	ls, err := listen(&cfg)
@@ -92,13 +107,15 @@ func Start(cfg Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{listeners: ls, guard: cfg.newGuard()}
-	s.close = sync.OnceValue(s.stop)
+	s.close = sync.OnceValue(func() error { return s.stop(&cfg) })
 	if cfg.Role != RoleBroker {
 		s.table = namesrv.NewTable(cfg.Log)
 	}
 	if cfg.Role != RoleNameServer {
-		if err := s.startBroker(&cfg); err != nil {
-			ls.close()
+		if err := s.startBroker(&cfg, replicas); err != nil {
+			if ls.close(); errors.Is(err, disk.ErrDamaged) && len(replicas.Peers) > 1 {
+				err = cfg.rejoin(store.Need{Cause: store.Damaged}, err)
+			}
 			return nil, err
 		}
 	}
@@ -129,7 +146,7 @@ func (cfg *Config) check() error {
 	return nil
 }
 
-func (s *Server) startBroker(cfg *Config) (err error) {
+func (s *Server) startBroker(cfg *Config, replicas replicaset.Config) (err error) {
 	settings, fs := cfg.Settings, cfg.FS
 	if fs == nil {
 		fs = disk.OS()
@@ -138,15 +155,22 @@ func (s *Server) startBroker(cfg *Config) (err error) {
 	if err != nil {
 		return err
 	}
-	if s.broker, err = core.Open(core.Config{Settings: settings, FS: fs, Addr: s.BrokerAddr(), Guard: s.guard, Log: cfg.Log}); err != nil {
+	mesh := peering.New(replicas.Mesh)
+	if s.broker, err = core.Open(core.Config{
+		Settings: settings, FS: fs, Addr: s.BrokerAddr(), Guard: s.guard, Send: mesh.Send, Barred: true, BeginLead: s.beginLead, Log: cfg.Log,
+	}); err != nil {
 		return err
 	}
-	if err := s.secureBroker(cfg); err != nil {
+	if err = s.secureBroker(cfg); err == nil {
+		err = s.meetPeers(cfg, replicas, mesh)
+	}
+	if err != nil {
 		return errors.Join(err, s.broker.Close())
 	}
 	catalog := s.broker.Topics
 	s.registrar = registrar.Start(registrar.Config{
 		Cluster: settings.Cluster, BrokerName: settings.BrokerName, Addr: s.BrokerAddr(), Permission: settings.Permission,
+		Place:         placeOf(s.broker.Replicas.Standing()),
 		CreatesGroups: settings.AutoCreateGroups, Local: s.table, Remote: settings.NameServers, Dialer: dialer, Log: cfg.Log,
 		Topics: func() (all []protocol.TopicConfig) {
 			for _, t := range catalog.All() {
@@ -164,6 +188,7 @@ func (s *Server) startBroker(cfg *Config) (err error) {
 	s.remoting.Serve(s.listeners.vip)
 	s.grpc = grpcfront.NewServer(s.broker.Services, s.broker.Tuning.Now, cfg.Log)
 	s.grpc.Serve(s.listeners.grpc)
+	s.broker.Replicas.Start()
 	return nil
 }
 
@@ -198,7 +223,7 @@ func (s *Server) Done() <-chan struct{} {
 // more than once.
 func (s *Server) Close() error { return s.close() }
 
-func (s *Server) stop() (err error) {
+func (s *Server) stop(cfg *Config) (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), drainWait)
 	defer cancel()
 	s.stopping.Store(true)
@@ -215,6 +240,9 @@ func (s *Server) stop() (err error) {
 		s.grpc.Shutdown(ctx)
 		s.web.Shutdown(ctx)
 		err = s.broker.Close()
+		if need, ok := s.broker.Replicas.Need(err); ok {
+			err = cfg.rejoin(need, err)
+		}
 	}
 	return err
 }

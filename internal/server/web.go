@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"net/netip"
@@ -25,7 +26,7 @@ func (s *Server) startWeb(cfg *Config) {
 	b := s.broker
 	source := &metrics.Broker{
 		Stats: b.Stats, Progress: b.Progress, Topics: b.Topics.All, IsSystem: b.Topics.IsSystem, Addr: s.BrokerAddr().String(), Version: version.String(),
-		Role: func() string { return "master" },
+		Role: s.role,
 		Producers: func() map[string]int {
 			counts := make(map[string]int)
 			for _, group := range b.Parked.Producers.Names() {
@@ -38,7 +39,7 @@ func (s *Server) startWeb(cfg *Config) {
 	if s.listeners.metrics != nil {
 		listeners = append(listeners, s.listeners.metrics)
 	}
-	s.web = web.Start(web.Config{Guard: s.guard, Metrics: metrics.Handler(source, cfg.Log), Healthy: s.healthy, Ready: s.ready, Log: cfg.Log}, listeners...)
+	s.web = web.Start(web.Config{Guard: s.guard, Metrics: metrics.Handler(source, cfg.Log), Healthy: s.healthy, Ready: s.ready, Leads: s.leads, Log: cfg.Log}, listeners...)
 }
 
 func (s *Server) healthy() error {
@@ -55,7 +56,7 @@ func (s *Server) ready() error {
 	if s.stopping.Load() {
 		return errors.New("the broker is stopping")
 	}
-	return s.healthy()
+	return cmp.Or(s.healthy(), s.keepsUp())
 }
 
 // WebAddr returns the advertised address of the HTTP port, or the zero value if there is none.

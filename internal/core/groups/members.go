@@ -58,6 +58,7 @@ func (m *Members) Lead(now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	clear(m.mu.logged)
+	m.forgetAbsent()
 	for _, r := range m.catalog.State.Members() {
 		m.mu.logged[memberKey{r.Group, r.Client}] = r
 		if known := m.add(r); len(known.seats) == 0 {

@@ -61,11 +61,13 @@ type Parked interface {
 
 // Service is safe for concurrent use.
 type Service struct {
-	Store   Store
-	State   State
-	Offsets Offsets
-	Parked  Parked
-	Stats   *stats.Registry
+	// Replicas may be nil.
+	Replicas func() protocol.ReplicaGroup
+	Store    Store
+	State    State
+	Offsets  Offsets
+	Parked   Parked
+	Stats    *stats.Registry
 	// ReadLane and LastReceive are those of the leases.
 	ReadLane    func(control.GroupQueue, func(*leasing.Lane)) bool
 	LastReceive func(group string, topic control.TopicID) int64
@@ -161,6 +163,11 @@ func (s *Service) Broker() (status protocol.BrokerStatus, err error) {
 		LogStart: s.Store.Start(), LogEnd: s.Store.End(), UnsyncedBytes: s.Store.UnsyncedBytes(),
 		RetainMillis: set.RetainFor.Milliseconds(), RetainBytes: set.RetainBytes,
 		InPerSecond: s.Stats.Over(&s.Stats.In.Messages, stats.Minute).PerSecond, OutPerSecond: s.Stats.Over(&s.Stats.Out.Messages, stats.Minute).PerSecond,
+	}
+	if s.Replicas != nil {
+		if g := s.Replicas(); len(g.Replicas) > 1 {
+			status.Replicas = &g
+		}
 	}
 	if refusal := s.Refusal(); refusal != nil {
 		status.Refusal = refusal.Error()

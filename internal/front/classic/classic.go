@@ -120,6 +120,9 @@ func withJSON(body any) (response, error) {
 
 // Handle implements [remoting.Session].
 func (s *session) Handle(req *remoting.Command) {
+	if err := s.CheckLeads(); err != nil && s.handleAsFollower(req, err) {
+		return
+	}
 	switch req.Code {
 	case protocol.SendMessageV2, protocol.SendMessage, protocol.SendBatch:
 		if s.admit(req, permit.Account()) {
@@ -134,6 +137,9 @@ func (s *session) Handle(req *remoting.Command) {
 		r, ok := routes[req.Code]
 		if !ok {
 			r, ok = operatorRoutes[req.Code]
+		}
+		if !ok {
+			r, ok = replicaRoutes[req.Code]
 		}
 		if !ok {
 			r = route{permit.Account(), (*session).unsupported}

@@ -42,7 +42,11 @@ func (s *session) refuse(req *remoting.Header, err error) {
 	if kind == fault.Internal {
 		s.Log.Error("a request failed", "code", req.Code, "peer", s.conn.RemoteAddr(), "error", err)
 	}
-	s.conn.Reply(req, codes[kind], err.Error(), nil, nil)
+	var fields remoting.Fields
+	if errors.Is(err, replica.ErrOutcomeUnknown) {
+		fields = fields.With(protocol.UncertainField, "true")
+	}
+	s.conn.Reply(req, codes[kind], err.Error(), fields, nil)
 }
 
 // parseBody reads a request's JSON body.

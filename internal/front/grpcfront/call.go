@@ -61,6 +61,9 @@ func (s *Server) identify(ctx context.Context) (*call, error) {
 	if err := groups.CheckClientID(c.clientID); err != nil {
 		return c, refuse(rpc.Code_CLIENT_ID_REQUIRED, "the header %s: %w", rpc.HeaderClientID, err)
 	}
+	if err := s.services.CheckLeads(); err != nil {
+		return c, as(rpc.Code_HA_NOT_AVAILABLE, err)
+	}
 	guard := s.services.Guard
 	if c.caller = guard.Anonymous(c.from.Addr()); !guard.Enforcing() {
 		return c, nil

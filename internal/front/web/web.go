@@ -30,8 +30,9 @@ type Config struct {
 	Metrics http.Handler
 	// Healthy returns why the process should be restarted, and Ready why it should get no clients.
 	// Strangers read both, so they hold no detail.
-	Healthy, Ready func() error
-	Log            *slog.Logger
+	// Leads returns why it takes no sends although it is ready.
+	Healthy, Ready, Leads func() error
+	Log                   *slog.Logger
 }
 
 // Server serves until it is shut down.
@@ -57,6 +58,7 @@ func Start(cfg Config, listeners ...net.Listener) *Server {
 	for _, r := range []route{
 		{"GET /healthz", anybody, probe(cfg.Healthy)},
 		{"GET /readyz", anybody, probe(cfg.Ready)},
+		{"GET /leaderz", anybody, probe(cfg.Leads)},
 		{"GET /metrics", clusterReader, cfg.Metrics},
 	} {
 		mux.Handle(r.pattern, guarded(cfg.Guard, r))

@@ -124,7 +124,7 @@ func (x *exchange) readResponse(resp *remoting.Command) {
 	case replicaNotAvailable, flushReplicaTimeout:
 		r.Warning = "no replica has confirmed it"
 	default:
-		x.err = &link.ResponseError{Code: resp.Code, Remark: resp.Remark}
+		x.err = link.Refusal(resp)
 		return
 	}
 	fields := remoting.FieldReader{Fields: resp.Fields}
@@ -139,7 +139,7 @@ func (x *exchange) readResponse(resp *remoting.Command) {
 // it may have come after the write.
 func storedNothing(err error) bool {
 	refusal, ok := errors.AsType[*link.ResponseError](err)
-	return link.NeverSent(err) || ok && refusal.Code != protocol.SystemError
+	return link.NeverSent(err) || ok && refusal.Code != protocol.SystemError && !refusal.Uncertain
 }
 
 // ErrNoSuchQueue is for a [Request.Pick] that finds no queue to its liking.

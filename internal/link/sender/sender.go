@@ -203,7 +203,7 @@ var errNoQueue = errors.New("has no queue that takes sends: it is read-only, or 
 
 func (s *Sender) queues(ctx context.Context, topic string, deadline time.Time) (queues []link.Queue, err error) {
 	if route, _ := s.cfg.Routes.Known(topic); route != nil {
-		queues = route.Writable
+		queues = s.awaitElection(ctx, topic, route, deadline).Writable
 	} else if queues, err = s.lookUp(ctx, topic, deadline); err != nil {
 		return nil, err
 	}
@@ -218,7 +218,7 @@ func (s *Sender) lookUp(ctx context.Context, topic string, deadline time.Time) (
 	defer cancel()
 	route, err := s.cfg.Routes.Get(ctx, topic)
 	if err == nil {
-		return route.Writable, nil
+		return s.awaitElection(ctx, topic, route, deadline).Writable, nil
 	}
 	if errors.Is(err, link.ErrNoTopic) {
 		route, err = s.cfg.Routes.Get(ctx, message.TemplateTopic)
