@@ -107,7 +107,7 @@ func (s *Service) broker(ctx context.Context, b link.Broker) (Broker, error) {
 	}, err
 }
 
-// UpdateSettings changes running brokers until their next start, and returns those that took it.
+// UpdateSettings changes running brokers, and returns those that took it.
 func (s *Service) UpdateSettings(ctx context.Context, settings map[string]string) ([]string, error) {
 	var body []byte
 	for _, key := range slices.Sorted(maps.Keys(settings)) {

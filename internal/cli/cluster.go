@@ -80,8 +80,8 @@ func (o *operation) printBroker(b *admin.Broker) {
 
 func newClusterUpdateCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "update KEY=VALUE...", Short: "Change settings of running brokers, until they restart",
-		Long: "Change settings of running brokers. A change lasts until the next start, so put it in\nbroker.conf too. Only these keys can be set:\n\n  " +
+		Use: "update KEY=VALUE...", Short: "Change settings of running brokers",
+		Long: "Change settings of running brokers. A change survives restarts, until that key is edited\nin broker.conf. Only these keys can be set:\n\n  " +
 			strings.Join(tuning.Changeable(), "\n  "),
 		Example: "  contrail cluster update fileReservedTime=24 'deleteWhen=*'\n  contrail cluster update brokerPermission=4 --broker broker-a",
 	}
@@ -99,9 +99,6 @@ func newClusterUpdateCommand() *cobra.Command {
 			}
 		}
 		brokers, err := o.admin.UpdateSettings(o.ctx, settings)
-		if len(brokers) > 0 {
-			notef(cmd, "this lasts until a restart; put it in broker.conf to keep it")
-		}
 		return o.changed("set", strings.Join(o.args, " "), brokers, err)
 	})
 }

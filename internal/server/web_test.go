@@ -121,8 +121,8 @@ func TestDocumentsListEverySeriesAndChangeableKey(t *testing.T) {
 			t.Errorf("docs/metrics.md lacks %s", name)
 		}
 	}
-	if list := ": `" + strings.Join(tuning.Changeable(), "`, `") + "`."; !strings.Contains(readFile(t, "../../docs/configuration.md"), list) {
-		t.Errorf("docs/configuration.md needs the list %s", list)
+	if list := ": `" + strings.Join(tuning.Changeable(), "`, `") + "`."; !strings.Contains(readFile(t, "../../docs/topics-and-groups.md"), list) {
+		t.Errorf("docs/topics-and-groups.md needs the list %s", list)
 	}
 }
 

@@ -116,7 +116,7 @@ func (s *Service) Open(m Member, at Place, from message.QueueOffset, brought *co
 		return Pull{}, err
 	}
 	if t.Permission&control.Read == 0 {
-		return Pull{}, fault.Forbidden.Errorf("the topic %q is closed to reading; open it with mqadmin updateTopicPerm -p 6", t.Name)
+		return Pull{}, fault.Forbidden.Errorf("the topic %q is closed to reading; open it with: contrail topic update %[1]s --access read-write", t.Name)
 	}
 	if err := topics.CheckQueue(t, at.QueueID, t.ReadQueues); err != nil {
 		return Pull{}, err
@@ -128,5 +128,5 @@ func (s *Service) Open(m Member, at Place, from message.QueueOffset, brought *co
 }
 
 func errPaused(group string) error {
-	return fault.Forbidden.Errorf("the group %q is paused; resume it with mqadmin updateSubGroup -s true", group)
+	return fault.Forbidden.Errorf("the group %q is paused; resume it with: contrail group resume %[1]s", group)
 }

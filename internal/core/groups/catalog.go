@@ -65,7 +65,7 @@ func (c *Catalog) Get(name string) (*control.GroupConfig, error) {
 	}
 	if !c.AutoCreate && !IsForTools(name) {
 		return nil, fault.NoGroup.Errorf(
-			"the group %q does not exist, and autoCreateSubscriptionGroup is off; create it with mqadmin updateSubGroup", name)
+			"the group %q does not exist, and autoCreateSubscriptionGroup is off; create it with 'contrail group create'", name)
 	}
 	err := c.put(&control.PutGroup{GroupConfig: Defaults(name), IfAbsent: true})
 	return c.State.Group(name), err

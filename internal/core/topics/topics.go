@@ -83,7 +83,7 @@ func (c *Catalog) Get(name string) (*state.Topic, error) {
 	if err := message.CheckTopic(name); err != nil {
 		return nil, fault.Invalid.Wrap(err)
 	}
-	return nil, fault.NoTopic.Errorf("%s has no topic %q; create it with mqadmin updateTopic", c.cfg.BrokerName, name)
+	return nil, fault.NoTopic.Errorf("%s has no topic %q; create it with 'contrail topic create'", c.cfg.BrokerName, name)
 }
 
 // Queue returns a queue that a topic has for reading or for writing.
