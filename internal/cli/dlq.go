@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -20,12 +21,15 @@ type dlqOptions struct {
 	again               bool
 }
 
+var errPortionFull = errors.New("the limit is reached")
+
 func newDLQCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dlq",
 		Short: "List, redrive or export a group's dead letters",
 		Long: `Work in bulk on the messages that a group did not consume: its dead letters or, with
---outcome and --topic, those that it skipped or filtered.`,
+--outcome and --topic, those that it skipped or filtered, or whose fate is unknown, as
+when a reset passes what a consumer has fetched and not confirmed.`,
 		Example: `  contrail dlq list --group billing --since 2h
   contrail dlq redrive --group billing --grep timeout --dry-run
   contrail dlq export --group billing > dead.jsonl
@@ -62,7 +66,7 @@ func (o *dlqOptions) command(name, short string, run func(*cobra.Command, *looku
 	}
 	cmd.Flags().StringVar(&o.group, "group", "", "the consumer `GROUP`")
 	cmd.Flags().StringVar(&o.key, "key", "", "only messages with this id or `KEY`")
-	cmd.Flags().StringVar(&o.outcome, "outcome", protocol.OutcomeDeadLettered, "the `OUTCOME` to look for: dead-lettered, skipped or filtered")
+	cmd.Flags().StringVar(&o.outcome, "outcome", protocol.OutcomeDeadLettered, "the `OUTCOME` to look for: dead-lettered, skipped, filtered or unknown")
 	o.addFlags(cmd)
 	return cmd
 }
@@ -77,8 +81,8 @@ func (o *dlqOptions) complete(cmd *cobra.Command, args []string) error {
 	switch err := message.CheckGroup(o.group); {
 	case err != nil:
 		return usagef("%w; give it with --group", err)
-	case o.outcome != protocol.OutcomeDeadLettered && o.outcome != protocol.OutcomeSkipped && o.outcome != protocol.OutcomeFiltered:
-		return usagef("--outcome %q is not dead-lettered, skipped or filtered", o.outcome)
+	case !slices.Contains([]string{protocol.OutcomeDeadLettered, protocol.OutcomeSkipped, protocol.OutcomeFiltered, protocol.OutcomeUnknown}, o.outcome):
+		return usagef("--outcome %q is not dead-lettered, skipped, filtered or unknown", o.outcome)
 	case o.outcome != protocol.OutcomeDeadLettered && o.query.Topic == "":
 		return usagef("--outcome %s needs the --topic to look through", o.outcome)
 	}
@@ -118,9 +122,16 @@ func (o *dlqOptions) list(cmd *cobra.Command, service *lookup.Service) error {
 
 func (o *dlqOptions) redrive(cmd *cobra.Command, service *lookup.Service) error {
 	var targets []lookup.Target
+	// The limit counts what is yet to be sent, so that a run in portions gets on.
+	left := o.query.Limit
+	o.query.Limit = 0
 	searched := o.each(cmd, service, func(misses []*lookup.Miss) error {
 		for _, m := range misses {
-			targets = append(targets, m.Target())
+			if targets = append(targets, m.Target()); o.again || m.RedeliveredAs == "" {
+				if left--; left == 0 {
+					return errPortionFull
+				}
+			}
 		}
 		return nil
 	})
@@ -134,12 +145,25 @@ func (o *dlqOptions) redrive(cmd *cobra.Command, service *lookup.Service) error 
 
 func (o *dlqOptions) each(cmd *cobra.Command, service *lookup.Service, deliver func([]*lookup.Miss) error) error {
 	report, err := service.Missed(cmd.Context(), o.query, o.group, o.outcome, deliver)
-	switch {
-	case err != nil:
+	if errors.Is(err, link.ErrNoBroker) {
+		notef(cmd, "nothing was searched: %s", explain(err))
+		return reportedError(exitIncomplete)
+	}
+	if err != nil && !errors.Is(err, errPortionFull) {
 		return err
-	case report.Found == 0 && report.Complete():
-		notef(cmd, "found no message that the group %s has %s; letter case matters in its name", o.group, o.outcome)
-		return reportedError(exitFailed)
+	}
+	if report.Moved > 0 {
+		notef(cmd, "left out %s that 'contrail topic copy' moved for %s", counted(report.Moved, "message"), o.group)
+	}
+	if report.NoSuchTopic && o.outcome == protocol.OutcomeDeadLettered {
+		report.NoSuchTopic = false
+		defer notef(cmd, "no broker has the topic %s%s; letter case matters in a group's name", message.DeadLetterPrefix, o.group)
+	}
+	if o.sought = "that the group " + o.group + " has " + o.outcome + ", "; o.outcome == protocol.OutcomeUnknown {
+		o.sought = "whose outcome in the group " + o.group + " is unknown, "
+	}
+	if o.outcome == protocol.OutcomeSkipped {
+		defer notef(cmd, "what a consumer had fetched when a reset passed it is under --outcome unknown")
 	}
 	return o.conclude(cmd, &report)
 }

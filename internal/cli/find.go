@@ -17,6 +17,8 @@ type findOptions struct {
 	query        lookup.Query
 	since, until string
 	json         bool
+	// sought, if set, narrows "found no message", and ends in a space.
+	sought string
 }
 
 func newFindCommand() *cobra.Command {
@@ -141,7 +143,7 @@ func (o *findOptions) conclude(cmd *cobra.Command, report *lookup.Report) error 
 	}
 	inVain := report.Found == 0 && failed < len(report.Brokers)
 	if inVain {
-		notef(cmd, "found no message %s", describeQuery(&o.query))
+		notef(cmd, "found no message %s%s", o.sought, describeQuery(&o.query))
 		o.explainNothing(cmd, report)
 	}
 	for _, b := range report.Brokers {
@@ -163,6 +165,9 @@ func (o *findOptions) conclude(cmd *cobra.Command, report *lookup.Report) error 
 		if b.Unreadable > 0 {
 			notef(cmd, "--grep could not decompress %s on %v", counted(b.Unreadable, "message"), b.Broker)
 		}
+	}
+	if inVain {
+		notef(cmd, "a broker that is down drops off the name servers' list, and is not searched")
 	}
 	switch {
 	case failed > 0:

@@ -64,7 +64,7 @@ func (o *redeliverOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	searched := o.conclude(cmd, &stories.Report)
+	searched := o.concludeStories(cmd, &stories)
 	if stories.Found == 0 {
 		return searched
 	}
@@ -75,7 +75,9 @@ func (o *redeliverOptions) run(cmd *cobra.Command, args []string) error {
 	if stories.More {
 		return fmt.Errorf("over %d messages match, so nothing was sent; give an id, or use 'contrail dlq redrive'", whyLimit)
 	}
-	if len(chosen) > 1 && !o.all {
+	// The one match may not be the one meant, if the other is on the broker that did not answer.
+	unsure := !stories.Complete() && slices.Contains(chosen[0].Keys, lookup.CleanTerm(args[0]))
+	if (len(chosen) > 1 || unsure) && !o.all {
 		for _, s := range chosen {
 			outcome := "not subscribed"
 			if g := s.Group(o.group); g != nil {
@@ -83,10 +85,17 @@ func (o *redeliverOptions) run(cmd *cobra.Command, args []string) error {
 			}
 			notef(cmd, "%s  %s  %s  %s  %s", s.OffsetID, s.StoreTime.Time().Format(eventLayout), s.Topic, outcome, shorten(shownBody(s.Message), 40))
 		}
+		if unsure {
+			notef(cmd, "more messages may have this key, so nothing was sent; give one of these ids, or --all")
+			return searched
+		}
 		return fmt.Errorf("%d messages match, so nothing was sent; give one of these ids, or --all", len(chosen))
 	}
 	var targets []lookup.Target
 	for _, s := range chosen {
+		if g := s.Group(o.group); g != nil && g.NeedsNoCopy() && s.State == protocol.StateStored {
+			notef(cmd, "warning: %s may handle %s twice, since it is %s: %s", g.Group, s.UniqueKey, g.Outcome, g.Reason)
+		}
 		targets = append(targets, s.Target())
 	}
 	return cmp.Or(redeliver(cmd, service, targets, o.how, o.json), searched)

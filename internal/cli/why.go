@@ -117,12 +117,21 @@ func (o *whyOptions) run(cmd *cobra.Command, args []string) error {
 	if stories.More {
 		notef(cmd, "these are the newest %d messages, and there are more; raise --limit, or narrow with --topic", stories.Found)
 	}
-	err = o.conclude(cmd, &stories.Report)
+	return o.concludeStories(cmd, &stories)
+}
+
+// concludeStories blames the producer only when nothing else explains an empty answer.
+func (o *whyOptions) concludeStories(cmd *cobra.Command, stories *lookup.Stories) error {
+	err := o.conclude(cmd, &stories.Report)
 	for _, r := range stories.Removed {
 		notef(cmd, "%s was stored in %s, but %s", r.OffsetID, r.Topic, r.Reason)
 	}
-	if stories.Found+len(stories.Removed) == 0 && stories.Complete() && stories.Expired(o.query.Term) == nil {
-		notef(cmd, "so within that time it was never stored, or was sent without this key; look in the producer's log")
+	switch {
+	case stories.Found+len(stories.Removed) > 0 || !stories.Complete() || stories.Expired(o.query.Term) != nil:
+	case o.query.Topic != "":
+		notef(cmd, "it may be in another topic; ask again without --topic")
+	default:
+		notef(cmd, "so within that time it was never stored there, or was sent without this key, in which letter case matters; look in the producer's log")
 	}
 	return err
 }

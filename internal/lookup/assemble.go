@@ -56,12 +56,13 @@ func (s *Service) FindMessages(ctx context.Context, q Query, deliver func([]Foun
 	})
 }
 
-// identity is what the records of one message share.
-type identity struct{ uniqueKey, topic string }
+// identity is what the records of one message share. A producer that fills one message object again
+// and again keeps its unique key, and only the keys tell those orders apart.
+type identity struct{ uniqueKey, topic, keys string }
 
 func identityOf(r message.Record) (id identity, ok bool) {
 	key := r.Properties().Get(message.PropertyUniqueKey)
-	return identity{string(key), string(r.FirstTopic())}, len(key) > 0 && len(key) <= maxUniqueKey
+	return identity{string(key), string(r.FirstTopic()), string(r.Properties().Get(message.PropertyKeys))}, len(key) > 0 && len(key) <= maxUniqueKey
 }
 
 // family gathers the records of one message.
@@ -138,6 +139,11 @@ func (a *assembler) fetchCopies(ctx context.Context, known []protocol.FindKnown)
 	for _, s := range streams {
 		for p := range s.pages {
 			s.report.note(&p, a.query.Progress)
+			for _, move := range p.notes.Moves {
+				if a.query.moved != nil {
+					a.query.moved(move)
+				}
+			}
 			slices.Sort(p.notes.Matches)
 			for _, d := range p.records {
 				_, matches := slices.BinarySearch(p.notes.Matches, d.Record.Position())

@@ -25,7 +25,7 @@ const (
 	KindRepublished Kind = "republished"
 )
 
-// Found is a message: the records that share a unique key and a first topic.
+// Found is a message: the records that share a unique key, a first topic and their keys.
 type Found struct {
 	// Delivery is the record that stands for the message: the first that consumers could read.
 	link.Delivery

@@ -51,6 +51,9 @@ type Report struct {
 	Brokers []BrokerReport
 	// NoSuchTopic is set when nothing was found, and no broker has the query's topic.
 	NoSuchTopic bool
+	// Moved counts the messages that [Service.Missed] left out, since the group has them
+	// from another topic.
+	Moved int
 }
 
 // BrokerReport is one broker's part in a search.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
@@ -21,38 +22,41 @@ type Miss struct {
 	// RedeliveredAs is the offset id of the copy of a dead letter that has been sent again.
 	RedeliveredAs string `json:"redeliveredAs,omitempty"`
 
-	target Target
+	target  Target
+	bodyCRC uint32
+	story   *Story // in the group alone; nil for a dead letter
 }
 
 // Target returns the record to send again.
 func (m *Miss) Target() Target { return m.target }
 
 // Missed delivers, newest first and in runs, the messages that match q and have an outcome in a
-// group: dead-lettered, skipped or filtered. The last two need q.Topic. Errors are as for [Service.Find].
+// group: dead-lettered, or with q.Topic skipped, filtered or unknown. Errors are as for [Service.Find].
 func (s *Service) Missed(ctx context.Context, q Query, group, outcome string, deliver func([]*Miss) error) (Report, error) {
-	brokers, err := s.cluster.Brokers(ctx)
-	if err != nil {
-		return Report{}, err
-	}
-	topic, limit, found := q.Topic, q.Limit, 0
+	topic, limit, found, moved := q.Topic, q.Limit, 0, 0
 	if q.Limit = 0; outcome == protocol.OutcomeDeadLettered {
 		q.Topic = message.DeadLetterPrefix + group
 	}
-	report, err := s.Find(ctx, q, func(run []link.Delivery) (err error) {
+	named, err := s.widenID(ctx, &q)
+	if err != nil {
+		return Report{}, err
+	}
+	take := func(run []link.Delivery, brokers []BrokerReport) (err error) {
 		var misses []*Miss
 		for _, d := range run {
-			at := slices.IndexFunc(brokers, func(b link.Broker) bool { return b.Name == d.Broker })
-			if first := string(d.Record.FirstTopic()); at >= 0 && string(d.Record.Topic()) == q.Topic && !d.Record.IsParked() && (topic == "" || topic == first) {
-				m := Describe(d)
-				m.Topic = first
-				target := Target{first, m.UniqueKey, m.OffsetID, m.Keys, m.Tag, brokers[at], d.Record.Position()}
-				misses = append(misses, &Miss{Message: m, Group: group, Outcome: outcome, target: target})
+			r := d.Record
+			if string(r.Topic()) == q.Topic && !r.IsParked() && (topic == "" || topic == q.Topic || topic == string(r.FirstTopic())) && named(r) {
+				misses = append(misses, newMiss(d, brokers, group, outcome))
 			}
 		}
 		if outcome == protocol.OutcomeDeadLettered {
 			err = s.markRedelivered(ctx, misses, group)
 		} else {
 			misses, err = s.keepOutcome(ctx, misses, group, outcome)
+		}
+		if passed := len(misses); err == nil && (outcome == protocol.OutcomeSkipped || outcome == protocol.OutcomeUnknown) {
+			misses, err = s.dropMoved(ctx, q.Topic, misses, brokers)
+			moved += passed - len(misses)
 		}
 		if limit > 0 && found+len(misses) >= limit && err == nil {
 			misses, err = misses[:limit-found], errEnough
@@ -64,11 +68,52 @@ func (s *Service) Missed(ctx context.Context, q Query, group, outcome string, de
 			return deliverErr
 		}
 		return err
+	}
+	report, err := s.search(ctx, q, func(streams []*stream, brokers []BrokerReport) (int, error) {
+		_, err := merge(ctx, streams, 0, func(records []link.Delivery) error {
+			for run := range slices.Chunk(records, maxPage) {
+				if err := take(run, brokers); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		return found, err
 	})
-	if report.Found = found; errors.Is(err, errEnough) {
+	if report.Moved = moved; errors.Is(err, errEnough) {
 		err = nil
 	}
 	return report, err
+}
+
+// widenID takes an offset id for its whole message where the record itself cannot be a miss: a
+// send returns the id of the original or of the held record, never that of the dead letter.
+func (s *Service) widenID(ctx context.Context, q *Query) (named func(message.Record) bool, err error) {
+	named = func(message.Record) bool { return true }
+	if _, isID := message.ParseOffsetID(CleanTerm(q.Term)); !isID || q.Prefix {
+		return named, nil
+	}
+	term := q.Term
+	_, err = s.Find(ctx, Query{Term: term, Limit: 1}, func(run []link.Delivery) error {
+		r := run[0].Record
+		if id, ok := identityOf(r); ok && strings.EqualFold(r.OffsetID().String(), CleanTerm(term)) && (r.IsParked() || string(r.Topic()) != q.Topic) {
+			q.Term = id.uniqueKey
+			named = func(r message.Record) bool {
+				other, _ := identityOf(r)
+				return other == id
+			}
+		}
+		return nil
+	})
+	return named, err
+}
+
+func newMiss(d link.Delivery, brokers []BrokerReport, group, outcome string) *Miss {
+	from := brokers[slices.IndexFunc(brokers, func(b BrokerReport) bool { return b.Broker.Name == d.Broker })].Broker
+	m := Describe(d)
+	m.Topic = string(d.Record.FirstTopic())
+	target := Target{m.Topic, m.UniqueKey, m.OffsetID, m.Keys, m.Tag, from, d.Record.Position()}
+	return &Miss{Message: m, Group: group, Outcome: outcome, target: target, bodyCRC: d.Record.BodyCRC()}
 }
 
 func targetsOf(misses []*Miss) (targets []Target, byID map[string]*Miss) {
@@ -100,9 +145,18 @@ func (s *Service) keepOutcome(ctx context.Context, misses []*Miss, group, outcom
 		for _, trail := range resp.Trails {
 			i := slices.IndexFunc(run, func(t Target) bool { return t.position == trail.Asked })
 			if i >= 0 && len(trail.Groups) == 1 && trail.Groups[0].Outcome == outcome {
-				byID[run[i].broker.Name+run[i].OffsetID].Reason = trail.Groups[0].Reason
+				m := byID[run[i].broker.Name+run[i].OffsetID]
+				m.Reason, m.story = trail.Groups[0].Reason, newStory(m.Message, run[i].broker, &trail)
 			}
 		}
 	}
-	return slices.DeleteFunc(misses, func(m *Miss) bool { return m.Reason == "" }), nil
+	return slices.DeleteFunc(misses, func(m *Miss) bool { return m.story == nil }), nil
+}
+
+func (s *Service) dropMoved(ctx context.Context, topic string, misses []*Miss, brokers []BrokerReport) ([]*Miss, error) {
+	moves, err := s.findMoves(ctx, topic, misses, brokers)
+	return slices.DeleteFunc(misses, func(m *Miss) bool {
+		m.story.noteMoves(moves)
+		return m.story.Groups[0].moved
+	}), err
 }

@@ -33,6 +33,9 @@ type Query struct {
 	Limit int
 	// Progress, if set, is called after each page, from the goroutine that called the search.
 	Progress func(Progress)
+
+	// moved, if set, is told of the moves among the copies of what is found.
+	moved func(protocol.Move)
 }
 
 // Check says what is wrong with the query, if anything.

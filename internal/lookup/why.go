@@ -36,7 +36,7 @@ type GroupStory struct {
 	Evidence string  `json:"evidence"`
 	Timeline []Event `json:"timeline"`
 
-	broadcasts bool
+	broadcasts, moved bool
 }
 
 // redeliveredSince reports whether an operator has sent the message again after a time.
@@ -124,7 +124,6 @@ func (s *Service) Why(ctx context.Context, q Query, group string) (stories Stori
 		s.addTraces(ctx, story, traced)
 		s.addCopies(ctx, story, q.Progress)
 	}
-	noteMoves(stories.All)
 	stories.Found = len(stories.All)
 	return stories, ctx.Err()
 }
@@ -144,12 +143,15 @@ func inTurn(progress func(Progress)) func(Progress) {
 // addCopies describes the message as a search does. A broker that fails has been reported already.
 func (s *Service) addCopies(ctx context.Context, story *Story, progress func(Progress)) {
 	story.Copies = []Copy{}
-	_, _ = s.FindMessages(ctx, Query{Term: story.OffsetID, Limit: 1, Progress: progress}, func(found []Found) error {
+	moved := make(moves)
+	_, _ = s.FindMessages(ctx, Query{Term: story.OffsetID, Limit: 1, Progress: progress, moved: moved.add}, func(found []Found) error {
 		if m := DescribeFound(&found[0]); m.OffsetID == story.OffsetID {
 			story.Message = m
 		}
 		return nil
 	})
+	story.noteMoves(moved)
+	story.noteSource()
 }
 
 // inquiry is one broker's part in [Service.Why].
@@ -202,16 +204,18 @@ func (in *inquiry) add(ctx context.Context, t *protocol.Trail) error {
 	if err != nil {
 		return fmt.Errorf("its answer cannot be read: %w", err)
 	}
-	story := &Story{
-		Message:  Describe(link.Delivery{Broker: b.Name, Record: record, Parked: t.Parked}),
-		Timeline: toEvents(t.Events), Groups: []GroupStory{}, broker: b, position: t.Position,
-	}
-	story.Topic = string(record.FirstTopic())
-	for _, g := range t.Groups {
-		story.Groups = append(story.Groups, GroupStory{g.Group, g.Outcome, g.Reason, g.Next, g.Evidence, toEvents(g.Events), g.Broadcasts})
-	}
-	in.stories = append(in.stories, story)
+	m := Describe(link.Delivery{Broker: b.Name, Record: record, Parked: t.Parked})
+	m.Topic = string(record.FirstTopic())
+	in.stories = append(in.stories, newStory(m, b, t))
 	return nil
+}
+
+func newStory(m *Message, b link.Broker, t *protocol.Trail) *Story {
+	story := &Story{Message: m, Timeline: toEvents(t.Events), Groups: []GroupStory{}, broker: b, position: t.Position}
+	for _, g := range t.Groups {
+		story.Groups = append(story.Groups, GroupStory{g.Group, g.Outcome, g.Reason, g.Next, g.Evidence, toEvents(g.Events), g.Broadcasts, false})
+	}
+	return story
 }
 
 // mergeStories sorts by time, and makes one story of a message that several brokers have.

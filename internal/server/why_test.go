@@ -131,6 +131,17 @@ func TestCase03AFailingMessageIsNotCalledConsumed(t *testing.T) {
 	expect(t, "the topic itself", b.pull(0).number("maxOffset"), 1)
 }
 
+func TestADeliveryNeverPrecedesItsMessage(t *testing.T) {
+	b := start(t)
+	b.keyed("a")
+	b.join("one", "*")
+	b.fetch(0)
+	b.storedAt(b.ok(b.trySend("Other", "a later millisecond")))
+	sent := b.keyed("b")
+	b.fetch(1)
+	expect(t, "delivered once stored", b.became("b", "delivered seen").Events[0].Millis >= b.storedAt(sent), true)
+}
+
 func TestCase12AResetOrALateStartIsASkip(t *testing.T) {
 	b := start(t)
 	b.keyed("early", "read", "jumped")

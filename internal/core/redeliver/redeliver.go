@@ -3,7 +3,6 @@
 package redeliver
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"sync"
@@ -51,6 +50,20 @@ type errand struct {
 	records *search.Service // those that the caller may read
 	group   *control.GroupConfig
 	survey  *search.Survey
+	// sent has the offset ids of this request's copies, which neither a scan nor a dry run can find.
+	sent map[identity]string
+}
+
+// identity tells messages apart. A producer that fills one message object again and again keeps
+// its unique key.
+type identity struct {
+	topic, uniqueKey, keys string
+	body                   uint32
+}
+
+func identify(r message.Record) identity {
+	p := r.Properties()
+	return identity{string(r.FirstTopic()), string(p.Get(message.PropertyUniqueKey)), string(p.Get(message.PropertyKeys)), r.BodyCRC()}
 }
 
 // Redeliver returns once the copies are on disk. A message that cannot be sent is refused alone.
@@ -85,6 +98,7 @@ func (s *Service) Redeliver(caller *access.Caller, req *protocol.RedeliverReques
 	if err != nil || resp.Survey != nil {
 		return resp, err
 	}
+	e.sent = make(map[identity]string)
 	for _, position := range req.Positions {
 		result, err := e.one(req, position)
 		if err != nil {
@@ -100,7 +114,7 @@ func (s *Service) Redeliver(caller *access.Caller, req *protocol.RedeliverReques
 
 // rehearse shows the survey every key that the request will ask for. A message's refusal comes again.
 func (e *errand) rehearse(req protocol.RedeliverRequest) error {
-	req.DryRun = true
+	req.DryRun, e.sent = true, make(map[identity]string)
 	for _, position := range req.Positions {
 		_, _ = e.one(&req, position)
 	}
@@ -118,18 +132,22 @@ func (e *errand) one(req *protocol.RedeliverRequest, position message.Position) 
 	} else {
 		err, topic = e.checkReadsRetries(e.group.Name, topic, r), message.RetryPrefix+e.group.Name
 	}
+	// Before a refusal, since a list marks what was republished for a group that polls.
+	if req.Once {
+		if id, again, err := e.earlierCopy(r, topic); again || err != nil {
+			return protocol.Redelivery{Result: protocol.AlreadyRedelivered, OffsetID: id}, err
+		}
+	}
 	if err != nil {
 		return result, err
 	}
-	if req.Once {
-		if result.OffsetID, err = earlierCopy(e.survey, r, topic); result.OffsetID != "" || err != nil {
-			result.Result = protocol.AlreadyRedelivered
-			return result, err
-		}
-	}
 	m, err := freshCopy(r, topic, req.Republish)
-	if result.Result = protocol.WouldRedeliver; req.DryRun || err != nil {
+	if err != nil {
 		return result, err
+	}
+	if req.DryRun {
+		e.sent[identify(r)] = ""
+		return protocol.Redelivery{Result: protocol.WouldRedeliver}, nil
 	}
 	t := e.State.Topic(topic)
 	if !req.Republish {
@@ -142,8 +160,12 @@ func (e *errand) one(req *protocol.RedeliverRequest, position message.Position) 
 	}
 	m.QueueID %= max(min(t.ReadQueues, t.WriteQueues), 1)
 	var at message.Placement
-	err = e.Commit(func(b *replica.Batch) { at = b.AddMessage(t.Queue(m.QueueID), &m) })
-	return protocol.Redelivery{Result: protocol.Redelivered, OffsetID: message.OffsetID{Host: at.StoreHost, Position: at.Position}.String()}, err
+	if err := e.Commit(func(b *replica.Batch) { at = b.AddMessage(t.Queue(m.QueueID), &m) }); err != nil {
+		return result, err
+	}
+	id := message.OffsetID{Host: at.StoreHost, Position: at.Position}.String()
+	e.sent[identify(r)] = id
+	return protocol.Redelivery{Result: protocol.Redelivered, OffsetID: id}, nil
 }
 
 // source refuses a message that no consumer was ever meant to have, or not yet.
@@ -182,16 +204,22 @@ func (s *Service) checkReadsRetries(group, topic string, r message.Record) error
 	return nil
 }
 
-// earlierCopy returns the offset id of a copy that an operator has put into a topic since r, or "".
-func earlierCopy(survey *search.Survey, r message.Record, topic string) (id string, err error) {
-	err = survey.ByKey(string(r.Properties().Get(message.PropertyUniqueKey)), 0, func(later message.Record) bool {
-		if later.Position() > r.Position() && string(later.Topic()) == topic && bytes.Equal(later.FirstTopic(), r.FirstTopic()) &&
-			later.BodyCRC() == r.BodyCRC() && len(later.Properties().Get(message.PropertyRedelivered)) > 0 {
+// earlierCopy looks for a copy that an operator has put into a topic since r. For a dead letter, a
+// republication counts too, since its group got that as well. A dry run's own copy has no id.
+func (e *errand) earlierCopy(r message.Record, topic string) (id string, found bool, err error) {
+	want := identify(r)
+	_, dead := r.GroupOf()
+	err = e.survey.ByKey(want.uniqueKey, 0, func(later message.Record) bool {
+		if in := string(later.Topic()); later.Position() > r.Position() && (in == topic || dead && in == want.topic) &&
+			identify(later) == want && len(later.Properties().Get(message.PropertyRedelivered)) > 0 {
 			id = later.OffsetID().String()
 		}
 		return id == "" && later.Position() > r.Position()
 	})
-	return id, err
+	if found = id != ""; !found {
+		id, found = e.sent[want]
+	}
+	return id, found, err
 }
 
 // freshCopy has failed no attempt, and so has all its retries before it.

@@ -90,6 +90,8 @@ const (
 )
 
 // Query asks for the newest messages of a topic that have a key. Its bounds are inclusive.
+// One by unique key has no lower bound: Java's clients guess it, from the key's clock or as a few
+// days ago, and take records outside their window.
 type Query struct {
 	Topic, Key               string
 	Kind                     Kind
@@ -121,6 +123,10 @@ func (q *Query) matches(r message.Record) bool {
 // Query appends the matching records to dst, oldest first. Its answer cannot carry a state, so of
 // parked messages it has only the pending ones; those that were delivered are there as their copies.
 func (s *Service) Query(dst []byte, q *Query) ([]byte, error) {
+	if q.Kind == UniqueKey {
+		q = new(*q)
+		q.SinceMillis = 0
+	}
 	limit, query := q.Limit, keyindex.Query{Key: q.Key, SinceMillis: q.SinceMillis, UntilMillis: q.UntilMillis}
 	if q.Kind == Tag {
 		query.TagOf = q.Topic
@@ -245,7 +251,9 @@ type gathering struct {
 	matches func(message.Record) bool
 	shows   func(*control.Parked) bool // asked of a parked message that matches
 	// edit, if set, returns what is kept of a record. The status is nil unless it is parked.
-	edit            func(message.Record, *control.Parked) []byte
+	edit func(message.Record, *control.Parked) []byte
+	// removed, if set, is told of the records that their topics no longer have.
+	removed         func(*store.RemovedError)
 	limit, maxBytes int
 
 	out          []byte
@@ -268,6 +276,9 @@ func unlessExpired(err error) error {
 func (g *gathering) consider(position message.Position) bool {
 	out, record, err := g.reader.AppendAt(g.out, position)
 	if err != nil {
+		if gone, ok := errors.AsType[*store.RemovedError](err); ok && g.removed != nil {
+			g.removed(gone)
+		}
 		g.err = unlessExpired(err)
 		return g.err == nil
 	}
