@@ -49,6 +49,20 @@ type FindNotes struct {
 	Unreadable int `json:"unreadable,omitempty"`
 	// Matches are those among the copies that the search itself finds.
 	Matches []message.Position `json:"matches,omitempty"`
+	// Moves are those among the copies that were made for a group in another topic.
+	Moves []Move `json:"moves,omitempty"`
+}
+
+// Move is a copy that came with the move of a group's backlog.
+type Move struct {
+	// From is the offset id of its source.
+	From     string `json:"from"`
+	Group    string `json:"group"`
+	Topic    string `json:"topic"`
+	OffsetID string `json:"offsetId"`
+	Millis   int64  `json:"millis"`
+	// Removed says that its topic no longer has it.
+	Removed bool `json:"removed,omitempty"`
 }
 
 // Fields of the response to [Find].

@@ -170,13 +170,21 @@ func TestCase10AUniqueKeyHasNoWindow(t *testing.T) {
 	b := start(t)
 	key := b.sendMadeAt(time.Now().Add(-4 * 24 * time.Hour))
 	expect(t, "find", b.shown(lookup.Query{Term: key}), "T/m")
-	expect(t, "request 12", b.query(key, "_UNIQUE_KEY_QUERY", true).bodies(), "m")
+	// Four days after it was stored, Java 5 asks for the last three.
+	opens := time.Now().Add(24 * time.Hour).UnixMilli()
+	expect(t, "request 12", b.query(key, "_UNIQUE_KEY_QUERY", true, "beginTimestamp", opens).bodies(), "m")
+	b.wants(b.query(key, "beginTimestamp", opens), protocol.QueryNotFound, "")
 }
 
 func TestCase11TheTimeInAUniqueKeyIsIgnored(t *testing.T) {
 	b := start(t)
 	for _, made := range []time.Time{time.Now().AddDate(0, -1, -1), time.Now().In(time.FixedZone("", 8*3600)), time.Now().Add(5 * time.Second)} {
 		expect(t, made.String(), b.shown(lookup.Query{Term: b.sendMadeAt(made)}), "T/m")
+	}
+	// Java 4 opens its window at the time that it reads from the key.
+	for _, late := range []time.Duration{31 * 24 * time.Hour, 8 * time.Hour, 4 * time.Second} {
+		found := b.query(b.sendMadeAt(time.Now()), "_UNIQUE_KEY_QUERY", true, "beginTimestamp", time.Now().Add(late).UnixMilli())
+		expect(t, "a window that opens late by "+late.String(), found.bodies(), "m")
 	}
 }
 

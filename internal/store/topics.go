@@ -15,6 +15,8 @@ type RemovedError struct {
 	Topic      string
 	ID         message.OffsetID
 	Properties message.Properties
+	// Millis is when it was stored.
+	Millis int64
 	// DeletedMillis is when the topic was deleted, or 0 if its own retention has passed the message.
 	DeletedMillis int64
 }
@@ -29,7 +31,7 @@ func (e *RemovedError) Error() string {
 func (*RemovedError) Unwrap() error { return ErrExpired }
 
 func removed(r *message.Record, topic []byte, deletedMillis int64) error {
-	return &RemovedError{string(topic), r.OffsetID(), slices.Clone(r.Properties()), deletedMillis}
+	return &RemovedError{string(topic), r.OffsetID(), slices.Clone(r.Properties()), r.StoreMillis(), deletedMillis}
 }
 
 // checkTopic returns an error for a record that its topic no longer has.

@@ -181,7 +181,7 @@ func (c *groupCase) note(e protocol.Event) { c.events = append(c.events, e) }
 func (c *groupCase) redeliverCommand(r *record) string {
 	command := fmt.Sprintf("contrail redeliver %v --group %s", r.id, strings.ReplaceAll(c.name, "|", `\|`))
 	if c.subscription.Broadcasting || c.subscription.Polls {
-		command += " --republish"
+		command += " --republish  # EVERY group of the topic gets it again"
 	}
 	return command
 }

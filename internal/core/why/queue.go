@@ -31,6 +31,9 @@ func (c *groupCase) read(r *record, note func(protocol.Event)) (got reading) {
 		if e.Group != c.name {
 			continue
 		}
+		if e.Kind == history.Offered {
+			e.Millis = max(e.Millis, r.millis) // A run of deliveries has the time of its first.
+		}
 		var line protocol.Event
 		switch {
 		case e.Kind == history.Leased || e.Kind == history.Returned:

@@ -28,7 +28,7 @@ func (c *groupCase) waiting(r *record) verdict {
 	reading := c.pulledLately(r) || len(c.online) > 0 && front != nil && !front.stuck(c)
 	switch g := c.State.Group(c.name); {
 	case g != nil && g.Paused:
-		v.reason, v.next = "the group is paused", "resume it with 'contrail group resume'"
+		v.reason, v.next = "the group is paused", "contrail group resume "+strings.ReplaceAll(c.name, "|", `\|`)
 	case len(c.online) == 0 && !reading:
 		v.reason, v.next = c.nobodyOnline(), "start a consumer of the group"
 	case front != nil && c.Owner(key, c.now) != "":
@@ -109,7 +109,7 @@ func (c *groupCase) nobodyReads(r *record) (reason, next string) {
 				reason, strings.Join(others, ", ")+" did not subscribe to it"),
 			"give every member of the group the same subscriptions, or use a group for each topic"
 	case t != nil && (r.QueueID >= t.ReadQueues || t.Permission&control.Read == 0):
-		return reason + ": the topic's settings close it to reading", "open it with 'contrail topic update', with --access read-write and enough --queues"
+		return reason + ": the topic's settings close it to reading", fmt.Sprintf("open it with contrail topic update, with --access read-write and --queues %d or more", r.QueueID+1)
 	}
 	if pull, ok := c.Offsets.LastPull(control.GroupQueue{Group: c.name, Queue: r.queue}); ok {
 		reason += fmt.Sprintf("; %s last did at %s", clientName(pull.Client), c.since(pull.Millis))
