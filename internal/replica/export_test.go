@@ -39,3 +39,18 @@ func (n *Node) SyncIfAsked() func() {
 	round := n.beginSync()
 	return func() { n.finishSync(round) }
 }
+
+// HoldSyncs keeps the next fsync from ending until gate is closed. The node must be idle.
+func (n *Node) HoldSyncs(gate <-chan struct{}) {
+	round := n.beginSync()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	asks := n.syncSoon
+	n.syncSoon = nil
+	go func() {
+		<-gate
+		n.run(func() { n.syncSoon = asks })
+		n.finishSync(round)
+		ask(asks)
+	}()
+}

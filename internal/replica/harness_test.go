@@ -38,6 +38,8 @@ type member struct {
 	*replica.Node
 	store *store.Store
 	disk  *disktest.Disk
+	// mayFail is set by a test that has seen why it stopped.
+	mayFail bool
 }
 
 func open(t *testing.T, d *disktest.Disk, founding *store.Founding, syncWrites bool, send func(*pb.Message)) *member {
@@ -54,8 +56,12 @@ func open(t *testing.T, d *disktest.Disk, founding *store.Founding, syncWrites b
 		SyncWrites: syncWrites, FlushInterval: flushInterval, Send: send, Logger: logger,
 	})
 	must(t, err)
-	m := &member{node, s, d}
-	t.Cleanup(func() { must(t, m.stop()) })
+	m := &member{Node: node, store: s, disk: d}
+	t.Cleanup(func() {
+		if err := m.stop(); !m.mayFail {
+			must(t, err)
+		}
+	})
 	must(t, node.Start(func() {}))
 	return m
 }

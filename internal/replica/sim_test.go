@@ -22,6 +22,7 @@ import (
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/parked"
 	"github.com/contrailmq/contrail/internal/core/schedule"
+	"github.com/contrailmq/contrail/internal/core/stats"
 	"github.com/contrailmq/contrail/internal/disk/disktest"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/peering"
@@ -75,6 +76,9 @@ func simulate(t *testing.T, seed uint64) *record {
 		synctest.Test(t, func(t *testing.T) {
 			w := &world{t: t, Rand: rand.New(rand.NewPCG(seed, 0)), record: r}
 			defer func() {
+				if cause := recover(); cause != nil {
+					panic(cause) // Halting would wait for what it has left undone.
+				}
 				for _, h := range w.hosts {
 					h.halt()
 				}
@@ -192,7 +196,8 @@ func (h *host) boot() {
 		must(h.t, errors.Join(err, h.store.Close()))
 	}
 	timers := parked.New(parked.Config{
-		Store: h.store, Log: h.node, TopicOf: h.store.State().TopicOf, Sent: func() int64 { return 0 }, Schedule: new(schedule.Policy), Logger: logger,
+		Store: h.store, Log: h.node, TopicOf: h.store.State().TopicOf, Sent: func() int64 { return 0 },
+		Schedule: new(schedule.Policy), Stats: stats.New(), Logger: logger,
 	})
 	ctx, stop := context.WithCancel(context.Background())
 	stopped := make(chan struct{})
