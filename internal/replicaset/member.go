@@ -62,7 +62,7 @@ type Member struct {
 	standing    Standing
 	nameServers map[uint64]string // by node id; kept while a member is away
 	away        map[string]bool
-	changing    replica.Outcome // of the change that it proposed, while that is in flight
+	busy        chan struct{} // closed when what it has asked of the node is done; nil if there is nothing
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -186,8 +186,8 @@ func (m *Member) watch(ctx context.Context) {
 		case <-m.Node.Changed():
 		case <-m.Mesh.Changed():
 		case <-ticks:
-		case <-m.changing: // If it failed, it is planned again.
-			m.changing = nil
+		case <-m.busy:
+			m.busy = nil
 		}
 	}
 }
@@ -206,18 +206,43 @@ func (m *Member) look() {
 		m.standing = standing
 		m.Follow(standing)
 	}
-	if m.changing != nil {
+	if m.busy != nil {
 		return
 	}
-	outcome := make(replica.Outcome, 1)
-	if wasRemoved(v) {
-		m.changing = outcome
-		m.running.Go(func() { m.Node.Fail(replica.ErrRemoved) })
+	if err := m.reasonToStop(v); err != nil {
+		m.beside(func() { m.Node.Fail(err) })
 	} else if next, what := v.Next(); v.Leading && what != "" {
 		m.cfg.Log.Info("changing the replica group", "change", what)
-		m.changing = outcome
-		m.running.Go(func() { m.Node.Change(outcome, next) })
+		m.beside(func() {
+			outcome := make(replica.Outcome, 1)
+			if m.Node.Change(outcome, next); <-outcome != nil {
+				time.Sleep(watchInterval) // It is planned again.
+			}
+		})
 	}
+}
+
+func (m *Member) beside(work func()) {
+	done := make(chan struct{})
+	m.busy = done
+	m.running.Go(func() {
+		defer close(done)
+		work()
+	})
+}
+
+func (m *Member) reasonToStop(v View) error {
+	if wasRemoved(v) {
+		return replica.ErrRemoved
+	}
+	for addr, card := range v.Cards {
+		// Both would lead under one name, and each keep a single copy of what it is sent.
+		if !v.Grouped && card.State == peering.Member && card.Group != v.Self.Group {
+			return fmt.Errorf("this node and its peer %s each have data of their own, which cannot be merged; "+
+				"keep one data directory, and start the other members on empty ones", addr)
+		}
+	}
+	return nil
 }
 
 // wasRemoved goes by the peers' word, since a leader stops writing to a member as it removes it.

@@ -98,7 +98,7 @@ func (cfg *Config) listenForPeers() (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	own := listeners{limit: &connlimit.Limit{Total: peerConnections, Log: cfg.Log}, tls: secured}
+	own := listeners{limit: &connlimit.Limit{Total: peerConnections, PerAddress: peerConnections / 4, Log: cfg.Log}, tls: secured}
 	return own.listenOn(cfg.Settings.Bind, cfg.peerPort(), "replication", "haListenPort")
 }
 
@@ -125,6 +125,9 @@ func (cfg *Config) replicaConfig(ctx context.Context) (c replicaset.Config, err 
 		return c, fmt.Errorf("--peers lists %d members, and a group has at most %d; three or five are usual", len(s.Peers), replicaset.MaxReplicas)
 	case !cfg.mayHavePeers():
 		return c, errPeersNeedSecret
+	case len(s.Peers) > 1 && cfg.Role == RoleAll && s.TLS.Mode == secure.Enforcing && !s.DialTLS:
+		return c, errors.New("tls.server.mode is enforcing, so the replicas cannot register with each other's name servers; " +
+			"set tls.enable=true, and tls.client.trustCertPath unless the system trusts their certificates")
 	}
 	own := s.Bind
 	if s.Advertise.IsValid() {
