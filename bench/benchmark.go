@@ -54,7 +54,7 @@ func (b *benchmark) run(ctx context.Context) error {
 			}
 		}
 	}
-	for _, stage := range []stage{asyncFlush, syncFlush, delivery, search, growing, history, coldStart} {
+	for _, stage := range []stage{asyncFlush, syncFlush, replicated, delivery, search, growing, history, coldStart} {
 		if err := b.runStage(ctx, stage); err != nil {
 			return err
 		}
@@ -289,7 +289,7 @@ func (b *benchmark) send(ctx context.Context, s *server, topic *loadgen.Topic, s
 	if !s.peer.stores {
 		return topic.Send(ctx, shape, limit)
 	}
-	return b.store(storedSize(shape), limit, func(limit loadgen.Limit) (loadgen.Result, error) { return topic.Send(ctx, shape, limit) })
+	return b.store(storedSize(shape)*max(s.copies, 1), limit, func(limit loadgen.Limit) (loadgen.Result, error) { return topic.Send(ctx, shape, limit) })
 }
 
 func storedSize(shape loadgen.Shape) int64 { return int64(shape.BodySize + storedOverhead) }

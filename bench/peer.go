@@ -73,6 +73,9 @@ func buildContrail(ctx context.Context, b *benchmark) (err error) {
 }
 
 func launchContrail(ctx context.Context, b *benchmark, dir string, stage stage) (*server, error) {
+	if stage == replicated {
+		return launchContrailGroup(ctx, b, dir)
+	}
 	return launchContrailAs(ctx, b, dir, stage, remoting.Credentials{})
 }
 
@@ -108,6 +111,9 @@ func installApache(ctx context.Context, _ *benchmark) error {
 }
 
 func launchApache(ctx context.Context, b *benchmark, dir string, stage stage) (*server, error) {
+	if stage == replicated {
+		return launchApacheGroup(ctx, b, dir)
+	}
 	config := apache.Config{Dir: dir, Heap: b.apacheHeap}
 	if stage == syncFlush {
 		config.Settings = []string{syncFlushSetting}

@@ -29,7 +29,9 @@ type server struct {
 	env []string
 	// pids are all of its processes, the name server's included.
 	pids []int
-	kill func() error
+	// copies is how many replicas store each message, or 0 for one.
+	copies int64
+	kill   func() error
 	// respawn, if set, runs it again after kill, with the same data and addresses.
 	respawn func(context.Context) error
 	// stop, if set, asks it to end, and waits until it has.

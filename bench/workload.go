@@ -18,6 +18,8 @@ type stage int
 const (
 	asyncFlush stage = iota
 	syncFlush
+	// replicated has groups of three.
+	replicated
 	// delivery has fresh servers, so that what timers and transactions leave in them reaches no
 	// other row.
 	delivery
@@ -94,6 +96,7 @@ var workloads = []*workload{
 	sending("lone-sender", "Lone sender", asyncFlush, loadgen.LoneSender, overApache(3)),
 	sending("durable-pipelined", "Durable pipelined", syncFlush, loadgen.Pipelined, overApache(3)),
 	sending("durable-senders", "Durable senders", syncFlush, loadgen.ManySenders, overApache(3)),
+	sending("replicated", "Replicated, three nodes", replicated, loadgen.Pipelined, overApache(8)),
 	{name: "drain", title: "Drain: 8 pullers, 32 a pull", targets: overApache(2), backlog: true, ownWarmup: true, turn: drain},
 	{name: "lookup", title: "Lookup: random keys, 16 × 1", targets: overApache(3), backlog: true, ownWarmup: true, turn: lookup},
 	{name: "lookup-id", title: "Lookup: random offset ids, 16 × 1", targets: overApache(3), backlog: true, ownWarmup: true, turn: lookupByID},
