@@ -99,19 +99,37 @@ func (p *page) survey() {
 	}
 }
 
-// appendRow packs the page in unsigned varints: the number of holders, each one's length and text,
-// and then for each lease its slot, position, expiry, ticket, key, attempts, renewals and holder.
+// fields returns the numbers of a lease in the order of a row.
+func (e *entry) fields() [8]int64 {
+	return [...]int64{int64(e.slot), int64(e.position), e.untilMillis, int64(e.ticket), int64(e.key), int64(e.attempts), int64(e.renewals), int64(e.holder)}
+}
+
+func entryOf(f *[8]int64) entry {
+	return entry{
+		slot: uint8(f[0]), position: message.Position(f[1]), untilMillis: f[2], ticket: control.Ticket(f[3]),
+		key: control.OrderKey(f[4]), attempts: uint16(f[5]), renewals: uint16(f[6]), holder: uint16(f[7]),
+	}
+}
+
+// appendRow packs the number of holders, and each one's length and text. Then each lease has a byte
+// with a bit for each field that differs from the lease before, and those differences as varints.
+// Neighbours mostly come of one grant, and a checkpoint holds all changed rows in memory.
 func (p *page) appendRow(dst []byte) []byte {
 	dst = binary.AppendUvarint(dst, uint64(len(p.holders)))
 	for _, holder := range p.holders {
 		dst = append(binary.AppendUvarint(dst, uint64(len(holder.Value()))), holder.Value()...)
 	}
-	for _, e := range p.entries {
-		for _, n := range [...]int64{
-			int64(e.slot), int64(e.position), e.untilMillis, int64(e.ticket), int64(e.key), int64(e.attempts), int64(e.renewals), int64(e.holder),
-		} {
-			dst = binary.AppendUvarint(dst, uint64(n))
+	var last [8]int64
+	for i := range p.entries {
+		fields, mask := p.entries[i].fields(), len(dst)
+		dst = append(dst, 0)
+		for bit, n := range fields {
+			if n != last[bit] {
+				dst = binary.AppendVarint(dst, n-last[bit])
+				dst[mask] |= 1 << bit
+			}
 		}
+		last = fields
 	}
 	return dst
 }
@@ -136,11 +154,16 @@ func parsePage(number int64, row []byte) (*page, error) {
 	}
 	var room [pageOffsets]entry
 	entries := room[:0]
-	for len(row) > 0 {
-		e := entry{
-			slot: uint8(next()), position: message.Position(next()), untilMillis: int64(next()), ticket: control.Ticket(next()),
-			key: control.OrderKey(next()), attempts: uint16(next()), renewals: uint16(next()), holder: uint16(next()),
+	for fields := new([8]int64); len(row) > 0; {
+		mask := row[0]
+		row = row[1:]
+		for bit := range fields {
+			if mask&(1<<bit) != 0 {
+				n := next()
+				fields[bit] += int64(n>>1) ^ -int64(n&1)
+			}
 		}
+		e := entryOf(fields)
 		if int(e.holder) >= len(p.holders) || len(entries) > 0 && entries[len(entries)-1].slot >= e.slot {
 			return nil, errMalformed
 		}
