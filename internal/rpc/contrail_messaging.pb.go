@@ -1558,10 +1558,11 @@ type ForwardMessageToDeadLetterQueueRequest struct {
 	Group         *Resource              `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
 	Topic         *Resource              `protobuf:"bytes,2,opt,name=topic,proto3" json:"topic,omitempty"`
 	ReceiptHandle string                 `protobuf:"bytes,3,opt,name=receipt_handle,json=receiptHandle,proto3" json:"receipt_handle,omitempty"`
-	// The client's own count, which includes the retries that it made in memory.
-	DeliveryAttempt int32 `protobuf:"varint,5,opt,name=delivery_attempt,json=deliveryAttempt,proto3" json:"delivery_attempt,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The client's own count, which in all but Python includes the retries that it made in memory.
+	DeliveryAttempt     int32 `protobuf:"varint,5,opt,name=delivery_attempt,json=deliveryAttempt,proto3" json:"delivery_attempt,omitempty"`
+	MaxDeliveryAttempts int32 `protobuf:"varint,6,opt,name=max_delivery_attempts,json=maxDeliveryAttempts,proto3" json:"max_delivery_attempts,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *ForwardMessageToDeadLetterQueueRequest) Reset() {
@@ -1618,6 +1619,13 @@ func (x *ForwardMessageToDeadLetterQueueRequest) GetReceiptHandle() string {
 func (x *ForwardMessageToDeadLetterQueueRequest) GetDeliveryAttempt() int32 {
 	if x != nil {
 		return x.DeliveryAttempt
+	}
+	return 0
+}
+
+func (x *ForwardMessageToDeadLetterQueueRequest) GetMaxDeliveryAttempts() int32 {
+	if x != nil {
+		return x.MaxDeliveryAttempts
 	}
 	return 0
 }
@@ -1863,12 +1871,13 @@ const file_contrail_messaging_proto_rawDesc = "" +
 	"\b_suspend\"~\n" +
 	"\x1fChangeInvisibleDurationResponse\x124\n" +
 	"\x06status\x18\x01 \x01(\v2\x1c.contrail.rocketmq.v2.StatusR\x06status\x12%\n" +
-	"\x0ereceipt_handle\x18\x02 \x01(\tR\rreceiptHandle\"\xe6\x01\n" +
+	"\x0ereceipt_handle\x18\x02 \x01(\tR\rreceiptHandle\"\x9a\x02\n" +
 	"&ForwardMessageToDeadLetterQueueRequest\x124\n" +
 	"\x05group\x18\x01 \x01(\v2\x1e.contrail.rocketmq.v2.ResourceR\x05group\x124\n" +
 	"\x05topic\x18\x02 \x01(\v2\x1e.contrail.rocketmq.v2.ResourceR\x05topic\x12%\n" +
 	"\x0ereceipt_handle\x18\x03 \x01(\tR\rreceiptHandle\x12)\n" +
-	"\x10delivery_attempt\x18\x05 \x01(\x05R\x0fdeliveryAttempt\"_\n" +
+	"\x10delivery_attempt\x18\x05 \x01(\x05R\x0fdeliveryAttempt\x122\n" +
+	"\x15max_delivery_attempts\x18\x06 \x01(\x05R\x13maxDeliveryAttempts\"_\n" +
 	"'ForwardMessageToDeadLetterQueueResponse\x124\n" +
 	"\x06status\x18\x01 \x01(\v2\x1c.contrail.rocketmq.v2.StatusR\x06status\"\x1d\n" +
 	"\x1bSyncLiteSubscriptionRequest\"T\n" +

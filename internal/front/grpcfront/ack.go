@@ -2,6 +2,7 @@ package grpcfront
 
 import (
 	"errors"
+	"math"
 
 	"github.com/contrailmq/contrail/internal/core/lease"
 	"github.com/contrailmq/contrail/internal/rpc"
@@ -43,13 +44,17 @@ func (s *Server) changeInvisible(_ *call, req *rpc.ChangeInvisibleDurationReques
 
 // forward answers OK to a handle that is no longer good, since clients repeat a refused forward
 // for ever, and hold up all that follows it. The message is then another delivery's to settle.
-func (s *Server) forward(_ *call, req *rpc.ForwardMessageToDeadLetterQueueRequest) (any, error) {
+func (s *Server) forward(c *call, req *rpc.ForwardMessageToDeadLetterQueueRequest) (any, error) {
 	if _, err := lease.ParseHandle(req.ReceiptHandle); err != nil {
 		return nil, err
 	}
 	h, err := s.services.Leases.Resolve(req.Group.Name, req.Topic.Name, req.ReceiptHandle)
 	if err == nil {
-		err = s.services.Leases.Bury(req.Group.Name, h, req.DeliveryAttempt)
+		attempts := req.DeliveryAttempt
+		if c.header(rpc.HeaderLanguage) == rpc.Language_PYTHON.String() { // It does not count its own retries.
+			attempts = max(attempts, req.MaxDeliveryAttempts)
+		}
+		err = s.services.Leases.Bury(req.Group.Name, h, min(attempts, math.MaxUint16))
 	}
 	if errors.Is(err, lease.ErrBadHandle) {
 		err = nil

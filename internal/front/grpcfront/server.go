@@ -27,7 +27,7 @@ const (
 	// maxCalls bounds the open calls of one connection; a client waits beyond it.
 	maxCalls = 4096
 	// workers keep their grown stacks from call to call. A call that finds none free gets a goroutine.
-	workers = 128
+	workers = 512
 	// Fixed windows spare each connection the pings that would measure it.
 	callWindow, connectionWindow = 1 << 20, 16 << 20
 	socketBuffer                 = 64 << 10

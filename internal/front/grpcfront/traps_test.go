@@ -163,6 +163,10 @@ func TestTrap11TheBrokerHashesMessageGroups(t *testing.T) {
 		expect(t, "pairs of message group and queue", len(places), 8)
 		expect(t, "several queues are used", len(queues) > 1, true)
 	})
+	// What Guava's consistentHash gives for the Java hash, among 8 queues and among 1,000.
+	for group, want := range map[string]string{"order-1": "3 489", "order-1042": "5 237", "a": "0 346", "用户-7": "1 148", "customer-123456789": "6 483"} {
+		expect(t, group, fmt.Sprint(queueOf(group, 8), queueOf(group, 1000)), want)
+	}
 }
 
 func TestTrap12GosReceiveWithoutAWaitIsAnsweredBeforeItsDeadline(t *testing.T) {
@@ -209,7 +213,7 @@ func TestTrap15HeartbeatsDoNotWaitForTheDisk(t *testing.T) {
 		r.send("a")
 		r.ok(r.heartbeat())
 		pass(0)
-		stalled, sent := make(chan struct{}), make(chan *rpc.SendMessageResponse, 2*workers)
+		stalled, sent := make(chan struct{}), make(chan *rpc.SendMessageResponse, workers+10)
 		r.disk.Before(func(op disktest.Op) error {
 			if disktest.IsSync(op) {
 				<-stalled
