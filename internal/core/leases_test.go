@@ -401,3 +401,34 @@ func TestHandlesAndRenewalsSurviveALeaderChange(t *testing.T) {
 		expect(t, "the old leader's word on a new handle", c.tryAck(fresh[0].Handle), replica.ErrNotLeader)
 	})
 }
+
+func TestOperatorsSeeAStuckLeaseAndWhatAResetWouldCost(t *testing.T) {
+	leaseTest(t, func(t *testing.T, b *testBroker) {
+		b.sendKeyed("hung b c d unread")
+		c := b.pusher("one")
+		got := c.takes(4, "hung b c d")
+		c.ack(got[1], got[2])
+		c.live(3 * time.Minute)
+		q := b.group().Topics[0].Queues[0]
+		expect(t, "who is stuck, and for over two minutes", fmt.Sprint(q.Owner, q.StuckMillis > 120_000 && q.StuckMillis <= 180_000), "onetrue")
+		for to, want := range map[message.QueueOffset]string{0: "0 2", 2: "1 1", 5: "3 0"} {
+			resp, err := b.Consumer.Reset(&protocol.ResetRequest{Group: "G", Topic: "T", To: protocol.ResetToOffset, Offset: to, DryRun: true})
+			check(t, err)
+			expect(t, fmt.Sprint("skipped and replayed by a reset to ", to), fmt.Sprint(resp.Queues[0].Skipped, resp.Queues[0].Replayed), want)
+		}
+	})
+}
+
+func TestAPausedGroupGetsNothingAndStillAcknowledges(t *testing.T) {
+	leaseTest(t, func(t *testing.T, b *testBroker) {
+		b.sendKeyed("a b")
+		c := b.borrower("one")
+		got := c.takes(1, "a")
+		check(t, b.Groups.Pause("G", true))
+		c.awaits(32, time.Minute, "")
+		c.ack(got...)
+		b.expectWhy("b", protocol.OutcomeWaiting, "paused")
+		time.AfterFunc(time.Second, func() { check(t, b.Groups.Pause("G", false)) })
+		c.awaits(32, 3*time.Second, "b")
+	})
+}

@@ -21,6 +21,14 @@ const (
 	recordReturns = 1024
 )
 
+// RenewedFor returns a time for which the broker has at least been renewing a lease, or 0 if it is not.
+func RenewedFor(l *leasing.Lease, now time.Time) time.Duration {
+	if l.Renewals == 0 || l.UntilMillis <= now.UnixMilli() {
+		return 0
+	}
+	return time.Duration(maxRenewals-l.Renewals) * (renewedFor / 2)
+}
+
 // Run renews leases until ctx ends.
 func (s *Service) Run(ctx context.Context) {
 	ticker := time.NewTicker(renewInterval)

@@ -1,0 +1,37 @@
+package doctor
+
+import (
+	"fmt"
+
+	"github.com/contrailmq/contrail/internal/admin"
+)
+
+// examineLeases is examineQueues for a group whose members share every queue. An old message may
+// only be waiting for its next attempt there, and a reset would bring acknowledged ones back.
+func (e *exam) examineLeases(f Finding, t *admin.GroupTopic) {
+	for _, q := range t.Queues {
+		if q.StuckMillis > 0 && millis(q.StuckMillis) >= e.patience {
+			f.Kind, f.Broker = StuckQueue, q.Broker
+			f.Fix = "see that client's log and threads; stopping it frees the message for another member"
+			e.found(f, "%q of %s has not finished the message at offset %d in queue %d of %s on %s for over %v",
+				q.Owner, f.Group, q.Offset, q.QueueID, t.Topic, q.Broker, brief(millis(q.StuckMillis)))
+			return
+		}
+	}
+	for _, q := range t.Queues {
+		if q.Unread && q.Lag.Messages > 0 {
+			f.Kind, f.Broker = UnreadQueue, q.Broker
+			f.Fix = "see whether the application calls receive, or whether its handlers are all busy: contrail group show " + f.Group
+			e.found(f, "no consumer of %s asks %s for messages of %s, which has %s", f.Group, q.Broker, t.Topic, counted(t.Lag.Messages, "message"))
+			return
+		}
+	}
+}
+
+// moreConsumers says how a group can catch up.
+func moreConsumers(t *admin.GroupTopic) string {
+	if t.Leases {
+		return "add consumers or threads; any number can share a queue"
+	}
+	return fmt.Sprintf("add consumers, up to one for each of the %d queues, or threads; beyond that, move the backlog with 'contrail topic copy'", len(t.Queues))
+}
