@@ -6,6 +6,7 @@
 //	go run .                                     all but the longest, in about fifteen minutes
 //	go run . -only pipelined,drain -rounds 3     some workloads
 //	go run . -only pending-memory,pending-restart
+//	go run . -only grpc-send,grpc-receive,lease-memory
 //	go run . -only lookup,lookup-id -backlog 10000000 -disk 40
 //	go run . -peers contrail -only huge-key,huge-id -disk 48
 //	go run . -peers contrail -only history-log,history-state

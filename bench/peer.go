@@ -114,7 +114,7 @@ func launchApache(ctx context.Context, b *benchmark, dir string, stage stage) (*
 	if stage == replicated {
 		return launchApacheGroup(ctx, b, dir)
 	}
-	config := apache.Config{Dir: dir, Heap: b.apacheHeap}
+	config := apache.Config{Dir: dir, Heap: b.apacheHeap, Proxy: stage == proxied}
 	if stage == syncFlush {
 		config.Settings = []string{syncFlushSetting}
 	}

@@ -86,7 +86,7 @@ func (s *server) restart(ctx context.Context) error {
 }
 
 func (s *server) openBacklog(ctx context.Context, expected int64) (err error) {
-	if s.backlog, err = loadgen.Open(ctx, s.broker, "bench-backlog"); err == nil {
+	if s.backlog, err = loadgen.Open(ctx, s.broker, backlogName); err == nil {
 		s.backlog.KeepIDs(expected)
 	}
 	return err

@@ -27,6 +27,8 @@ const (
 	search
 	growing
 	history
+	// proxied has Apache's broker inside its proxy, for gRPC.
+	proxied
 	// coldStart has no server up but the one that is being measured.
 	coldStart
 )
@@ -105,6 +107,8 @@ var workloads = []*workload{
 	{name: "lateness", title: "Lateness: timers at 1,000/s, p99", stage: delivery, unit: seconds, targets: overApache(50), ownWarmup: true, turn: lateness},
 	{name: "burst", title: "Burst: sends at 2,000/s while timers fall due, p99", stage: delivery, unit: seconds, bound: &bound{times: 2, method: burstMethod}, ownWarmup: true, turn: burst},
 	{name: "transactions", title: "Transactions: " + loadgen.Pipelined.String(), stage: delivery, targets: overApache(3), ownWarmup: true, spinsApache: true, turn: transactions},
+	overGRPC("grpc-send", "gRPC send: "+loadgen.Pipelined.String(), false, grpcSend),
+	overGRPC("grpc-receive", "gRPC receive and ack: 8 consumers, 32 a receive, 1 an ack", true, grpcReceive),
 	{name: "start", title: "Start, until a send succeeds", stage: coldStart, unit: seconds, targets: overApache(20), maxRounds: 3, coldTurn: start},
 	{name: "memory", title: "Memory: peak RssAnon, pipelined", unit: bytesResident, targets: overApache(5), maxRounds: 3, turn: memory},
 	{name: "pending-memory", title: "Pending timers: RssAnon", stage: coldStart, unit: bytesResident, bound: &bound{added: 100 << 20, method: pendingMethod}, optional: true, maxRounds: 3, coldTurn: pending(memoryAtRest)},
@@ -112,6 +116,7 @@ var workloads = []*workload{
 	protected("signed", "Signed", true, false),
 	protected("tls", "TLS", false, true),
 	protected("signed-tls", "Signed, over TLS", true, true),
+	{name: "lease-memory", title: "Leases out: RssAnon", stage: coldStart, unit: bytesResident, bound: &bound{added: 100 << 20, method: leasesMethod}, optional: true, maxRounds: 3, coldTurn: leaseMemory},
 	{name: "why", title: "Why: random keys, 1,000 topics, 20 groups, p99", stage: search, unit: seconds, bound: &bound{under: .01, method: whyMethod}, ownWarmup: true, load: loadFleet, turn: why},
 	{name: "find-page", title: "Find: slowest page of one key's hits", stage: search, unit: seconds, bound: &bound{under: .1, method: findMethod}, load: loadHotKey, turn: findPage},
 	{name: "scans", title: "Scans: sends beside them, " + loadgen.Small.String(), stage: search, bound: &bound{times: 2, method: scanMethod}, load: loadHotKey, turn: sendsBesideScans},

@@ -132,6 +132,9 @@ func (o *options) start() (*Server, error) {
 // NameServer returns the "host:port" to give to clients.
 func (s *Server) NameServer() string { return s.server.NameServerAddr().String() }
 
+// GRPCEndpoint returns the "host:port" to give to RocketMQ 5's gRPC clients.
+func (s *Server) GRPCEndpoint() string { return s.server.GRPCAddr().String() }
+
 // CreateTopic creates a topic, or changes its number of queues. Without it, a first send creates
 // the topic with 4.
 func (s *Server) CreateTopic(name string, queues int) error {

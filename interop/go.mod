@@ -26,3 +26,6 @@ require (
 	gopkg.in/natefinch/lumberjack.v2 v2.0.0 // indirect
 	stathat.com/c/consistent v1.0.0 // indirect
 )
+
+// Pebble leads to a release from before the split of this module, whose packages gRPC has too.
+require google.golang.org/genproto v0.0.0-20230530153820-e85fd2cbaebc // indirect

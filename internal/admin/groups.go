@@ -54,6 +54,7 @@ type GroupTopic struct {
 	Conflict   bool         `json:"conflict"`
 	Abandoned  bool         `json:"abandoned"`
 	Broadcasts bool         `json:"broadcasts"`
+	Leases     bool         `json:"leases"`
 	Lag        Lag          `json:"lag"`
 	PerSecond  float64      `json:"perSecond"`
 	Queues     []GroupQueue `json:"queues"`
@@ -186,6 +187,7 @@ func (g *Group) addMember(status *protocol.MemberStatus) {
 func (t *GroupTopic) add(broker string, part *protocol.GroupTopic) {
 	t.Filter, t.PerSecond = cmp.Or(t.Filter, (*Filter)(part.Filter)), t.PerSecond+part.PerSecond
 	t.Conflict, t.Abandoned, t.Broadcasts = t.Conflict || part.Conflict, t.Abandoned && part.Abandoned, t.Broadcasts || part.Broadcasts
+	t.Leases = t.Leases || part.Leases
 	t.Lag.add(part.Lag)
 	for _, q := range part.Queues {
 		t.Queues = append(t.Queues, GroupQueue{

@@ -27,6 +27,7 @@ func (b *Broker) assembleOperations() {
 	b.keeper.Topics = state.Topics
 	c := b.Consumer
 	c.Members, c.Delayed, c.Stats, c.Subscribed, c.Habits = b.Members, b.Parked, b.Stats, state.Subscribed, state.Habits
+	c.ReadLane = st.Leases().Read
 	b.Retries.Failed = b.Stats.Failed
 	b.Progress = &progress.Service{
 		Store: st, State: state, Offsets: b.offsets, Parked: b.Parked, Stats: b.Stats, GetTopic: b.Topics.Get, GetGroup: b.Groups.Existing,

@@ -67,7 +67,11 @@ func (e *exam) examineFlow(g *admin.Group, t *admin.GroupTopic) (onlySlow bool) 
 	}
 	settled := !slices.ContainsFunc(members, func(m admin.Member) bool { return e.since(m.JoinedTime) < e.patience })
 	before := len(e.Findings)
-	e.examineQueues(f, t, settled && len(members) > 0)
+	if t.Leases {
+		e.examineLeases(f, t)
+	} else {
+		e.examineQueues(f, t, settled && len(members) > 0)
+	}
 	return len(e.Findings) == before
 }
 
@@ -114,8 +118,7 @@ func (e *exam) examineTrends(ctx context.Context, before map[reading]int64) erro
 	for _, g := range groups {
 		for _, t := range g.Topics {
 			if was, ok := before[reading{g.Group, t.Topic}]; ok && unfetched(t.Lag) > was {
-				e.found(Finding{Kind: GrowingLag, Severity: Warning, Group: g.Group, Topic: t.Topic, Fix: fmt.Sprintf(
-					"add consumers, up to one for each of the %d queues, or threads; beyond that, move the backlog with 'contrail topic copy'", len(t.Queues))},
+				e.found(Finding{Kind: GrowingLag, Severity: Warning, Group: g.Group, Topic: t.Topic, Fix: moreConsumers(&t)},
 					"%s falls further behind in %s: %s, the oldest for %v, and %d more than %v ago",
 					g.Group, t.Topic, counted(t.Lag.Messages, "message"), brief(millis(t.Lag.AgeMillis)), unfetched(t.Lag)-was, watch)
 			}

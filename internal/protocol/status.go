@@ -79,7 +79,8 @@ type GroupQueue struct {
 	Offset    message.QueueOffset `json:"offset"`
 	Committed bool                `json:"committed"`
 	Lag       Lag                 `json:"lag"`
-	// Owner is the client that has it locked, or else pulled it last and is still there.
+	// Owner is the client that has it locked, or else pulled it last and is still there. Where
+	// the group leases, it is set only with StuckMillis.
 	Owner      string `json:"owner,omitempty"`
 	Locked     bool   `json:"locked,omitempty"`
 	PullMillis int64  `json:"pullMillis,omitempty"`

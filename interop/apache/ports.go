@@ -12,10 +12,11 @@ import (
 const (
 	NameServerPort = 9876
 	BrokerPort     = 10911
+	GRPCPort       = 8081
 )
 
 // standardPorts adds the VIP, replication, HTTP and gRPC ports.
-var standardPorts = []int{NameServerPort, BrokerPort, BrokerPort - 2, BrokerPort + 1, 8080, 8081}
+var standardPorts = []int{NameServerPort, BrokerPort, BrokerPort - 2, BrokerPort + 1, 8080, GRPCPort}
 
 // reserved holds the ports already handed out, whose servers may be starting
 // or restarting and so not listening.

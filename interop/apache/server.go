@@ -26,7 +26,7 @@ import (
 	"github.com/contrailmq/contrail/interop/internal/process"
 )
 
-var bootSuccess = regexp.MustCompile(`boot success`)
+var bootSuccess = regexp.MustCompile(`boot success|startup successfully`)
 
 // Config describes a name server, a broker, or one of each.
 type Config struct {
@@ -38,6 +38,8 @@ type Config struct {
 	PortOffset int
 	// Heap is the broker's -Xmx, 2g by default. A name server gets 256m.
 	Heap string
+	// Proxy runs the broker inside Apache's proxy, whose gRPC port listens on every interface.
+	Proxy bool
 	// JVMFlags are given to every JVM.
 	JVMFlags []string
 	// Settings are key=value lines for broker.conf, and override ours. Unless
@@ -123,6 +125,9 @@ func (s *Server) launch(ctx context.Context, c Config, heap, class string, setti
 	}
 	s.dir = c.Dir
 	s.args = append([]string{"-Xmx" + heap, "-XX:+UseG1GC"}, c.JVMFlags...)
+	if c.Proxy && s.name == "broker" {
+		return s.launchInProxy(ctx, c, conf)
+	}
 	s.args = append(s.args, class, "-c", conf)
 	if err := s.start(ctx); err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"github.com/contrailmq/contrail/internal/core/stats"
 	"github.com/contrailmq/contrail/internal/core/topics"
 	"github.com/contrailmq/contrail/internal/fault"
+	"github.com/contrailmq/contrail/internal/leasing"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/queues"
 	"github.com/contrailmq/contrail/internal/state"
@@ -78,6 +79,8 @@ type Service struct {
 	// Subscribed and Habits are the state's.
 	Subscribed func(group, topic string) (state.Subscription, bool)
 	Habits     func(group string) state.Habits
+	// ReadLane is the leases'.
+	ReadLane func(control.GroupQueue, func(*leasing.Lane)) bool
 	// AwaitAcknowledged returns once every acknowledged message is visible.
 	AwaitAcknowledged func()
 	// Rewinds is nil unless the last run may have lost messages that consumers had seen.

@@ -83,6 +83,7 @@ func (s *Service) plan(key control.GroupQueue, req *protocol.ResetRequest) (move
 		}
 	}
 	move.Skipped, move.Replayed = int64(max(move.To-from, 0)), int64(max(from-move.To, 0))
+	s.countLeases(key, &move)
 	return move, err
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/groups"
+	"github.com/contrailmq/contrail/internal/core/lease"
 	"github.com/contrailmq/contrail/internal/core/stats"
 	"github.com/contrailmq/contrail/internal/leasing"
 	"github.com/contrailmq/contrail/internal/message"
@@ -199,6 +200,10 @@ func (v *survey) leasedPlace(key control.GroupQueue, expected bool) (protocol.Gr
 	v.ReadLane(key, func(l *leasing.Lane) {
 		q.Lag.Messages = int64(max(b.End-max(l.Next(), b.First), 0)) + int64(l.Count())
 		q.Lag.InFlight = int64(l.Count() - l.Held())
+		oldest, _ := l.Get(l.Floor())
+		if had := lease.RenewedFor(&oldest, v.now).Milliseconds(); had > 0 {
+			q.Owner, q.StuckMillis = oldest.Holder, had
+		}
 	})
 	q.Lag.AgeMillis, err = v.age(key.Queue, q.Offset)
 	return q, err

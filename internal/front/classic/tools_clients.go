@@ -167,6 +167,9 @@ func (s *session) relay(req *request, fields remoting.Fields, body []byte) (resp
 		return response{}, err
 	}
 	conns := s.connectionsOf(client)
+	if len(conns) == 0 && slices.ContainsFunc(s.Members.Online(group), func(m groups.Online) bool { return m.Client == client && m.Leases }) {
+		return response{}, fault.Unsupported.Errorf("%.200q is a gRPC client, which cannot be asked; use consumerProgress, or contrail why", client)
+	}
 	if len(conns) == 0 || !slices.Contains(s.Members.List(group), client) {
 		return response{}, fault.NotFound.Errorf("%.200q is not online in the group %.200q", client, group)
 	}

@@ -65,8 +65,10 @@ func (s *session) describeProgress(topics ...protocol.GroupTopic) ([]byte, error
 			if err != nil {
 				return nil, err
 			}
+			// Tools subtract offsets, and a group that leases may be done with messages beyond its own.
+			offset := int64(q.End) - q.Lag.Messages
 			table.Add(s.BrokerName, t.Topic, q.Queue, map[string]int64{
-				"brokerOffset": int64(q.End), "consumerOffset": int64(q.Offset), "pullOffset": int64(q.Offset) + q.Lag.InFlight, "lastTimestamp": consumed,
+				"brokerOffset": int64(q.End), "consumerOffset": offset, "pullOffset": offset + q.Lag.InFlight, "lastTimestamp": consumed,
 			})
 		}
 	}
