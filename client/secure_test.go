@@ -41,7 +41,7 @@ func startSecureCluster(t *testing.T, rules ...protocol.Rule) clientsuite.Cluste
 func TestSuiteWithCredentialsAndTLS(t *testing.T) {
 	t.Parallel()
 	clientsuite.Run(t, startSecureCluster(t,
-		protocol.Rule{Resource: "Topic:*", Actions: []string{"Pub", "Sub", "Create"}}, protocol.Rule{Resource: "Group:*", Actions: []string{"Sub"}}))
+		protocol.Rule{Resource: "Topic:*", Actions: []string{"All"}}, protocol.Rule{Resource: "Group:*", Actions: []string{"All"}}))
 }
 
 func TestRefusalsOfASecureCluster(t *testing.T) {

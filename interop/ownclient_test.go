@@ -51,6 +51,7 @@ func TestOwnClientOnApache(t *testing.T) {
 	})
 	t.Run("beside Java", func(t *testing.T) { ownClientBesideJava(t, n) })
 	t.Run("mqadmin", func(t *testing.T) { ownClientAnswersMQAdmin(n.newScene(t, 1)) })
+	t.Run("offsets", func(t *testing.T) { ownClientTellsItsOffsets(n.newScene(t, 1)) })
 	t.Run("reset by the broker", func(t *testing.T) { ownClientFollowsAReset(n.newScene(t, 1)) })
 	t.Run("reset in the client", func(t *testing.T) {
 		const updateBrokerConfig = 25
@@ -83,6 +84,15 @@ func TestOwnClientSignsAndEncryptsForApache(t *testing.T) {
 func TestOwnClientBesideJava(t *testing.T) {
 	t.Parallel()
 	ownClientBesideJava(t, sharedNode(t))
+}
+
+// TestOwnClientUnderAnOperator is not parallel, as TestMQAdmin is not.
+func TestOwnClientUnderAnOperator(t *testing.T) {
+	if onApache() {
+		t.Skip("TestOwnClientOnApache has these")
+	}
+	t.Run("mqadmin", func(t *testing.T) { ownClientAnswersMQAdmin(sharedNode(t).newScene(t, 1)) })
+	t.Run("reset", func(t *testing.T) { ownClientFollowsAReset(sharedNode(t).newScene(t, 1)) })
 }
 
 func ownClientBesideJava(t *testing.T, n *node) {
@@ -195,10 +205,17 @@ func ownClientAnswersMQAdmin(s *scene) {
 		"CONSUME_PASSIVELY", s.topic+" broker-a 0 1", "Topic: "+s.topic)
 	expectContains(s.t, "queryMsgById", s.mqadmin(java5, "queryMsgById", "-t", s.topic, "-i", receipt.OffsetID, "-g", s.group, "-d", id), "CR_SUCCESS")
 	in.AwaitOnly("again", "again")
+}
 
+// ownClientTellsItsOffsets makes a request that only Apache's broker relays.
+func ownClientTellsItsOffsets(s *scene) {
+	ours := s.ownClient()
+	ours.SendBodies(ours.Producer(), "one")
+	ours.Consume()
+	s.awaitCommitted(1, 1)
 	const getConsumerStatus = 223
 	status := mustCall(s.t, s.node.broker, getConsumerStatus, wire.Fields{"topic": s.topic, "group": s.group}, "")
-	expectContains(s.t, "the consumer's offsets", string(status.Body), id, s.topic+`"}:1`)
+	expectContains(s.t, "the consumer's offsets", string(status.Body), s.memberIDs()[0], s.topic+`"}:1`)
 }
 
 func ownClientFollowsAReset(s *scene) {

@@ -15,3 +15,6 @@ require (
 	go.opentelemetry.io/otel/trace v1.48.0
 	golang.org/x/sys v0.50.0 // indirect
 )
+
+// Only a workspace sees this requirement of Pebble's, which has a second copy of a package of gRPC's.
+exclude google.golang.org/genproto v0.0.0-20230410155749-daa745c078e1

@@ -95,7 +95,7 @@ func (s *Scene) Patient() context.Context {
 // Link returns a client for the requests that the public one does not make.
 func (s *Scene) Link() *link.Client {
 	s.Helper()
-	c, err := link.New(link.Config{NameServers: []string{s.NameServer}, Dialer: s.Dialer})
+	c, err := link.New(link.Config{NameServers: []string{s.NameServer}, Dialer: s.Dialer, Timeout: patience})
 	s.Check(err)
 	s.Cleanup(c.Close)
 	return c
