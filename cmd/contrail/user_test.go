@@ -56,6 +56,10 @@ func TestAccountsAreManagedAndOutliveAKill(t *testing.T) {
 		"shop: user\n  allow Pub,Get on Topic:orders* from 127.0.0.0/8\n  deny  All on Topic:orders-eu\n")
 	root("contrail user revoke shop pub topic:orders", 1, "no such rule")
 	n.as("shop", secret, "contrail send orders paid --key k && contrail why k", 0, "there may be others")
+	root("contrail send payroll paid --key hidden", 0, "")
+	n.as("shop", secret, "contrail why hidden", 1, "never stored in those topics")
+	n.as("shop", secret, "contrail find hidden", 1, "only topics that the account shop may read")
+	n.as("shop", secret, "contrail group list", 0, "no groups that the account shop may see")
 	n.as("shop", secret, "contrail redeliver k --group billing", 1, "no Sub or Update permission")
 	n.as("shop", secret, "contrail user list", 1, "Cluster:DefaultCluster")
 
@@ -63,6 +67,8 @@ func TestAccountsAreManagedAndOutliveAKill(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(n.dir, "plain_acl.yml"), []byte(file), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	root("contrail user import plain_acl.yml --dry-run --json", 0, `{"name":"billing","admin":false,`)
+	root("contrail user update shop --new-secret --json", 0, `{"brokers":["broker-a"],"name":"shop","result":"updated","secret":"`)
 	root("contrail user import plain_acl.yml", 0, "line 4: whiteRemoteAddress is left out")
 	root("echo changed | contrail user update shop --secret-stdin", 0, "updated shop")
 	srv.signal(syscall.SIGKILL)
@@ -72,7 +78,9 @@ func TestAccountsAreManagedAndOutliveAKill(t *testing.T) {
 	n.as("billing", "012345", "contrail tail orders --from-start --limit 1", 0, "paid")
 	n.as("shop", secret, "contrail find k", 3, "secret key is not its own")
 	n.as("shop", "changed", "contrail find k", 0, "paid")
-	root("contrail user delete shop && contrail user list --json", 0, `{"name":"root","admin":true,"disabled":false,"rules":[],"brokers":["broker-a"]}`)
+	root("contrail user delete shop", 2, "add --yes")
+	root("contrail user list", 0, "\nshop     user               2  broker-a")
+	root("contrail user delete shop --yes && contrail user list --json", 0, `{"name":"root","admin":true,"disabled":false,"rules":[],"brokers":["broker-a"]}`)
 	root("contrail user show shop", 1, "no account")
 
 	if err := filepath.WalkDir(filepath.Join(n.dir, "contrail-data"), func(path string, entry fs.DirEntry, err error) error {
