@@ -129,15 +129,13 @@ func TestJavaChecksTheServerAndShowsItsCertificate(t *testing.T) {
 // signedMQAdmin runs a command as the administrator, and checks that it printed some parts.
 func (s *scene) signedMQAdmin(lib library, command string, parts ...string) string {
 	s.t.Helper()
-	output, err := lib.java(s.t).MQAdminAs(s.t.Context(), root, s.node.nameServer, append(strings.Fields(command), "-c", cluster)...)
-	check(s.t, err)
-	output = strings.Join(strings.Fields(output), " ")
+	output := s.as(root).mqadmin(lib, append(strings.Fields(command), "-c", cluster)...)
 	expectContains(s.t, command, output, parts...)
 	return output
 }
 
-// TestMQAdminManagesAccounts is not parallel, for the reason at TestMQAdmin.
 func TestMQAdminManagesAccounts(t *testing.T) {
+	t.Parallel()
 	n := startNode(t, guardedConfig())
 	t.Run("java5", func(t *testing.T) {
 		s := n.newScene(t, 0)
