@@ -2,13 +2,17 @@ package access
 
 import (
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
@@ -58,6 +62,9 @@ func TestTheClosestRuleDecides(t *testing.T) {
 		{"* pub deny; topic:* pub", Pub, Topic("orders"), true},
 		{"topic:orders pub default; topic:* pub deny", Pub, Topic("orders"), false},
 		{"topic:* get; topic:orders sub deny", Read, Topic("orders"), false},
+		{"topic:* all; topic:orders pub deny", Pub | Sub | Get, Topic("orders"), true},
+		{"topic:* all; topic:orders update deny", Sub | Update, Topic("orders"), true},
+		{"topic:* all; topic:orders update deny", Create | Update, Topic("orders"), false},
 		{"topic:orders pub 10.0.0.0/8", Pub, Topic("orders"), true},
 		{"topic:orders pub ::ffff:10.1.2.3", Pub, Topic("orders"), true},
 		{"topic:orders pub 10.1.2.4", Pub, Topic("orders"), false},
@@ -114,6 +121,27 @@ func TestWhoIsAPeer(t *testing.T) {
 	if err != nil || peer.CheckPeer() != nil || peer.May(All, Topic("orders")) || peer.CheckAdmin() == nil {
 		t.Errorf("the cluster secret should make a peer, and no more: %v", err)
 	}
+}
+
+func TestEveryRefusalIsCountedAndFewAreLogged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		g := &Guard{Accounts: Fixed{}, Log: slog.New(slog.NewTextHandler(&log, nil))}
+		for range 2 {
+			for range 2 * linesPerMinute {
+				if err := g.Anonymous(office).CheckAccount(); g.Count(HTTP, err) {
+					g.Warn(netip.AddrPortFrom(office, 1), "GET /", err)
+				}
+			}
+			time.Sleep(time.Minute)
+		}
+		if n, lines := g.Refusals()[Refusal{HTTP, Unauthenticated}], strings.Count(log.String(), "\n"); n != 4*linesPerMinute || lines != 2*linesPerMinute {
+			t.Errorf("%d counted, and %d logged", n, lines)
+		}
+		if g.Count(HTTP, fault.Forbidden.Errorf("the group is paused")) {
+			t.Error("what is not about access was counted")
+		}
+	})
 }
 
 func FuzzParseRule(f *testing.F) {

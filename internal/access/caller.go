@@ -6,7 +6,6 @@ import (
 	"unsafe"
 
 	"github.com/contrailmq/contrail/internal/control"
-	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
 )
 
@@ -24,7 +23,7 @@ type Caller struct {
 // Name returns the caller's access key, or "" if it has proved none.
 func (c *Caller) Name() string { return c.name }
 
-var errUnsigned = fault.Forbidden.Errorf("this server has accounts, and the request is not signed with one; give the client an access key and its secret key")
+var errUnsigned = Unauthenticated.errorf("this server has accounts, and the request is not signed with one; give the client an access key and its secret key")
 
 // current returns the caller's account as it is now, or nil and no error if none is needed.
 func (c *Caller) current() (*control.Account, error) {
@@ -38,7 +37,7 @@ func (c *Caller) current() (*control.Account, error) {
 	}
 	a := c.guard.Accounts.Account(c.name)
 	if a == nil || a.Disabled || a.Secret != c.account.Secret {
-		return nil, fault.Forbidden.Errorf("the account %q has been deleted, disabled or given another secret key", c.name)
+		return nil, Unauthenticated.errorf("the account %q has been deleted, disabled or given another secret key", c.name)
 	}
 	return a, nil
 }
@@ -59,7 +58,7 @@ func (c *Caller) Unrestricted() bool {
 func (c *Caller) CheckAdmin() error {
 	a, err := c.current()
 	if a != nil && !a.Admin {
-		return fault.Forbidden.Errorf("only an administrator may do that, and %q is not one", c.name)
+		return Forbidden.errorf("only an administrator may do that, and %q is not one", c.name)
 	}
 	return err
 }
@@ -70,15 +69,12 @@ func (c *Caller) CheckPeer() error {
 	case c.peer:
 		return nil
 	case g.ClusterSecret != "":
-		return fault.Forbidden.Errorf("this server takes only peers that have its CONTRAIL_CLUSTER_SECRET")
+		return Unauthenticated.errorf("this server takes only peers that have its CONTRAIL_CLUSTER_SECRET")
 	case c.from.IsLoopback() || g.TrustsNetwork && !g.Enforcing():
 		return nil
 	}
-	return fault.Forbidden.Errorf("a peer beyond loopback needs a cluster secret; give both servers the same CONTRAIL_CLUSTER_SECRET")
+	return Unauthenticated.errorf("a peer beyond loopback needs a cluster secret; give both servers the same CONTRAIL_CLUSTER_SECRET")
 }
-
-// IsPeer reports whether the caller has proved the cluster secret.
-func (c *Caller) IsPeer() bool { return c.peer }
 
 // May reports whether the caller may do one of some actions to a resource.
 func (c *Caller) May(actions Actions, r Resource) bool {
@@ -124,7 +120,7 @@ func (c *Caller) Check(actions Actions, r Resource) error {
 	}
 	actions, r = c.resolve(actions, r)
 	names, resource := ActionNames(actions), string(r.kind)+":"+r.name[:min(len(r.name), message.MaxTopicLength)]
-	return fault.Forbidden.Errorf("the account %q, from %v, has no %s permission on %q; an administrator can give it with 'contrail user grant'",
+	return Forbidden.errorf("the account %q, from %v, has no %s permission on %q; an administrator can give it with 'contrail user grant'",
 		c.name, c.from, strings.Join(names, " or "), resource)
 }
 
@@ -136,7 +132,7 @@ func (c *Caller) Sight(named string) func(message.Record) bool {
 		return nil
 	}
 	return func(r message.Record) bool {
-		return c.May(Read, Topic(string(r.FirstTopic()))) || string(r.Topic()) == named && c.May(Read, Topic(named))
+		return c.May(Messages(string(r.FirstTopic()))) || string(r.Topic()) == named && c.May(Messages(named))
 	}
 }
 

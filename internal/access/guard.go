@@ -20,7 +20,6 @@ import (
 	"sync"
 
 	"github.com/contrailmq/contrail/internal/control"
-	"github.com/contrailmq/contrail/internal/fault"
 )
 
 // PeerKey is the access key that goes with the cluster secret. No account can have it.
@@ -58,6 +57,8 @@ type Guard struct {
 	// TrustsNetwork takes peers from beyond loopback while there is no secret and no account.
 	TrustsNetwork bool
 	Log           *slog.Logger
+
+	refusals refusals
 
 	mu       sync.Mutex
 	watchers map[*func()]struct{}
@@ -106,7 +107,7 @@ func (c Claim) FreshFor(accessKey []byte) bool {
 	return c.caller != nil && c.caller.name == string(accessKey) && c.caller.version == c.caller.guard.version()
 }
 
-var errUnproved = fault.Forbidden.Errorf("the access key is unknown, or the secret key is not its own")
+var errUnproved = Unauthenticated.errorf("the access key is unknown, or the secret key is not its own")
 
 // Prove returns the caller if verify finds that it knows the secret. verify must compare in
 // constant time.
@@ -117,7 +118,7 @@ func (c Claim) Prove(verify func(secret string) bool) (*Caller, error) {
 	case !verify(string(c.secret)) || caller.account == nil && !caller.peer:
 		return nil, errUnproved
 	case !caller.peer && caller.account.Disabled:
-		return nil, fault.Forbidden.Errorf("the account %q is disabled", caller.name)
+		return nil, Unauthenticated.errorf("the account %q is disabled", caller.name)
 	default:
 		return caller, nil
 	}

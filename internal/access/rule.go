@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/message"
 )
 
 // Actions is a set of actions. Where one is asked about, any of its members will do.
@@ -47,8 +48,28 @@ func Group(name string) Resource { return Resource{groupKind, name} }
 // Cluster returns the server's own cluster as a resource.
 func Cluster() Resource { return Resource{kind: clusterKind} }
 
-// allows lets the closest rule that matches decide, and denies if none does.
+// Messages returns what it takes to see the messages in a topic. Get on a group shows its progress
+// and not its retries, which are of topics that the caller may have no permission on.
+func Messages(topic string) (Actions, Resource) {
+	if strings.HasPrefix(topic, message.RetryPrefix) {
+		return Sub, Topic(topic)
+	}
+	return Read, Topic(topic)
+}
+
+// allows keeps a denial of other actions from taking away a part of sending or consuming: a
+// consumer that is denied Update must still commit its offsets.
 func allows(rules []control.Rule, actions Actions, r Resource, from netip.Addr) bool {
+	for _, alone := range [...]Actions{Pub, Sub} {
+		if actions&alone != 0 && actions != alone && decide(rules, alone, r, from) {
+			return true
+		}
+	}
+	return decide(rules, actions, r, from)
+}
+
+// decide goes by the closest rule that matches, and denies if none does.
+func decide(rules []control.Rule, actions Actions, r Resource, from netip.Addr) bool {
 	best, allowed := -1, false
 	for i := range rules {
 		if rule := &rules[i]; matches(rule, actions, r, from) && rank(rule) > best {

@@ -21,9 +21,20 @@ type Limit struct {
 	mu struct {
 		sync.Mutex
 		total     int
+		refused   Refused
 		byAddress map[netip.Addr]int
 		warned    time.Time
 	}
+}
+
+// Refused counts the connections that each bound has closed.
+type Refused struct{ Total, PerAddress int64 }
+
+// Counts returns how many connections are open, and how many have been refused.
+func (m *Limit) Counts() (open int, refused Refused) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.mu.total, m.mu.refused
 }
 
 // Listener returns l, whose connections count until they are closed. They have all the methods
@@ -65,7 +76,9 @@ func (m *Limit) take(from netip.Addr) bool {
 	setting, bound := "maxConnections", m.Total
 	switch {
 	case m.Total > 0 && m.mu.total >= m.Total:
+		m.mu.refused.Total++
 	case m.PerAddress > 0 && m.mu.byAddress[from] >= m.PerAddress:
+		m.mu.refused.PerAddress++
 		setting, bound = "maxConnectionsPerAddress", m.PerAddress
 	default:
 		if m.mu.byAddress == nil {

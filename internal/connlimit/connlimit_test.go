@@ -20,6 +20,9 @@ func TestBoundsHoldAndAreLoggedOnce(t *testing.T) {
 	if m.release(a); len(m.mu.byAddress) != 1 {
 		t.Errorf("an address without connections is remembered: %v", m.mu.byAddress)
 	}
+	if open, refused := m.Counts(); open != 2 || refused != (Refused{Total: 2, PerAddress: 1}) {
+		t.Errorf("%d are open, and %+v were refused", open, refused)
+	}
 	if text := log.String(); strings.Count(text, "\n") != 1 || !strings.Contains(text, "maxConnectionsPerAddress") {
 		t.Error(text)
 	}

@@ -15,6 +15,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/contrailmq/contrail/internal/access"
+	"github.com/contrailmq/contrail/internal/connlimit"
 	"github.com/contrailmq/contrail/internal/core/stats"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -45,6 +47,10 @@ type Broker struct {
 	IsSystem func(topic string) bool
 	// Producers returns the number of connections in each producer group.
 	Producers func() map[string]int
+	// Refusals, Connections and TLSRefusals are of the whole process.
+	Refusals    func() map[access.Refusal]int64
+	Connections func() (open int, refused connlimit.Refused)
+	TLSRefusals func() int64
 	// Role returns "master" or "slave".
 	Role func() string
 	// Addr is the advertised address.
@@ -71,6 +77,7 @@ func (b *Broker) Collect(out chan<- prometheus.Metric) {
 	s.node = newSheet(out, "cluster", status.Cluster, "node_type", "broker", "node_id", status.Broker)
 	s.exporter = newSheet(out, "cluster", status.Cluster, "broker", status.Broker)
 	s.traffic()
+	s.access()
 	if err == nil {
 		s.storage()
 		s.runtime(out)

@@ -55,8 +55,7 @@ type handler struct {
 	large bool
 }
 
-// handlers leave public only what clients ask before they sign anything. A change that a tool asks
-// for needs [permit.AdminOrPeer].
+// handlers leave public only what clients ask before they sign anything.
 var handlers = map[remoting.Code]handler{
 	protocol.GetRoute:         {permit.Public(), (*session).route, false},
 	protocol.GetClusterInfo:   {permit.Public(), (*session).clusterInfo, true},
@@ -77,6 +76,7 @@ func (s *session) Handle(req *remoting.Command) {
 	}
 	switch caller, err := s.door.Admit(req, h.need); {
 	case err != nil:
+		s.door.Failed(&req.Header, err)
 		s.reply(&req.Header, response{code: protocol.NoPermission, remark: err.Error()})
 	case h.large:
 		own := req.Clone()

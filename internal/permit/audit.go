@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// maxDetails is as much of a request as an audit line repeats.
-	maxDetails = 4096
-	hidden     = "******"
+	// An audit line repeats so much of a request. An administrator's may import many accounts.
+	maxDetails, maxAdminDetails = 4 << 10, 1 << 20
+	hidden                      = "******"
 )
 
 // secretName matches the fields and settings whose values are never logged.
@@ -23,9 +23,17 @@ var secretName = regexp.MustCompile(`(?i)secret|password|credential|token|authen
 
 // Audit logs how a request ended, if its need marks it as an administrative change.
 func (n Need) Audit(c *access.Caller, req *remoting.Command, err error) {
-	if n.change != "" {
-		c.Audit(n.change, details(req), err)
+	if n.change == "" {
+		return
 	}
+	text, limit := details(req), maxDetails
+	if c.Name() != "" && c.Unrestricted() {
+		limit = maxAdminDetails
+	}
+	if len(text) > limit {
+		text = strings.ToValidUTF8(text[:limit], "") + "..."
+	}
+	c.Audit(n.change, text, err)
 }
 
 // details returns what a request asks for, without its secrets.
@@ -49,11 +57,7 @@ func details(req *remoting.Command) string {
 	default:
 		parts = append(parts, string(req.Body))
 	}
-	text := strings.Join(parts, " ")
-	if len(text) > maxDetails {
-		text = strings.ToValidUTF8(text[:maxDetails], "") + "..."
-	}
-	return text
+	return strings.Join(parts, " ")
 }
 
 func assignment(name, value string) string {

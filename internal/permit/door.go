@@ -1,20 +1,23 @@
 package permit
 
 import (
+	"fmt"
 	"net/netip"
+	"sync/atomic"
 
 	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
-// Door identifies the senders of one connection's requests. Only that connection's reader uses it.
+// Door identifies the senders of one connection's requests. Only that connection's reader may
+// ask it who they are.
 type Door struct {
 	guard     *access.Guard
 	from      netip.AddrPort
 	anonymous *access.Caller
 	claim     access.Claim // the last one
 	signer    remoting.Signer
-	warned    bool
+	warned    atomic.Bool
 }
 
 // NewDoor returns the door of a connection.
@@ -48,22 +51,19 @@ func (d *Door) Admit(req *remoting.Command, need Need) (*access.Caller, error) {
 	if err == nil {
 		err = need.Check(caller, req.Fields)
 	}
-	switch {
-	case err == nil:
+	if err == nil {
 		return caller, nil
-	case caller != nil && caller.Name() != "" && need.change != "":
+	}
+	if caller != nil && caller.Name() != "" {
 		need.Audit(caller, req, err)
-	default:
-		d.Refused(req, err)
 	}
 	return nil, err
 }
 
-// Refused logs the first refusal of a connection; all of them would let a stranger fill the disk.
-// The access key is left out, since people mix it up with the secret one.
-func (d *Door) Refused(req *remoting.Command, reason error) {
-	if !d.warned {
-		d.warned = true
-		d.guard.Log.Warn("refused a request; further refusals on its connection are not logged", "peer", d.from, "code", req.Code, "reason", reason)
+// Failed is told of every error that a request ends in, from any goroutine. It counts the refusals
+// of access, and logs a connection's first: a one-way sender hears of it nowhere else.
+func (d *Door) Failed(req *remoting.Header, err error) {
+	if d.guard.Count(access.Remoting, err) && !d.warned.Swap(true) && !d.guard.Warn(d.from, fmt.Sprint("code ", req.Code), err) {
+		d.warned.Store(false)
 	}
 }

@@ -36,6 +36,13 @@ func Topic(actions access.Actions, field string) Need {
 	return named(actions, field, "topic", access.Topic)
 }
 
+// Messages needs what it takes to see the messages in the topic that a header field names.
+func Messages(field string) Need {
+	return Need{check: func(c *access.Caller, fields remoting.Fields) error {
+		return c.Check(access.Messages(string(fields.Get(field))))
+	}}
+}
+
 // Group needs one of some actions on the group that a header field names.
 func Group(actions access.Actions, field string) Need {
 	return named(actions, field, "group", access.Group)
@@ -59,16 +66,6 @@ func named(actions access.Actions, field, kind string, resource func(string) acc
 // Admin needs an administrator, for a change that is audited under the given name.
 func Admin(change string) Need {
 	return Need{change: change, check: func(c *access.Caller, _ remoting.Fields) error { return c.CheckAdmin() }}
-}
-
-// AdminOrPeer is [Admin] for what a broker with the cluster secret may ask too.
-func AdminOrPeer(change string) Need {
-	return Need{change: change, check: func(c *access.Caller, _ remoting.Fields) error {
-		if c.IsPeer() {
-			return nil
-		}
-		return c.CheckAdmin()
-	}}
 }
 
 // Peer needs one of the cluster's own servers.

@@ -55,6 +55,7 @@ type Server struct {
 		read     pemTexts // what the files last held, good or not
 		identity identity // the last good one
 		warned   time.Time
+		refused  int64
 	}
 }
 
@@ -100,11 +101,18 @@ func (s *Server) config(protocols []string) (*tls.Config, error) {
 	}, nil
 }
 
-// warn logs a peer that was turned away, at most once a minute.
+// Refused counts the connections that were closed for a failed handshake, or for having none.
+func (s *Server) Refused() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.mu.refused
+}
+
+// warn counts a peer that was turned away, and logs at most one a minute.
 func (s *Server) warn(peer any, reason error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if time.Since(s.mu.warned) >= time.Minute {
+	if s.mu.refused++; time.Since(s.mu.warned) >= time.Minute {
 		s.mu.warned = time.Now()
 		s.log.Warn("closing a connection over TLS trouble; others within a minute are not logged", "peer", peer, "reason", reason)
 	}

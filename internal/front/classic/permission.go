@@ -2,6 +2,7 @@ package classic
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,6 +30,7 @@ func (s *session) admit(req *remoting.Command, need permit.Need) bool {
 // turnAway gives no answer to a send-back, for the reason at [session.sendBack].
 func (s *session) turnAway(req *remoting.Header, err error) {
 	if req.Code == protocol.SendBack {
+		s.door.Failed(req, err)
 		s.conn.Close()
 	} else {
 		s.refuse(req, err)
@@ -38,10 +40,8 @@ func (s *session) turnAway(req *remoting.Header, err error) {
 // writes reports whether the session's caller may send to a topic. It allocates nothing.
 func (s *session) writes(topic []byte) bool { return s.caller.Load().MaySend(topic) }
 
-func (s *session) refuseSend(req *remoting.Command, topic string) error {
-	err := cmp.Or(s.caller.Load().Check(access.Pub, access.Topic(topic)), fault.Unavailable.Errorf("the account has just changed; send again"))
-	s.door.Refused(req, err) // A one-way sender hears of it nowhere else.
-	return err
+func (s *session) refuseSend(topic string) error {
+	return cmp.Or(s.caller.Load().Check(access.Pub, access.Topic(topic)), fault.Unavailable.Errorf("the account has just changed; send again"))
 }
 
 // checkNamed refuses a search in a topic that the caller may not read. One without a topic finds
@@ -50,7 +50,7 @@ func checkNamed(caller *access.Caller, topic string) error {
 	if topic == "" {
 		return nil
 	}
-	return caller.Check(access.Read, access.Topic(topic))
+	return caller.Check(access.Messages(topic))
 }
 
 // grant is the permission on which consuming a topic rests.
@@ -65,7 +65,7 @@ func (g *grant) check() error {
 		return g.caller.CheckAdmin()
 	}
 	if groups.IsForTools(g.group) {
-		return g.caller.Check(access.Read, access.Topic(g.topic))
+		return g.caller.Check(access.Messages(g.topic))
 	}
 	if err := g.caller.Check(access.Sub, access.Topic(g.topic)); err != nil {
 		return err
@@ -93,6 +93,22 @@ func (s seat) check() error {
 	return err
 }
 
+// connectionsOf returns those by which a client has joined a group. Its id alone would not do,
+// since any account can claim one.
+func (s *session) connectionsOf(group, client string) []*remoting.Conn {
+	return slices.DeleteFunc(s.clients.Find(client, time.Now()), func(conn *remoting.Conn) bool {
+		theirs, ok := s.seated.Load(conn)
+		return !ok || !theirs.(*seats).has(group, client)
+	})
+}
+
+func (s *seats) has(group, client string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	taken, ok := s.byGroup[group]
+	return ok && taken.member.Client == client
+}
+
 func (s *session) join(caller *access.Caller, m *control.Member, now time.Time) error {
 	s.seats.mu.Lock()
 	defer s.seats.mu.Unlock()
@@ -105,6 +121,7 @@ func (s *session) join(caller *access.Caller, m *control.Member, now time.Time) 
 	}
 	if s.seats.byGroup == nil {
 		s.seats.byGroup = make(map[string]seat)
+		s.seated.Store(s.conn, &s.seats)
 	}
 	s.seats.byGroup[m.Group] = taken
 	return nil

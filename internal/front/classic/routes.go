@@ -22,6 +22,7 @@ func beside(handle handler) handler {
 		s.conn.Go(func() {
 			// It may have waited here for as long as its peer chose not to read.
 			if err := own.need.Check(own.caller, own.Command.Fields); err != nil {
+				own.need.Audit(own.caller, own.Command, err)
 				s.turnAway(&own.Header, err)
 			} else {
 				s.serve(handle, own)
@@ -58,7 +59,7 @@ var routes = map[remoting.Code]route{
 	protocol.GetMinOffset:         {onTopic(access.Read), beside((*session).queueBound)},
 	protocol.SearchOffsetByTime:   {onTopic(access.Read), beside((*session).offsetAtTime)},
 	protocol.GetEarliestStoreTime: {onTopic(access.Read), beside((*session).earliestTime)},
-	protocol.QueryMessage:         {onTopic(access.Read), beside(timed((*session).query))},
+	protocol.QueryMessage:         {permit.Messages("topic"), beside(timed((*session).query))},
 	protocol.ViewMessageByID:      {permit.Account(), beside(timed((*session).view))},
 	protocol.Find:                 {permit.Account(), beside(timed((*session).find))},
 	protocol.Why:                  {permit.Account(), beside((*session).why)},

@@ -83,9 +83,13 @@ func (s *Server) Shutdown(ctx context.Context) {
 
 func guarded(guard *access.Guard, r route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		caller, err := identify(guard, req)
+		from, _ := netip.ParseAddrPort(req.RemoteAddr) // An unknown address matches no rule.
+		caller, err := identify(guard, req, from.Addr())
 		if err == nil {
 			err = r.need(caller)
+		}
+		if guard.Count(access.HTTP, err) {
+			guard.Warn(from, r.pattern, err)
 		}
 		switch {
 		case err == nil:
@@ -99,13 +103,12 @@ func guarded(guard *access.Guard, r route) http.Handler {
 	})
 }
 
-func identify(guard *access.Guard, req *http.Request) (*access.Caller, error) {
-	from, _ := netip.ParseAddrPort(req.RemoteAddr) // An unknown address matches no rule.
+func identify(guard *access.Guard, req *http.Request, from netip.Addr) (*access.Caller, error) {
 	name, password, ok := req.BasicAuth()
 	if !ok {
-		return guard.Anonymous(from.Addr()), nil
+		return guard.Anonymous(from), nil
 	}
-	return guard.Claim(name, from.Addr()).Prove(func(secret string) bool {
+	return guard.Claim(name, from).Prove(func(secret string) bool {
 		// Digests have one length, so the time does not tell the secret's.
 		want, got := sha256.Sum256([]byte(secret)), sha256.Sum256([]byte(password))
 		return subtle.ConstantTimeCompare(want[:], got[:]) == 1
