@@ -18,7 +18,7 @@ import (
 // space, since releases lay it out differently.
 func (s *scene) mqadmin(lib library, args ...string) string {
 	s.t.Helper()
-	output, err := lib.java(s.t).WarmMQAdmin(s.node.nameServer, args...)
+	output, err := lib.java(s.t).MQAdmin(s.connection.Credentials, s.node.nameServer, args...)
 	check(s.t, err)
 	return strings.Join(strings.Fields(output), " ")
 }

@@ -53,3 +53,11 @@ func givenCredentials() (remoting.Credentials, error) {
 
 // secretFromEnvironment drops the line ending that a file of secrets leaves in a variable.
 func secretFromEnvironment(name string) string { return strings.TrimRight(os.Getenv(name), "\r\n") }
+
+// yetOrInSight ends the sentence "there are none" about a list that an account's rules may have emptied.
+func yetOrInSight() string {
+	if c, _ := givenCredentials(); c.AccessKey != "" {
+		return "that the account " + c.AccessKey + " may see"
+	}
+	return "yet"
+}

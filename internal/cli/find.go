@@ -188,10 +188,21 @@ func scanAdvice(q *lookup.Query) string {
 	return "; one is switched off, being built, or cut short by indexFileRetentionTime"
 }
 
+// limitedTo returns the account whose rules may have hidden messages from the search, or "".
+func (o *findOptions) limitedTo() string {
+	if c, _ := givenCredentials(); o.query.Topic == "" {
+		return c.AccessKey
+	}
+	return ""
+}
+
 // explainNothing gives the reasons that are known for an empty result.
 func (o *findOptions) explainNothing(cmd *cobra.Command, report *lookup.Report) {
 	if report.NoSuchTopic {
 		notef(cmd, "no broker has a topic named %s; letter case matters", o.query.Topic)
+	}
+	if account := o.limitedTo(); account != "" {
+		notef(cmd, "only topics that the account %s may read were searched; with --topic, a missing permission is named", account)
 	}
 	if b := report.Expired(o.query.Term); b != nil {
 		notef(cmd, "that offset id has expired: %v has deleted that part of its log", b.Broker)

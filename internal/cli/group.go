@@ -37,7 +37,7 @@ func newGroupListCommand() *cobra.Command {
 	return operate(cmd, func(o *operation) error {
 		groups, err := o.admin.Groups(o.ctx)
 		if len(groups) == 0 && err == nil {
-			notef(cmd, "there are no groups yet; a first consumer creates its own")
+			notef(cmd, "there are no groups %s; a first consumer creates its own", yetOrInSight())
 		}
 		list(o, groups, newTable("GROUP", "STATE", "MEMBERS", "LAG", "AGE", "DEAD", "TOPICS"), func(g *admin.Group) []any {
 			var topics []string

@@ -33,7 +33,7 @@ func newTopicListCommand() *cobra.Command {
 	return operate(cmd, func(o *operation) error {
 		topics, err := o.admin.Topics(o.ctx)
 		if topics = slices.DeleteFunc(topics, func(t admin.Topic) bool { return t.System && !all }); len(topics) == 0 && err == nil {
-			notef(cmd, "there are no topics yet; a first send creates one, as does 'contrail topic create'")
+			notef(cmd, "there are no topics %s; a first send creates one, as does 'contrail topic create'", yetOrInSight())
 		}
 		list(o, topics, newTable("TOPIC", "QUEUES", "ACCESS", "RETENTION", "BROKERS"), func(t *admin.Topic) []any {
 			var queues int32

@@ -130,6 +130,8 @@ func (o *whyOptions) concludeStories(cmd *cobra.Command, stories *lookup.Stories
 	case stories.Found+len(stories.Removed) > 0 || !stories.Complete() || stories.Expired(o.query.Term) != nil:
 	case o.query.Topic != "":
 		notef(cmd, "it may be in another topic; ask again without --topic")
+	case o.limitedTo() != "":
+		notef(cmd, "so within that time it was never stored in those topics, or was sent without this key, in which letter case matters; look in the producer's log")
 	default:
 		notef(cmd, "so within that time it was never stored there, or was sent without this key, in which letter case matters; look in the producer's log")
 	}

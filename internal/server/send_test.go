@@ -43,7 +43,7 @@ func TestBadSendsAreRefusedWithTheirCause(t *testing.T) {
 		{"", "x", nil, protocol.InvalidParameter, "name is empty"},
 		{strings.Repeat("t", 128), "x", nil, protocol.InvalidParameter, "shorten it to 127"},
 		{"SCHEDULE_TOPIC_XXXX", "x", nil, protocol.NoPermission, "belongs to the broker"},
-		{"New", "x", []any{"c", "T"}, protocol.TopicNotExist, "updateTopic"},
+		{"New", "x", []any{"c", "T"}, protocol.TopicNotExist, "contrail topic create"},
 		{"T", "x", []any{"e", 4}, protocol.InvalidParameter, "no queue 4"},
 		{"T", "x", []any{"e", "one"}, protocol.InvalidParameter, `"queueId"`},
 		{"T", batchOf("good", ""), []any{"m", true}, protocol.MessageIllegal, "message 2 of the batch"},

@@ -34,6 +34,7 @@ func (s *Server) startWeb(cfg *Config) {
 			}
 			return counts
 		},
+		Refusals: s.guard.Refusals, Connections: s.listeners.limit.Counts, TLSRefusals: s.listeners.tls.Refused,
 	}
 	listeners := []net.Listener{s.listeners.web}
 	if s.listeners.metrics != nil {

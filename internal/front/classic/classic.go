@@ -37,6 +37,7 @@ type Front struct {
 	// requesters those in the requests of connections that have sent no heartbeat yet.
 	clients, requesters directory.Directory[*remoting.Conn]
 	greetings           greetings
+	seated              sync.Map // the *seats of each *remoting.Conn that has joined a group
 
 	runs        sync.Pool // of *sendRun
 	verdictRuns sync.Pool // of *verdictRun
@@ -184,6 +185,7 @@ func (s *session) Close() {
 	s.clients.Drop(s.conn)
 	s.requesters.Drop(s.conn)
 	s.greetings.Delete(s.conn)
+	s.seated.Delete(s.conn)
 	s.releaseHolds()
 	s.presence.Close()
 	s.unanswered.Wait()

@@ -38,6 +38,7 @@ func kindOf(err error) fault.Kind {
 
 // refuse answers with an error. One that is not the client's doing is the operator's business too.
 func (s *session) refuse(req *remoting.Header, err error) {
+	s.door.Failed(req, err)
 	kind := kindOf(err)
 	if kind == fault.Internal {
 		s.Log.Error("a request failed", "code", req.Code, "peer", s.conn.RemoteAddr(), "error", err)

@@ -89,7 +89,7 @@ func (s *session) listPending(c *access.Caller, req *protocol.PendingRequest) (p
 	if err := checkNamed(c, req.Topic); err != nil {
 		return protocol.PendingResponse{}, err
 	}
-	return s.Parked.List(req, func(topic string) bool { return c.May(access.Read, access.Topic(topic)) })
+	return s.Parked.List(req, func(topic string) bool { return c.May(access.Messages(topic)) })
 }
 
 func (s *session) settle(c *access.Caller, req *protocol.SettleRequest) (protocol.SettleResponse, error) {

@@ -98,7 +98,7 @@ func (s *session) send(req *remoting.Command) {
 	run.scratch.BornHost = s.conn.RemoteAddr()
 	err := parseSend(req, &run.scratch)
 	if err == nil && !s.writes(run.scratch.TopicName) {
-		err = s.refuseSend(req, string(run.scratch.TopicName))
+		err = s.refuseSend(string(run.scratch.TopicName))
 	}
 	if err == nil {
 		err = run.Add(&run.scratch)

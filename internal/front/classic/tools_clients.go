@@ -51,10 +51,6 @@ func (c *greetings) of(conn *remoting.Conn) greeting {
 	return greeting{ID: conn.RemoteAddr().String(), Addr: conn.RemoteAddr().String()}
 }
 
-func (s *session) connectionsOf(client string) []*remoting.Conn {
-	return s.clients.Find(client, time.Now())
-}
-
 func notOnline(format string, args ...any) (response, error) {
 	return response{code: protocol.ConsumerNotOnline, remark: fmt.Sprintf(format, args...)}, nil
 }
@@ -70,7 +66,7 @@ func (s *session) consumerConnections(req *request) (response, error) {
 	}
 	connections, subscriptions := []greeting{}, make(map[string]any)
 	for _, member := range online {
-		conns := s.connectionsOf(member.Client)
+		conns := s.connectionsOf(group, member.Client)
 		if len(conns) == 0 { // It came by another front end.
 			connections = append(connections, greeting{ID: member.Client, Addr: member.Peers[0], Language: "OTHER"})
 		}
@@ -166,7 +162,7 @@ func (s *session) relay(req *request, fields remoting.Fields, body []byte) (resp
 	if err := req.Err(); err != nil {
 		return response{}, err
 	}
-	conns := s.connectionsOf(client)
+	conns := s.connectionsOf(group, client)
 	if len(conns) == 0 && slices.ContainsFunc(s.Members.Online(group), func(m groups.Online) bool { return m.Client == client && m.Leases }) {
 		return response{}, fault.Unsupported.Errorf("%.200q is a gRPC client, which cannot be asked; use consumerProgress, or contrail why", client)
 	}

@@ -154,7 +154,7 @@ func (s *session) reset(c *access.Caller, req *protocol.ResetRequest) (protocol.
 	fields := remoting.Fields{}.With("topic", req.Topic).With("group", req.Group).WithInt("timestamp", req.Millis).With("isForce", "true")
 	notice := remoting.NewRequest(protocol.ResetClientOffsets, fields, s.describeReset(req.Topic, resp.Queues))
 	for _, member := range s.Members.Online(req.Group) {
-		for _, conn := range s.connectionsOf(member.Client) {
+		for _, conn := range s.connectionsOf(req.Group, member.Client) {
 			conn.Notify(notice)
 		}
 	}

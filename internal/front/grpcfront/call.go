@@ -8,8 +8,8 @@ import (
 	"net"
 	"net/netip"
 	"strings"
-	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 
@@ -17,9 +17,6 @@ import (
 	"github.com/contrailmq/contrail/internal/core/groups"
 	"github.com/contrailmq/contrail/internal/rpc"
 )
-
-// warnInterval is the least time between two lines about refused access.
-const warnInterval = 10 * time.Second
 
 // call is one RPC, and who made it.
 type call struct {
@@ -98,14 +95,14 @@ func parseAuthorization(header string) (key string, signature []byte) {
 	return key, signature
 }
 
-// denied gives a refusal of access the code that Apache's proxy gives it. Nil stays nil. Few are
-// logged, or a stranger could fill the disk.
+// denied gives a refusal of access the code that Apache's proxy gives it. Nil stays nil.
 func (s *Server) denied(c *call, err error) error {
 	if err == nil {
 		return nil
 	}
-	if last, now := s.warnedMillis.Load(), time.Now().UnixMilli(); now-last >= warnInterval.Milliseconds() && s.warnedMillis.CompareAndSwap(last, now) {
-		s.log.Warn("refused a gRPC request; further refusals are not logged for a while", "peer", c.from, "reason", err)
+	if guard := s.services.Guard; guard.Count(access.GRPC, err) {
+		method, _ := grpc.Method(c)
+		guard.Warn(c.from, method, err)
 	}
 	return as(rpc.Code_UNAUTHORIZED, err)
 }

@@ -5,8 +5,10 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/groups"
 	"github.com/contrailmq/contrail/internal/core/lease"
@@ -41,6 +43,7 @@ type clients struct {
 type client struct {
 	server *Server
 	id     string
+	caller atomic.Pointer[access.Caller] // of its last call
 
 	// Guarded by the table's mu.
 	heard  time.Time
@@ -88,6 +91,7 @@ func (s *Server) client(c *call) (*client, error) {
 		s.clients.byKey[key] = known
 	}
 	known.heard = time.Now()
+	known.caller.Store(c.caller)
 	return known, nil
 }
 

@@ -63,9 +63,9 @@ func (s *Server) receiving(needs func(*rpc.ReceiveMessageRequest) need) grpc.Str
 				return buffer[:0]
 			})
 		}
-		if len(got) > 0 {
+		if err == nil || len(got) > 0 {
 			// The account may have lost its permission during the wait.
-			if err = s.admit(c, needs(req)); err != nil {
+			if err = s.admit(c, needs(req)); err != nil && len(got) > 0 {
 				s.services.Leases.Undo(req.Group.Name, got)
 				got = nil
 			}

@@ -91,15 +91,15 @@ func TestABadReceiveGetsItsOwnCodeAndLeasesNothing(t *testing.T) {
 func TestOtherBadRequests(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
 		r.wants(r.with(rpc.HeaderClientID, "").heartbeat(), rpc.Code_CLIENT_ID_REQUIRED, rpc.HeaderClientID)
-		r.wants(r.route("T", nil).Status, rpc.Code_TOPIC_NOT_FOUND, "updateTopic")
-		r.wants(r.heartbeat(), rpc.Code_CONSUMER_GROUP_NOT_FOUND, "updateSubGroup")
+		r.wants(r.route("T", nil).Status, rpc.Code_TOPIC_NOT_FOUND, "contrail topic create")
+		r.wants(r.heartbeat(), rpc.Code_CONSUMER_GROUP_NOT_FOUND, "contrail group create")
 		r.wants(r.end(&rpc.SendResultEntry{}, rpc.TransactionResolution_COMMIT), rpc.Code_INVALID_TRANSACTION_ID, "blank")
 		r.wants(r.end(&rpc.SendResultEntry{TransactionId: "x"}, rpc.TransactionResolution_COMMIT), rpc.Code_INVALID_TRANSACTION_ID, "no half message")
 		r.wants(invoke[rpc.SyncLiteSubscriptionResponse](r.user, "SyncLiteSubscription", new(rpc.SyncLiteSubscriptionRequest)).Status, rpc.Code_UNSUPPORTED, "lite")
 
 		lite := subscribing(rpc.Language_JAVA, "")
 		lite.ClientType = rpc.ClientType_LITE_PUSH_CONSUMER.Enum()
-		for reason, settings := range map[string]*rpc.Settings{"updateSubGroup": subscribing(rpc.Language_JAVA, ""), "lite topics": lite} {
+		for reason, settings := range map[string]*rpc.Settings{"contrail group create": subscribing(rpc.Language_JAVA, ""), "lite topics": lite} {
 			l := r.introduce(settings)
 			if said, ended := l.next().Status.Message, l.stream.RecvMsg(new(rpc.TelemetryCommand)); !strings.Contains(said, reason) || !strings.Contains(fmt.Sprint(ended), reason) {
 				t.Errorf("want %q in both %q and %v", reason, said, ended)

@@ -42,10 +42,8 @@ type Server struct {
 	grpc    *grpc.Server
 	clients clients
 	turn    atomic.Uint32 // chooses the queue of a send that may go to any
-	// warnedMillis is when a refusal of access was last logged.
-	warnedMillis atomic.Int64
-	sends        sync.Pool
-	buffers      sync.Pool
+	sends   sync.Pool
+	buffers sync.Pool
 
 	// stopping ends the receives that wait, and the telemetry streams.
 	stopping context.Context
@@ -66,10 +64,11 @@ func NewServer(services core.Services, settings func() *config.Settings, log *sl
 		grpc.ReadBufferSize(socketBuffer), grpc.WriteBufferSize(socketBuffer), grpc.ConnectionTimeout(10*time.Second),
 		// Java pings while it has no call open, which gRPC would answer by closing the connection.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Millisecond, PermitWithoutStream: true}),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * time.Minute, Timeout: 30 * time.Second}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * time.Minute, Timeout: 30 * time.Second, MaxConnectionIdle: 10 * time.Minute}),
 	)
 	s.grpc.RegisterService(s.describe(), nil)
 	s.running.Go(s.sweepClients)
+	context.AfterFunc(s.stopping, services.Guard.Watch(s.review))
 	return s
 }
 

@@ -3,11 +3,9 @@ package client
 import (
 	"context"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
+	"sync"
 
 	"github.com/contrailmq/contrail/interop/apache"
 )
@@ -15,9 +13,9 @@ import (
 // Java is an official Java client, with the mqadmin of the same release. It is
 // safe for concurrent use.
 type Java struct {
-	installation apache.Installation
-	dir          string
-	jvm          *jvm
+	dir   string
+	jvm   *jvm
+	tools sync.Mutex // one mqadmin command at a time
 }
 
 // StartJava installs a release if need be and starts its driver, which writes
@@ -31,42 +29,11 @@ func StartJava(ctx context.Context, version, dir string, flags ...string) (*Java
 	if err != nil {
 		return nil, fmt.Errorf("start the Java %s driver: %w", version, err)
 	}
-	return &Java{installation: installation, dir: dir, jvm: j}, nil
+	return &Java{dir: dir, jvm: j}, nil
 }
 
 // Close ends the JVM and every client in it.
 func (j *Java) Close() error { return j.jvm.close() }
-
-// MQAdmin runs an mqadmin command and returns all that it printed. It exits
-// with 0 on most failures, so only the text can tell.
-func (j *Java) MQAdmin(ctx context.Context, nameServer string, args ...string) (string, error) {
-	return j.mqadmin(ctx, j.installation.Home, nameServer, args)
-}
-
-// MQAdminAs is MQAdmin with credentials, which it reads from a file in its home.
-func (j *Java) MQAdminAs(ctx context.Context, c Credentials, nameServer string, args ...string) (string, error) {
-	home, err := os.MkdirTemp(j.dir, "home-")
-	if err != nil {
-		return "", err
-	}
-	conf := filepath.Join(home, "conf")
-	if err := errors.Join(os.CopyFS(conf, os.DirFS(filepath.Join(j.installation.Home, "conf"))),
-		os.WriteFile(filepath.Join(conf, "tools.yml"), fmt.Appendf(nil, "accessKey: %q\nsecretKey: %q\n", c.AccessKey, c.SecretKey), 0o600)); err != nil {
-		return "", err
-	}
-	return j.mqadmin(ctx, home, nameServer, args)
-}
-
-func (j *Java) mqadmin(ctx context.Context, home, nameServer string, args []string) (string, error) {
-	cmd := j.installation.Java(ctx, j.dir, jvmFlags...)
-	cmd.Args = append(append(cmd.Args, "org.apache.rocketmq.tools.command.MQAdminStartup"), args...)
-	cmd.Env = append(cmd.Env, "NAMESRV_ADDR="+nameServer, "ROCKETMQ_HOME="+home)
-	output, err := cmd.CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("mqadmin %v: %w\n%s", args, err, output)
-	}
-	return string(output), nil
-}
 
 // A javaObject is a producer, consumer or admin that the driver holds.
 type javaObject struct {

@@ -77,10 +77,14 @@ func startJVM(ctx context.Context, in apache.Installation, dir string, flags []s
 	if err != nil {
 		return nil, err
 	}
+	if err := os.CopyFS(filepath.Join(toolsHome(dir), "conf"), os.DirFS(filepath.Join(in.Home, "conf"))); err != nil {
+		return nil, err
+	}
 	j := &jvm{log: filepath.Join(dir, "driver.out"), done: make(chan struct{})}
 	j.mu.replies, j.mu.listeners = map[int]chan driverLine{}, map[int]Listener{}
 	j.cmd = in.Java(context.WithoutCancel(ctx), dir, jvmFlags...)
 	j.cmd.Args = append(append(j.cmd.Args, flags...), "-cp", classpath, "Driver")
+	j.cmd.Env = append(j.cmd.Env, "ROCKETMQ_HOME="+toolsHome(dir))
 	process.DieWithParent(j.cmd)
 
 	log, err := os.Create(j.log)
