@@ -56,16 +56,17 @@ func (b *banner) text(program string) string {
 			dir = s.DataDir
 		}
 		row("data", "%s", dir)
-		if len(b.replicas) > 1 {
+		switch {
+		case len(b.replicas) > 1:
 			var peers []string
 			for _, r := range b.replicas {
 				peers = append(peers, r.Peer)
 			}
 			row("replicas", "%s", strings.Join(peers, ", "))
 			row("flush", "a send is acknowledged once a majority of the voters has synced it")
-		} else if s.SyncFlush {
+		case s.SyncFlush:
 			row("flush", "SYNC_FLUSH: acknowledged messages survive a power cut")
-		} else {
+		default:
 			row("flush", "ASYNC_FLUSH: acknowledged messages survive a killed process; a power cut can lose the last %v", s.FlushInterval)
 		}
 	}
