@@ -85,7 +85,7 @@ func (s *Service) newRound(req *Request) (r *round, err error) {
 		return nil, err
 	}
 	if r.topic.Permission&control.Read == 0 {
-		return nil, fault.Forbidden.Errorf("the topic %q is closed to reading; open it with mqadmin updateTopicPerm -p 6", req.Topic)
+		return nil, fault.Forbidden.Errorf("the topic %q is closed to reading; open it with 'contrail topic update --access read-write'", req.Topic)
 	}
 	compiled := s.cfg.Filters.Get(req.Filter)
 	if r.filter = compiled.Filter; compiled.Err != nil {

@@ -3,6 +3,7 @@ package why
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/groups"
@@ -191,11 +192,11 @@ func (c *groupCase) whyNoReceive() (reason, next string) {
 	}
 	switch {
 	case g != nil && g.Paused:
-		return "the group is paused", "resume it with mqadmin updateSubGroup -s true"
+		return "the group is paused", "contrail group resume " + strings.ReplaceAll(c.name, "|", `\|`)
 	case len(c.online) == 0:
 		return c.nobodyOnline(), "start a consumer of the group"
 	case t != nil && t.Permission&control.Read == 0:
-		return "the topic is closed to reading", "open it with mqadmin updateTopicPerm -p 6"
+		return "the topic is closed to reading", "open it with 'contrail topic update --access read-write'"
 	case t != nil && c.now.UnixMilli()-c.LastReceive(c.name, t.ID) <= idleMillis:
 		return "", ""
 	case !slices.ContainsFunc(c.online, subscribes):

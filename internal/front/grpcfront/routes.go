@@ -89,7 +89,7 @@ func (s *Server) queues(c *call, topic *rpc.Resource, dialled *rpc.Endpoints) (a
 		all = append(all, q)
 	}
 	if len(all) == 0 {
-		return nil, refuse(rpc.Code_FORBIDDEN, "the topic %q has no queue that is open; open it with mqadmin updateTopic -p 6", t.Name)
+		return nil, refuse(rpc.Code_FORBIDDEN, "the topic %q has no queue that is open; open it with 'contrail topic update --access read-write'", t.Name)
 	}
 	return all, nil
 }
@@ -153,7 +153,7 @@ func (s *Server) queryAssignment(c *call, req *rpc.QueryAssignmentRequest) (any,
 		}
 	}
 	if len(resp.Assignments) == 0 {
-		return nil, refuse(rpc.Code_FORBIDDEN, "the topic %q is closed to reading; open it with mqadmin updateTopicPerm -p 6", req.Topic.GetName())
+		return nil, refuse(rpc.Code_FORBIDDEN, "the topic %q is closed to reading; open it with 'contrail topic update --access read-write'", req.Topic.GetName())
 	}
 	return resp, nil
 }

@@ -78,7 +78,7 @@ func (s *Server) writableTopic(c *call, name string) (*state.Topic, error) {
 	}
 	t, err := s.topic(c, name)
 	if err == nil && (t.WriteQueues == 0 || t.Permission&control.Write == 0) {
-		err = refuse(rpc.Code_FORBIDDEN, "the topic %q is closed to writing; open it with mqadmin updateTopic -p 6", name)
+		err = refuse(rpc.Code_FORBIDDEN, "the topic %q is closed to writing; open it with 'contrail topic update --access read-write'", name)
 	}
 	return t, err
 }
