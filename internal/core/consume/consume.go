@@ -53,7 +53,7 @@ type Members interface {
 type Offsets interface {
 	Get(control.GroupQueue) (message.QueueOffset, bool)
 	Commit(key control.GroupQueue, next message.QueueOffset, logged func(error))
-	Offered(reader *control.Reader, q control.Queue, from, to message.QueueOffset)
+	Offered(reader *control.Reader, q control.Queue, from, to, handed message.QueueOffset)
 	LastPull(control.GroupQueue) (offsets.Pull, bool)
 	Reset(*control.Reset) error
 	Redirect(key control.GroupQueue, from, committed message.QueueOffset) (message.QueueOffset, bool)

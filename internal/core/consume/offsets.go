@@ -31,7 +31,7 @@ func (s *Service) Commit(at Place, next message.QueueOffset, logged func(error))
 		return fault.Invalid.Errorf("the offset %d is negative", next)
 	}
 	key := control.GroupQueue{Group: g.Name, Queue: q}
-	s.heedReset(key, next)
+	s.heedReset(key, at.Topic, next)
 	s.commit(key, next, logged)
 	return nil
 }

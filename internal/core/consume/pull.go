@@ -99,7 +99,10 @@ func (p *Pull) Read(dst []byte, count int) ([]byte, Result, error) {
 	got := delivery{began: time.Now()}
 	dst, r, err := p.read(dst, count, &got)
 	if p.recorded && err == nil {
-		s.Offsets.Offered(&p.reader, p.key.Queue, from, p.from)
+		if p.filter == nil && r.Outcome == NothingNew {
+			got.end = p.from // It has had all before that, though perhaps not from this leader.
+		}
+		s.Offsets.Offered(&p.reader, p.key.Queue, from, p.from, got.end)
 		p.count(&got)
 	}
 	return dst, r, err
@@ -123,6 +126,8 @@ type delivery struct {
 	began time.Time
 	ages  stats.Tally
 	bytes int64
+	// end is the offset after its last message.
+	end message.QueueOffset
 }
 
 func (p *Pull) count(got *delivery) {
@@ -225,7 +230,7 @@ func (r *reading) take(entries []queues.Entry, got *delivery) (int, error) {
 			r.out = out
 			r.wanted--
 			got.ages.Observe(got.began.UnixMicro() - record.StoreMillis()*1000)
-			got.bytes += int64(len(record.Body()))
+			got.bytes, got.end = got.bytes+int64(len(record.Body())), record.QueueOffset()+1
 		} else {
 			r.out = out[:len(r.out)]
 		}

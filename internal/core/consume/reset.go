@@ -39,7 +39,7 @@ func (s *Service) Reset(req *protocol.ResetRequest) (resp protocol.ResetResponse
 		if err != nil {
 			return resp, err
 		}
-		resp.Queues, resp.Online = append(resp.Queues, move), resp.Online || s.inUse(key)
+		resp.Queues, resp.Online = append(resp.Queues, move), resp.Online || s.inUse(key, t.Name)
 		record.Moves = append(record.Moves, control.Move{Queue: key.Queue, Next: move.To})
 	}
 	sub, _ := s.Subscribed(req.Group, t.Name)
@@ -88,17 +88,18 @@ func (s *Service) plan(key control.GroupQueue, req *protocol.ResetRequest) (move
 }
 
 // inUse reports whether some consumer may hold an offset in a queue. Not all send heartbeats.
-func (s *Service) inUse(key control.GroupQueue) bool {
+func (s *Service) inUse(key control.GroupQueue, topic string) bool {
 	pull, ok := s.Offsets.LastPull(key)
-	return len(s.Members.List(key.Group)) > 0 ||
+	sub, _ := s.Subscribed(key.Group, topic)
+	return sub.Until == 0 && len(s.Members.List(key.Group)) > 0 ||
 		ok && time.Now().UnixMilli()-pull.Millis < readingMillis && pull.Millis > s.Habits(key.Group).LeftMillis
 }
 
 // heedReset looks at a commit that came by itself, while a reset may guard its queue.
-func (s *Service) heedReset(key control.GroupQueue, next message.QueueOffset) {
+func (s *Service) heedReset(key control.GroupQueue, topic string, next message.QueueOffset) {
 	switch to, followed, ok := s.Offsets.Awaited(key); {
 	case !ok:
-	case !s.inUse(key):
+	case !s.inUse(key, topic):
 		s.Offsets.Unfence(key)
 	case !followed && next == to:
 		// The client has dropped the queue, and would take it up again only within 20 s.

@@ -20,9 +20,11 @@ type Pull struct {
 	Client string
 	From   message.QueueOffset
 	Millis int64
-	// Given is the offset after the last message that was put to a filter, or 0. The group has had
-	// the one at its offset since WaitingMillis, if that offset is lower.
-	Given         message.QueueOffset
+	// Began is the From of the first pull that this leader served.
+	Began message.QueueOffset
+	// Given is the offset after the last message that was put to a filter, and Handed after the last
+	// that passed it, or 0. If the group's offset is below Handed, it has been since WaitingMillis.
+	Given, Handed message.QueueOffset
 	WaitingMillis int64
 }
 
@@ -43,21 +45,28 @@ type run struct {
 }
 
 // Offered notes that a reader's pull has put the offsets from from up to to, if any, to its filter.
-// It must come before the reply, so that no commit of them can be logged first.
-func (b *Book) Offered(reader *control.Reader, q control.Queue, from, to message.QueueOffset) {
+// handed is [Pull.Handed], or 0 if this pull says nothing of that. It must come before the reply, so
+// that no commit of them can be logged first.
+func (b *Book) Offered(reader *control.Reader, q control.Queue, from, to, handed message.QueueOffset) {
 	now, key := time.Now().UnixMilli(), control.GroupQueue{Group: reader.Group, Queue: q}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	l := b.mu.lanes[key]
 	if l == nil {
-		l = new(lane)
+		l = &lane{pull: Pull{Began: from}, committed: from}
+		if next, ok := b.get(key); ok {
+			l.committed = next
+		}
 		b.mu.lanes[key] = l
 	}
-	if l.pull.Client, l.pull.From, l.pull.Millis = reader.Client, from, now; from < to {
-		if l.committed >= l.pull.Given {
+	if l.pull.Client, l.pull.From, l.pull.Millis = reader.Client, from, now; from < to || handed > 0 {
+		l.pull.Given = to
+	}
+	if handed > 0 {
+		if l.committed >= l.pull.Handed {
 			l.pull.WaitingMillis = now
 		}
-		l.pull.Given = to
+		l.pull.Handed = handed
 	}
 	if f := b.mu.fences[key]; f != nil && f.followed {
 		f.read = max(f.read, to)

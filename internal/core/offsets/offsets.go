@@ -66,6 +66,10 @@ func New(state State, readers Readers, log Log) *Book {
 func (b *Book) Get(key control.GroupQueue) (message.QueueOffset, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	return b.get(key)
+}
+
+func (b *Book) get(key control.GroupQueue) (message.QueueOffset, bool) {
 	if next, ok := b.unlogged(key); ok {
 		return next, true
 	}

@@ -41,7 +41,7 @@ func (b *Book) Reset(r *control.Reset) error {
 			b.mu.fences[o.GroupQueue] = &fence{to: o.Next, read: o.Next}
 		}
 		if l := b.mu.lanes[o.GroupQueue]; l != nil {
-			l.pull.Given = 0
+			l.pull.Given, l.pull.Handed, l.committed = 0, 0, o.Next
 		}
 	}
 	b.mu.Unlock()

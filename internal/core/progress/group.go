@@ -11,6 +11,7 @@ import (
 	"github.com/contrailmq/contrail/internal/leasing"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/queues"
 	"github.com/contrailmq/contrail/internal/state"
 )
 
@@ -118,23 +119,29 @@ func (s *Service) group(g *control.GroupConfig, only string) (protocol.GroupStat
 
 func (v *survey) topic(t *state.Topic) (protocol.GroupTopic, error) {
 	topic := protocol.GroupTopic{Topic: t.Name, RetainMillis: retainMillis(t), Queues: []protocol.GroupQueue{}}
-	if sub, ok := v.State.Subscribed(v.group.Name, t.Name); ok {
+	sub, subscribed := v.State.Subscribed(v.group.Name, t.Name)
+	if subscribed {
 		topic.Filter, topic.Broadcasts, topic.Abandoned = new(protocol.Filter(sub.Filter)), sub.Broadcasting, sub.Until != 0
 		topic.Leases = sub.Leases
+	}
+	// Members that lease get their retries without subscribing to them.
+	if t.Name == message.RetryPrefix+v.group.Name && slices.ContainsFunc(v.online, func(m groups.Online) bool { return m.Leases }) {
+		topic.Leases, topic.Abandoned = true, false
 	}
 	if series := v.Stats.FindReader(t.Name, v.group.Name); series != nil {
 		topic.PerSecond = v.Stats.Over(&series.Out.Messages, stats.Minute).PerSecond
 	}
 	// expected says that some member has had the time to take its queues.
-	expected, filters := false, make(map[control.Filter]bool)
-	for _, m := range v.online {
-		f, ok := m.Filter(t.Name)
-		filters[f], expected = true, expected || ok && v.now.Sub(m.Joined).Milliseconds() > idleMillis
-	}
-	if topic.Conflict = len(filters) > 1; topic.Broadcasts {
+	expected := slices.ContainsFunc(v.online, func(m groups.Online) bool {
+		_, ok := m.Filter(t.Name)
+		return ok && v.now.Sub(m.Joined).Milliseconds() > idleMillis
+	})
+	if topic.Conflict = disagree(v.online, t.Name); topic.Broadcasts {
 		return topic, nil
 	}
-	place := v.place
+	place := func(key control.GroupQueue, expected bool) (protocol.GroupQueue, error) {
+		return v.place(key, sub.Since, expected)
+	}
 	if topic.Leases {
 		place = v.leasedPlace
 	}
@@ -152,13 +159,18 @@ func (v *survey) topic(t *state.Topic) (protocol.GroupTopic, error) {
 	return topic, nil
 }
 
-func (v *survey) place(key control.GroupQueue, expected bool) (protocol.GroupQueue, error) {
+func (v *survey) place(key control.GroupQueue, subscribed message.Position, expected bool) (protocol.GroupQueue, error) {
 	offset, committed := v.Offsets.Get(key)
 	b, err := v.Store.Bounds(key.Queue)
 	if err != nil {
 		return protocol.GroupQueue{}, err
 	}
 	pull, pulled := v.Offsets.LastPull(key)
+	if !committed && pull.Began > b.First {
+		if offset, err = v.beginning(key.Queue, subscribed, pull.Began); err != nil {
+			return protocol.GroupQueue{}, err
+		}
+	}
 	q := protocol.GroupQueue{
 		Queue: key.Queue.ID, First: b.First, End: b.End, Offset: min(max(offset, b.First), b.End), Committed: committed,
 		Owner: v.LockOwner(key, v.now), PullMillis: pull.Millis,
@@ -176,10 +188,24 @@ func (v *survey) place(key control.GroupQueue, expected bool) (protocol.GroupQue
 		return q, nil
 	}
 	if reading && pull.Given > q.Offset {
-		q.Lag.InFlight, q.StuckMillis = int64(min(pull.Given, b.End)-q.Offset), now-pull.WaitingMillis
+		q.Lag.InFlight = int64(min(pull.Given, b.End) - q.Offset)
+	}
+	if reading && pull.Handed > q.Offset {
+		q.StuckMillis = now - pull.WaitingMillis
 	}
 	q.Lag.AgeMillis, err = v.age(key.Queue, q.Offset)
 	return q, err
+}
+
+// beginning returns where a group without an offset stands, if its consumers have begun further on
+// than the oldest message. Some commit nothing until they are given a message. They pass over only
+// what is older than the subscription, whereas began may be from a pull after a restart.
+func (v *survey) beginning(q control.Queue, subscribed message.Position, began message.QueueOffset) (message.QueueOffset, error) {
+	if len(v.online) == 0 || v.online[0].Start == control.StartFirst {
+		return 0, nil
+	}
+	own, err := v.Store.SearchQueue(q, func(e queues.Entry) (bool, error) { return e.Position > subscribed, nil })
+	return min(own, began), err
 }
 
 // leasedPlace is place for a group that leases, and so may be done with messages beyond its offset.

@@ -16,6 +16,7 @@ import (
 	"github.com/contrailmq/contrail/internal/leasing"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/queues"
 	"github.com/contrailmq/contrail/internal/state"
 	"github.com/contrailmq/contrail/internal/store"
 )
@@ -24,6 +25,7 @@ import (
 type Store interface {
 	Bounds(control.Queue) (store.Bounds, error)
 	MillisAt(control.Queue, message.QueueOffset) (int64, error)
+	SearchQueue(q control.Queue, late func(queues.Entry) (bool, error)) (message.QueueOffset, error)
 	Start() message.Position
 	End() message.Position
 	OldestMillis() (int64, error)
