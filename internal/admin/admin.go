@@ -31,6 +31,8 @@ var (
 	// ErrNotServed is the failure of a broker that does not know one of Contrail's own requests.
 	ErrNotServed = lookup.ErrNotServed
 
+	// errUnreadQueues refuses settings under which messages would be stored and never delivered.
+	errUnreadQueues = errors.New("no consumer would read the others, so raise the number of queues too")
 	// errAbsent is the answer of a broker that does not have what was asked about.
 	errAbsent = errors.New("absent")
 )
@@ -56,7 +58,7 @@ type Failure struct {
 // Silent reports whether the broker gave no answer. A change may then have been made or not.
 func (f Failure) Silent() bool {
 	_, refused := errors.AsType[*link.ResponseError](f.Err)
-	return !refused && !errors.Is(f.Err, ErrNotServed) && !errors.Is(f.Err, ErrExists)
+	return !refused && !errors.Is(f.Err, ErrNotServed) && !errors.Is(f.Err, ErrExists) && !errors.Is(f.Err, errUnreadQueues)
 }
 
 // BrokersError says that some brokers failed. What the others did is done.

@@ -42,8 +42,8 @@ type Copy struct {
 
 // stretch is the unread part of a queue.
 type stretch struct {
-	queue     link.Queue
-	next, end message.QueueOffset
+	queue            link.Queue
+	first, next, end message.QueueOffset
 }
 
 // PlanCopy finds a group's backlog in source. It refuses while the group reads there.
@@ -75,7 +75,10 @@ func (s *Service) PlanCopy(ctx context.Context, group, source, target string) (*
 		if at < 0 {
 			return nil, fmt.Errorf("the broker %s has just left the cluster; try again", q.Broker)
 		}
-		c.from = append(c.from, stretch{link.Queue{Topic: source, Broker: brokers[at], ID: q.QueueID}, q.Offset, q.End})
+		if q.Lag.Messages != int64(q.End-q.Offset) {
+			return nil, fmt.Errorf("the group %s has acknowledged messages of %s out of order, and would get them again; it leases, so any number of its consumers can share a queue", group, source)
+		}
+		c.from = append(c.from, stretch{link.Queue{Topic: source, Broker: brokers[at], ID: q.QueueID}, q.First, q.Offset, q.End})
 	}
 	return c, nil
 }
@@ -117,14 +120,17 @@ func (s *Service) Copy(ctx context.Context, c *Copy, progress func()) error {
 }
 
 // pin gives a group an offset ahead of the copies, which a consumer that starts from the last
-// offset would skip.
+// offset would skip. Only an operator knows whether the group is to read what is there already.
 func (s *Service) pin(ctx context.Context, group string, q link.Queue) error {
 	if _, committed, err := s.cluster.Committed(ctx, group, q); err != nil || committed {
 		return err
 	}
-	end, err := s.cluster.MaxOffset(ctx, q)
+	first, end, err := s.bounds(ctx, q)
 	if err != nil {
 		return err
+	}
+	if end > first {
+		return fmt.Errorf("it holds messages, and %s has no offset there; have it read them with 'contrail group reset %[1]s --topic %s --to start', or skip them with --to end", group, q.Topic)
 	}
 	return s.cluster.Commit(ctx, group, q, end)
 }
@@ -137,6 +143,9 @@ func (s *Service) copyStretch(ctx context.Context, group string, from stretch, t
 		}
 		if pulled.Next <= from.next {
 			return fmt.Errorf("it no longer has offset %d", from.next)
+		}
+		if err := s.checkUnmoved(ctx, group, &from); err != nil {
+			return err
 		}
 		// A step that has begun is finished, so that Ctrl-C makes no duplicates.
 		step := context.WithoutCancel(ctx)
@@ -151,6 +160,15 @@ func (s *Service) copyStretch(ctx context.Context, group string, from stretch, t
 		from.next = pulled.Next
 	}
 	return nil
+}
+
+// checkUnmoved keeps a copy from repeating what another has dealt with, and from undoing a reset.
+func (s *Service) checkUnmoved(ctx context.Context, group string, from *stretch) error {
+	offset, _, err := s.cluster.Committed(ctx, group, from.queue)
+	if err == nil && max(offset, from.first) != from.next {
+		err = fmt.Errorf("the offset of %s is %d and not %d, so a consumer, a reset or another copy has been at work there", group, offset, from.next)
+	}
+	return err
 }
 
 // sendCopies keeps the order of the messages that go to one queue.
@@ -185,9 +203,10 @@ func spread(r message.Record) uint32 {
 	return uint32(r.QueueOffset())
 }
 
-// sendRequest leaves out what would have the copy wait again, for a time or for a verdict.
+// sendRequest leaves out what would have the copy wait again, for a time or for a verdict, and what
+// would have it acknowledged before it is safe.
 func sendRequest(group string, r message.Record, q link.Queue) *remoting.Command {
-	p := r.Properties().AppendWithout(nil, message.PropertyDelayLevel, message.PropertyDelaySeconds, message.PropertyDelayMillis,
+	p := r.Properties().AppendWithout(nil, message.PropertyWait, message.PropertyDelayLevel, message.PropertyDelaySeconds, message.PropertyDelayMillis,
 		message.PropertyDeliverAt, message.PropertyReleasedFor, message.PropertyHalf, message.PropertyRetryTopic, message.PropertyCopiedFrom, message.PropertyCopiedFor)
 	p = message.AppendProperty(message.AppendProperty(p, message.PropertyCopiedFrom, r.OffsetID().String()), message.PropertyCopiedFor, group)
 	fields := field("producerGroup", "contrail-copy").With("topic", q.Topic).With("defaultTopic", message.TemplateTopic).

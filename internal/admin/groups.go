@@ -91,8 +91,11 @@ type Member struct {
 	Subscriptions map[string]Filter `json:"subscriptions"`
 }
 
-// Subscribers returns the members that subscribe to a topic.
+// Subscribers returns the members that subscribe to a topic. Those that lease get their retries unasked.
 func (g *Group) Subscribers(topic string) []Member {
+	if topic == message.RetryPrefix+g.Group && slices.ContainsFunc(g.Topics, func(t GroupTopic) bool { return t.Topic == topic && t.Leases }) {
+		return slices.Clone(g.Members)
+	}
 	return slices.DeleteFunc(slices.Clone(g.Members), func(m Member) bool {
 		_, ok := m.Subscriptions[topic]
 		return !ok

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/link"
@@ -44,13 +45,19 @@ func (c *TopicSettings) applyTo(t *protocol.TopicConfig) bool {
 			t.Perm ^= bit
 		}
 	}
-	if c.Retention != nil {
+	if c.Retention != nil && *c.Retention != retentionOf(t) {
 		t.Attributes = make(map[string]string)
 		maps.Copy(t.Attributes, before.Attributes)
 		t.Attributes[retentionAttribute] = retentionText(*c.Retention)
 	}
 	return t.ReadQueueNums != before.ReadQueueNums || t.WriteQueueNums != before.WriteQueueNums || t.Perm != before.Perm ||
 		!maps.Equal(t.Attributes, before.Attributes)
+}
+
+// retentionOf is 0 for as long as the log.
+func retentionOf(t *protocol.TopicConfig) time.Duration {
+	keep, _ := time.ParseDuration(strings.ToLower(shownRetention(t))) // Its broker has checked it.
+	return keep
 }
 
 // retentionText prefers whole hours, which are all that Apache reads.
@@ -80,7 +87,7 @@ func (s *Service) CreateTopic(ctx context.Context, name string, settings TopicSe
 		}
 		t = protocol.TopicConfig{TopicName: name, ReadQueueNums: DefaultQueues, WriteQueueNums: DefaultQueues, Perm: protocol.PermRead | protocol.PermWrite}
 		settings.applyTo(&t)
-		return s.putTopic(ctx, b, &t, settings.Retention != nil)
+		return s.putTopic(ctx, b, &t, &settings)
 	})
 }
 
@@ -94,16 +101,19 @@ func (s *Service) UpdateTopic(ctx context.Context, name string, settings TopicSe
 		if err != nil || !settings.applyTo(&t) {
 			return err
 		}
-		return s.putTopic(ctx, b, &t, settings.Retention != nil)
+		return s.putTopic(ctx, b, &t, &settings)
 	})
 }
 
-func (s *Service) putTopic(ctx context.Context, b link.Broker, t *protocol.TopicConfig, withRetention bool) error {
+func (s *Service) putTopic(ctx context.Context, b link.Broker, t *protocol.TopicConfig, changes *TopicSettings) error {
+	if (changes.ReadQueues != nil || changes.WriteQueues != nil) && t.WriteQueueNums > t.ReadQueueNums {
+		return fmt.Errorf("%s would have %d queues to write and %d to read; %w", t.TopicName, t.WriteQueueNums, t.ReadQueueNums, errUnreadQueues)
+	}
 	fields := field("topic", t.TopicName).With("defaultTopic", message.TemplateTopic).With("topicFilterType", "SINGLE_TAG").
 		WithInt("readQueueNums", int64(t.ReadQueueNums)).WithInt("writeQueueNums", int64(t.WriteQueueNums)).
 		WithInt("perm", int64(t.Perm)).WithInt("topicSysFlag", int64(t.TopicSysFlag)).With("order", strconv.FormatBool(t.Order))
-	if withRetention {
-		fields = fields.With("attributes", "+"+retentionAttribute+"="+t.Attributes[retentionAttribute])
+	if keep := t.Attributes[retentionAttribute]; changes.Retention != nil && keep != "" {
+		fields = fields.With("attributes", "+"+retentionAttribute+"="+keep)
 	}
 	return s.get(ctx, b, protocol.UpdateTopic, fields, nil)
 }

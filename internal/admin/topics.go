@@ -58,16 +58,21 @@ func isGroupTopic(name string) bool {
 }
 
 func newShare(b link.Broker, t *protocol.TopicConfig) TopicShare {
-	share := TopicShare{
-		Broker: b.Name, ReadQueues: t.ReadQueueNums, WriteQueues: t.WriteQueueNums,
+	return TopicShare{
+		Broker: b.Name, ReadQueues: t.ReadQueueNums, WriteQueues: t.WriteQueueNums, Retention: shownRetention(t),
 		Readable: t.Perm&protocol.PermRead != 0, Writable: t.Perm&protocol.PermWrite != 0, Attributes: t.Attributes,
 	}
-	if keep := t.Attributes[retentionAttribute]; keep != "" && keep != "-1" {
-		if share.Retention = keep; strings.Trim(keep, "0123456789") == "" {
-			share.Retention += "h"
-		}
+}
+
+func shownRetention(t *protocol.TopicConfig) string {
+	switch keep := strings.TrimSpace(t.Attributes[retentionAttribute]); {
+	case keep == "" || keep == "-1":
+		return ""
+	case strings.Trim(keep, "0123456789") == "":
+		return keep + "h"
+	default:
+		return keep
 	}
-	return share
 }
 
 // Topics returns every topic, by name.

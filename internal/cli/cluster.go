@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/contrailmq/contrail/internal/admin"
+	"github.com/contrailmq/contrail/internal/config"
 	"github.com/contrailmq/contrail/internal/core/tuning"
 )
 
@@ -93,7 +94,7 @@ func newClusterUpdateCommand() *cobra.Command {
 				return usagef("write %q as KEY=VALUE", arg)
 			}
 			if settings[strings.TrimSpace(key)] = value; strings.EqualFold(strings.TrimSpace(key), "fileReservedTime") {
-				if err := o.confirm("messages that are older than %s will be deleted, read or not", arg); err != nil {
+				if err := o.confirmRetention(arg); err != nil {
 					return err
 				}
 			}
@@ -101,4 +102,17 @@ func newClusterUpdateCommand() *cobra.Command {
 		brokers, err := o.admin.UpdateSettings(o.ctx, settings)
 		return o.changed("set", strings.Join(o.args, " "), brokers, err)
 	})
+}
+
+// confirmRetention asks unless the setting is known to shorten no broker's retention.
+func (o *operation) confirmRetention(setting string) error {
+	to, _, err := config.Load("", []string{setting})
+	if err != nil {
+		return nil //nolint:nilerr // The brokers refuse it, with the fix.
+	}
+	brokers, err := o.admin.Brokers(o.ctx)
+	if err == nil && !slices.ContainsFunc(brokers, func(b admin.Broker) bool { return b.RetainMillis > to.RetainFor.Milliseconds() }) {
+		return nil
+	}
+	return o.confirm("messages that are older than %v will be deleted, read or not", to.RetainFor)
 }

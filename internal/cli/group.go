@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -57,7 +58,13 @@ func newGroupShowCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "show GROUP", Short: "Show a group's members, and each queue's lag and owner", Example: "  contrail group show billing --topic orders"}
 	cmd.Flags().StringVar(&topic, "topic", "", "only this `TOPIC`")
 	return operate(cmd, func(o *operation) error {
+		if err := refuseEmpty(cmd, "topic"); err != nil {
+			return err
+		}
 		g, err := o.admin.Group(o.ctx, o.args[0], topic)
+		if topic != "" && len(g.Topics) == 0 {
+			return cmp.Or(err, notItsTopic(&g, topic))
+		}
 		if g.Group != "" && o.json {
 			o.out.writeJSON(g)
 		} else if g.Group != "" {
@@ -65,6 +72,10 @@ func newGroupShowCommand() *cobra.Command {
 		}
 		return err
 	})
+}
+
+func notItsTopic(g *admin.Group, topic string) error {
+	return fmt.Errorf("%s has no subscription and no offsets in %q; letter case matters", g.Group, topic)
 }
 
 func shownLag(lag admin.Lag) string {
@@ -115,6 +126,12 @@ func addGroupFlags(cmd *cobra.Command) func() admin.GroupSettings {
 	var ordered bool
 	cmd.Flags().Int32Var(&retries, "max-retries", 0, "`N` retries before a dead letter, for consumers that set no limit (16 for a new group)")
 	cmd.Flags().BoolVar(&ordered, "ordered", false, "give gRPC consumers each message group in order")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if retries < 0 {
+			return usagef("--max-retries is %d; give 0 or more", retries)
+		}
+		return nil
+	}
 	return func() admin.GroupSettings {
 		return admin.GroupSettings{MaxRetries: given(cmd, "max-retries", &retries), Ordered: given(cmd, "ordered", &ordered)}
 	}
@@ -184,7 +201,7 @@ func newGroupDeleteCommand() *cobra.Command {
 
 func (o *operation) unsubscribe(g *admin.Group, topic string) error {
 	if len(g.Topics) == 0 {
-		return fmt.Errorf("%s has no subscription and no offsets in %q; letter case matters", g.Group, topic)
+		return notItsTopic(g, topic)
 	}
 	if err := o.confirm("this deletes the offsets of %s in %s, where it is %s", g.Group, topic, shownLag(g.Topics[0].Lag)); err != nil {
 		return err

@@ -80,7 +80,8 @@ func operate(cmd *cobra.Command, run func(*operation) error) *cobra.Command {
 		defer cluster.Close()
 		o := &operation{cmd, cmd.Context(), args, cluster, admin.New(cluster).On(broker), newPrinter(cmd), asJSON}
 		err = run(o)
-		return cmp.Or(o.out.flush(), reportFailures(cmd, err))
+		unwritten := o.out.flush()
+		return cmp.Or(reportFailures(cmd, err), unwritten) // A closed output passes for success, and must hide no failure.
 	}
 	return cmd
 }

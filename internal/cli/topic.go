@@ -180,7 +180,7 @@ func newTopicDeleteCommand() *cobra.Command {
 		if len(t.Brokers) == 0 {
 			return err
 		}
-		if err := o.confirm("this deletes %s with %s, its timers and transactions, and the offsets of %s",
+		if err := o.confirm("this deletes %s with %s, its pending timers, retries and transactions, and the offsets of %s",
 			o.args[0], counted(int(t.Messages), "message"), counted(len(t.Groups), "group")); err != nil {
 			return err
 		}

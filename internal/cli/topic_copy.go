@@ -3,6 +3,8 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -36,20 +38,28 @@ go to one queue, in order.`,
 		if err != nil {
 			return err
 		}
-		if _, err := o.admin.Topic(o.ctx, c.Target); errors.Is(err, link.ErrNoTopic) && queues < 1 {
+		target, err := o.admin.Topic(o.ctx, c.Target)
+		if err != nil && !errors.Is(err, link.ErrNoTopic) {
+			return err
+		}
+		if err != nil && queues < 1 {
 			return usagef("there is no topic %s; have it created, with --queues", c.Target)
 		}
-		if !dryRun {
-			if err = o.prepareCopy(c, given(cmd, "queues", &queues)); err != nil {
-				return err
-			}
-			status := newStatusLine(cmd.ErrOrStderr())
-			err = o.admin.Copy(o.ctx, c, func() { status.say(fmt.Sprintf("%d of %d moved", c.Copied, c.Backlog)) })
-			status.clear()
+		if others := slices.DeleteFunc(target.Groups, func(name string) bool { return name == group }); len(others) > 0 {
+			notef(cmd, "warning: the other groups of %s will get the copies too: %s", c.Target, strings.Join(others, ", "))
 		}
-		o.printCopy(c, dryRun)
-		if err != nil {
-			return fmt.Errorf("%w; run the same command again to go on", err)
+		if dryRun {
+			o.printCopy(c, true)
+			return nil
+		}
+		if err := o.prepareCopy(c, given(cmd, "queues", &queues)); err != nil {
+			return err
+		}
+		status := newStatusLine(cmd.ErrOrStderr())
+		err = o.admin.Copy(o.ctx, c, func() { status.say(fmt.Sprintf("%d of %d moved", c.Copied, c.Backlog)) })
+		status.clear()
+		if o.printCopy(c, false); err != nil {
+			return fmt.Errorf("%s; run the same command again to go on", explain(err))
 		}
 		return nil
 	})

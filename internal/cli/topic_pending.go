@@ -55,7 +55,10 @@ func newPendingListCommand(kind, short string) *cobra.Command {
 			}
 			return o.out.flush() == nil && count != limit
 		})
-		if listPending(o, kind, rows); count == 0 && err == nil {
+		if listPending(o, kind, rows); count == 0 && err == nil && len(o.args) > 0 {
+			_, err = o.admin.Topic(o.ctx, o.args[0])
+		}
+		if count == 0 && err == nil {
 			notef(cmd, "no %s are pending", kind)
 		}
 		return err
