@@ -34,6 +34,7 @@ const impatient = 20 * time.Millisecond
 type patient struct {
 	*clientsuite.Scene
 	disk    *disktest.Disk
+	grpc    netip.AddrPort
 	cluster *link.Client
 }
 
@@ -56,7 +57,7 @@ func admit(t *testing.T, sets ...string) *patient {
 	t.Helper()
 	t.Parallel()
 	srv, d := start(t, server.RoleAll, sets...)
-	p := &patient{Scene: clientsuite.NewScene(t, clientsuite.Cluster{NameServer: srv.NameServerAddr().String(), Broker: srv.BrokerAddr().String()}), disk: d}
+	p := &patient{Scene: clientsuite.NewScene(t, clientsuite.Cluster{NameServer: srv.NameServerAddr().String(), Broker: srv.BrokerAddr().String()}), disk: d, grpc: srv.GRPCAddr()}
 	p.connect(p.NameServer)
 	p.CreateTopic(p.Topic, 2)
 	return p
@@ -247,9 +248,10 @@ func TestGrowingLag(t *testing.T) {
 	p.expect(GrowingLag, "falls further behind in narrow", "topic copy")
 }
 
+func notNow() string { return fmt.Sprint((time.Now().Hour() + 12) % 24) }
+
 func TestBacklogAndDeadLettersAboutToExpire(t *testing.T) {
-	notNow := fmt.Sprint((time.Now().Hour() + 12) % 24)
-	p := admit(t, "fileReservedTime=50ms", "deleteWhen="+notNow)
+	p := admit(t, "fileReservedTime=50ms", "deleteWhen="+notNow())
 	failing := p.Push(func(context.Context, []*client.Delivery) error { return errors.New("no") }, client.Subscribe(p.Topic), client.MaxRetries(0))
 	producer := p.Producer()
 	sent := p.SendBodies(producer, "a")[0]

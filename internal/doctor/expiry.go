@@ -33,7 +33,8 @@ func late(keep time.Duration) time.Duration { return time.Duration(lateShare * f
 func (e *exam) examineBacklog(g *admin.Group, t *admin.GroupTopic) {
 	for _, q := range t.Queues {
 		b := e.brokers[q.Broker]
-		if b == nil || q.Lag.Messages == 0 {
+		// A pull consumer's offset stays behind the messages that its filter has dropped.
+		if dropped := q.Owner != "" && q.StuckMillis == 0 && unfetched(q.Lag) == 0; b == nil || q.Lag.Messages == 0 || dropped {
 			continue
 		}
 		keep, age, fix := retention(b), millis(q.Lag.AgeMillis), "contrail cluster update fileReservedTime=HOURS"

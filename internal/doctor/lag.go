@@ -29,7 +29,7 @@ func (e *exam) examineGroups(ctx context.Context) error {
 		for j := range g.Topics {
 			if t := &g.Topics[j]; !t.Abandoned && !t.Broadcasts {
 				e.examineBacklog(g, t)
-				if e.examineFlow(g, t) {
+				if e.examineAccess(ctx, g, t) && e.examineFlow(g, t) {
 					behind[reading{g.Group, t.Topic}] = unfetched(t.Lag)
 				}
 			}
@@ -43,6 +43,11 @@ func (e *exam) examineGroups(ctx context.Context) error {
 
 // unfetched does not jump with each commit, as the whole lag does.
 func unfetched(lag admin.Lag) int64 { return lag.Messages - lag.InFlight }
+
+// fallsBehind leaves out a group that is only some moments behind, in which one message is old.
+func fallsBehind(t *admin.GroupTopic, was int64, watch time.Duration) bool {
+	return unfetched(t.Lag) > was && float64(was) > t.PerSecond*watch.Seconds()
+}
 
 // examineFlow says what holds an old backlog up, and reports whether there is one that nothing does.
 func (e *exam) examineFlow(g *admin.Group, t *admin.GroupTopic) (onlySlow bool) {
@@ -81,7 +86,7 @@ func (e *exam) examineQueues(f Finding, t *admin.GroupTopic, expectReaders bool)
 	for _, q := range t.Queues {
 		switch {
 		case q.Lag.Messages == 0:
-		case q.Unread || expectReaders && q.Owner == "" && millis(q.Lag.AgeMillis) >= e.patience:
+		case e.since(q.PullTime) >= e.patience && (q.Unread || expectReaders && q.Owner == "" && millis(q.Lag.AgeMillis) >= e.patience):
 			unread = append(unread, q)
 		case q.StuckMillis > 0 && millis(q.StuckMillis) >= e.patience:
 			stuck = append(stuck, q)
@@ -117,7 +122,7 @@ func (e *exam) examineTrends(ctx context.Context, before map[reading]int64) erro
 	groups, err := e.admin.Groups(ctx)
 	for _, g := range groups {
 		for _, t := range g.Topics {
-			if was, ok := before[reading{g.Group, t.Topic}]; ok && unfetched(t.Lag) > was {
+			if was, ok := before[reading{g.Group, t.Topic}]; ok && fallsBehind(&t, was, watch) {
 				e.found(Finding{Kind: GrowingLag, Severity: Warning, Group: g.Group, Topic: t.Topic, Fix: moreConsumers(&t)},
 					"%s falls further behind in %s: %s, the oldest for %v, and %d more than %v ago",
 					g.Group, t.Topic, counted(t.Lag.Messages, "message"), brief(millis(t.Lag.AgeMillis)), unfetched(t.Lag)-was, watch)

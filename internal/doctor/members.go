@@ -28,7 +28,7 @@ func (e *exam) examineMembers(g *admin.Group) {
 				g.Group, t.Topic)},
 				"the members of %s disagree on %s, so each misses messages: %s", g.Group, t.Topic, describeFilters(g, t.Topic))
 		}
-		if readers := int64(len(g.Subscribers(t.Topic))); len(t.Queues) > 0 && readers > int64(len(t.Queues)) {
+		if readers := int64(len(g.Subscribers(t.Topic))); !t.Leases && len(t.Queues) > 0 && readers > int64(len(t.Queues)) {
 			e.found(Finding{Kind: IdleConsumers, Severity: Warning, Group: g.Group, Topic: t.Topic, Fix: fmt.Sprintf(
 				"run fewer, or add queues: contrail topic update %s --queues %d", t.Topic, readers)},
 				"%s has %s for the %s of %s, so some get nothing", g.Group, counted(readers, "consumer"), counted(int64(len(t.Queues)), "queue"), t.Topic)
