@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/contrailmq/contrail/interop/internal/client"
+	"github.com/contrailmq/contrail/interop/internal/grpcclient"
 )
 
 // expectHealth waits until the scene's group is nowhere behind but in what its consumers have
@@ -75,4 +76,16 @@ func TestDoctorFindsNothingInAGroupOfSeveralClients(t *testing.T) {
 	}
 	s.producer(golang).send(s.tagged("paid", "a"), s.tagged("paid", "b"), s.tagged("shipped", "c"))
 	s.expectHealth()
+}
+
+func TestDoctorFindsNothingInMoreGRPCConsumersThanQueues(t *testing.T) {
+	eachLanguage(t, sharedNode, func(s *grpcScene) {
+		s.createTopic(1)
+		s.client(grpcclient.Push)
+		s.client(grpcclient.Push)
+		s.client(grpcclient.Simple) // It has not asked for anything yet.
+		s.client(grpcclient.Producer).send(s.note("paid", "once"))
+		s.awaitOutcome("once", "consumed seen", "acknowledged")
+		s.expectHealth()
+	})
 }

@@ -77,7 +77,7 @@ func TestAConsumerThatBeganAtTheEndIsNotBehindWhatCameBeforeIt(t *testing.T) {
 		b.expectQueue("with one in hand", "{1 1 1000} 1000")
 		b = b.killed()
 		b.taking("one", "*")(2)
-		expect(t, "the lag after a restart hides that one", b.group().Lag.Messages < 1, false)
+		expect(t, "the lag after a restart", b.group().Lag.Messages, 1)
 	})
 }
 

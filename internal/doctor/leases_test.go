@@ -1,38 +1,17 @@
 package doctor
 
 import (
-	"errors"
 	"fmt"
 	"testing"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/protobuf/types/known/durationpb"
-
 	"github.com/contrailmq/contrail/internal/admin"
-	"github.com/contrailmq/contrail/internal/clientsuite"
-	"github.com/contrailmq/contrail/internal/rpc"
-	"github.com/contrailmq/contrail/internal/server"
 )
 
 func TestALeaseThatIsOutIsNoFaultUntilItsGroupIsPaused(t *testing.T) {
-	t.Parallel()
-	srv, _ := start(t, server.RoleAll)
-	p := &patient{Scene: clientsuite.NewScene(t, clientsuite.Cluster{NameServer: srv.NameServerAddr().String(), Broker: srv.BrokerAddr().String()})}
-	p.connect(p.NameServer)
+	p := admit(t)
 	p.SendBodies(p.Producer(), "a")
-	conn, err := grpc.NewClient("passthrough:///"+srv.GRPCAddr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	p.Check(err)
-	defer conn.Close()
-	stream, err := conn.NewStream(metadata.AppendToOutgoingContext(t.Context(), rpc.HeaderClientID, "c"),
-		&grpc.StreamDesc{ServerStreams: true}, "/"+rpc.Service+"/ReceiveMessage")
-	p.Check(err)
-	p.Check(errors.Join(stream.SendMsg(&rpc.ReceiveMessageRequest{
-		Group: &rpc.Resource{Name: p.Group}, MessageQueue: &rpc.MessageQueue{Topic: &rpc.Resource{Name: p.Topic}}, BatchSize: 1, InvisibleDuration: durationpb.New(time.Hour),
-	}), stream.RecvMsg(new(rpc.ReceiveMessageResponse))))
-
+	p.lease("c")
 	p.Check(p.Admin().PauseGroup(t.Context(), p.Group))
 	p.expect(Paused, "1 message in "+p.Topic) // So it is old enough to be looked at.
 	p.Check(p.Admin().ResumeGroup(t.Context(), p.Group))

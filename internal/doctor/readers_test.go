@@ -64,9 +64,7 @@ func TestMembersThatLeaseAreTheConsumersOfTheirRetries(t *testing.T) {
 	p.Check(err)
 	p.lease("one")
 	p.awaitAge("%RETRY%" + p.Group)
-	for _, kind := range p.kinds() {
-		p.Expect("a finding of no consumer", kind == NoConsumer, false)
-	}
+	p.Expect("the findings", p.kinds(), []Kind(nil))
 }
 
 func TestWhatAFilterDroppedIsNoBacklog(t *testing.T) {
