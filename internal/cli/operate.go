@@ -152,12 +152,13 @@ func reportFailures(cmd *cobra.Command, err error) error {
 	}
 	status := exitFailed
 	for _, f := range failed.Failures {
-		if f.Silent() {
+		switch {
+		case f.Silent():
 			status = exitIncomplete
 			notef(cmd, "%v did not answer: %s", f.Broker, explain(f.Err))
-		} else if errors.Is(f.Err, admin.ErrExists) {
+		case errors.Is(f.Err, admin.ErrExists):
 			notef(cmd, "%v: %v; change them with '%s update'", f.Broker, f.Err, cmd.Parent().CommandPath())
-		} else {
+		default:
 			notef(cmd, "%v: %s", f.Broker, explain(f.Err))
 		}
 	}

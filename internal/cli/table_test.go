@@ -21,7 +21,7 @@ func TestTableAlignsByTerminalCells(t *testing.T) {
 }
 
 func TestOnlyAYesConfirms(t *testing.T) {
-	for answer, want := range map[string]bool{"y\n": true, " YES\r\n": true, "\n": false, "": false, "yellow\n": false} {
+	for answer, want := range map[string]bool{"y\n": true, "YES \r\n": true, "\n": false, "": false, "yellow\n": false} {
 		if got := saysYes(t.Context(), strings.NewReader(answer)); got != want {
 			t.Errorf("%q: got %v", answer, got)
 		}

@@ -231,7 +231,7 @@ func TestGrowingLag(t *testing.T) {
 	p.Check(err)
 	producer, q := p.Producer(), route.Readable[0]
 	ctx, stop := context.WithCancel(t.Context())
-	done := make(chan error, 1)
+	done := make(chan struct{})
 	go func() { // Three are sent for each that is consumed.
 		var pulled link.Pulled
 		var err error
@@ -242,7 +242,7 @@ func TestGrowingLag(t *testing.T) {
 			}
 			err = cmp.Or(err, p.cluster.Commit(ctx, p.Group, q, pulled.Next))
 		}
-		done <- err
+		close(done)
 	}()
 	defer func() { stop(); <-done }()
 	p.expect(GrowingLag, "falls further behind in narrow", "topic copy")
