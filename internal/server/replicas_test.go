@@ -25,6 +25,7 @@ import (
 	"github.com/contrailmq/contrail/internal/config"
 	"github.com/contrailmq/contrail/internal/disk/disktest"
 	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
 	"github.com/contrailmq/contrail/internal/server"
 )
 
@@ -181,6 +182,23 @@ func (m *machine) serves(path string, texts ...string) {
 	})
 }
 
+// answers asks about the group "billing".
+func (m *machine) answers(code remoting.Code, text string) {
+	m.t.Helper()
+	eventually(m.t, func() error {
+		conn, err := remoting.Dial(m.t.Context(), m.addr(10911))
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		got, fields := "no answer", remoting.Fields{}.With("consumerGroup", "billing").With("topic", "orders").WithInt("queueId", 0)
+		if resp, err := conn.Call(m.t.Context(), remoting.NewRequest(code, fields, nil)); err == nil {
+			got = resp.Remark + string(resp.Body)
+		}
+		return hasAll(fmt.Sprint("the answer to ", code), got, []string{text})
+	})
+}
+
 func (m *machine) logs(text string) {
 	m.t.Helper()
 	eventually(m.t, func() error { return hasAll("the log", m.log(), []string{text}) })
@@ -240,6 +258,9 @@ func TestAllStateSurvivesAFailover(t *testing.T) {
 	old.serves("/leaderz", "ok")
 	rest[0].serves("/leaderz", "does not lead")
 	rest[0].serves("/readyz", "ok")
+	rest[0].answers(protocol.GetConsumerList, "the-one")
+	rest[0].answers(protocol.PullMessage, "does not lead")
+	rest[0].answers(protocol.QueryConsumerOffset, "no answer")
 
 	check(t, old.stop())
 	send(t, p, keyed("late"))

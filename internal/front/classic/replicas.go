@@ -60,7 +60,10 @@ func (s *session) handleAsFollower(req *remoting.Command, reason error) bool {
 		return false
 	}
 	s.Flush()
-	if r, ok := followerRoutes[req.Code]; !ok {
+	if req.Code == protocol.QueryConsumerOffset {
+		// Java 4 takes any refusal for "no offset", and would skip the backlog. With no answer it asks again.
+		s.conn.Close()
+	} else if r, ok := followerRoutes[req.Code]; !ok {
 		s.turnAway(&req.Header, reason)
 	} else if s.admit(req, r.need) {
 		s.serve(r.handle, &request{Command: req, FieldReader: remoting.FieldReader{Fields: req.Fields}, caller: s.caller.Load(), need: r.need})
