@@ -55,11 +55,11 @@ func catchPlanted(ctx context.Context, o options) error {
 		if err != nil {
 			return err
 		}
-		o.program, o.faults, o.only = filepath.Join(dir, "chaos"), 6, b.faults
+		o.program, o.faults, o.only = filepath.Join(dir, "chaos"), 12, b.faults
 		if output, err := exec.CommandContext(ctx, "go", "build", "-overlay", overlay, "-o", o.program, "./chaos").CombinedOutput(); err != nil {
 			return fmt.Errorf("building with %s: %w\n%s", b.name, err, output)
 		}
-		output, _ := exec.CommandContext(ctx, "go", "test", "-overlay", overlay, "-run", "^TestSimulation$", "./internal/replica").CombinedOutput()
+		output, _ := exec.CommandContext(ctx, "go", "test", "-overlay", overlay, "-timeout", "5m", "-run", "^TestSimulation$", "./internal/replica").CombinedOutput()
 		complaint := regexp.MustCompile(`--- FAIL: TestSimulation/(seed_\d+).*\n\s*(.*)`).FindSubmatch(output)
 		if complaint == nil {
 			return fmt.Errorf("the simulation did not catch %s:\n%s", b.name, output)

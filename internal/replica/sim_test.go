@@ -80,7 +80,7 @@ func simulate(t *testing.T, seed uint64) *record {
 					panic(cause) // Halting would wait for what it has left undone.
 				}
 				for _, h := range w.hosts {
-					h.halt()
+					_ = h.halt() // A node that had stopped has failed the test already.
 				}
 				if t.Failed() {
 					t.Logf("at step %d; repeat with: go test ./internal/replica -run 'Simulation$' -v -seeds 1 -seed %d", w.now, seed)
@@ -131,8 +131,8 @@ type host struct {
 	offUntil, pausedUntil, stalledUntil int
 
 	store      *store.Store
-	node       *replica.Node // nil unless it runs
-	outbox     []*pb.Message
+	node       *replica.Node    // nil unless it runs
+	outbox     chan *pb.Message // which the timers' goroutine fills too
 	finishSync func()
 	stopTimers func()
 }
@@ -149,7 +149,7 @@ func (h *host) dir() store.Config {
 func (w *world) found(voters int) {
 	genesis := commitlog.Genesis{Group: 1}
 	for i := range w.hosts {
-		h := &host{world: w, place: i, level: 1}
+		h := &host{world: w, place: i, level: 1, outbox: make(chan *pb.Message, 1<<16)}
 		if w.hosts[i] = h; i < max(voters, 3) {
 			h.wipe()
 		}
@@ -167,7 +167,7 @@ func (w *world) found(voters int) {
 }
 
 func (h *host) wipe() {
-	h.halt()
+	_ = h.halt() // Its disk is gone.
 	h.lastID++
 	h.disk, h.id = disktest.New(), h.lastID
 	must(h.t, store.RequestCopy(h.dir(), store.Need{Cause: store.Empty, Node: h.id}))
@@ -190,7 +190,7 @@ func (h *host) boot() {
 	logger := h.dir().Log
 	h.node, err = replica.New(replica.Config{
 		Log: h.store.Log(), Machine: checkedMachine{h.store, h.record}, StoreHost: netip.MustParseAddrPort("127.0.0.1:10911"),
-		SyncWrites: true, Level: h.level, Logger: logger, Send: func(m *pb.Message) { h.outbox = append(h.outbox, proto.CloneOf(m)) },
+		SyncWrites: true, Level: h.level, Logger: logger, Send: func(m *pb.Message) { h.outbox <- proto.CloneOf(m) },
 	})
 	if err != nil {
 		must(h.t, errors.Join(err, h.store.Close()))
@@ -218,7 +218,10 @@ func (h *host) halt() (err error) {
 				other.do(func() { other.node.Lost(h.id) })
 			}
 		}
-		h.node, h.outbox, h.finishSync = nil, nil, nil
+		for len(h.outbox) > 0 {
+			<-h.outbox
+		}
+		h.node, h.finishSync = nil, nil
 	}
 	return err
 }
@@ -288,8 +291,8 @@ func (h *host) run() {
 			h.change(next)
 		}
 	}
-	for _, m := range h.outbox {
-		copies, delay := 1, 0
+	for len(h.outbox) > 0 {
+		m, copies, delay := <-h.outbox, 1, 0
 		if h.lossy {
 			copies, delay = []int{0, 1, 1, 1, 1, 2}[h.IntN(6)], 12
 		}
@@ -297,7 +300,6 @@ func (h *host) run() {
 			h.packets = append(h.packets, packet{h.now + 1 + h.IntN(delay+1), h, proto.CloneOf(m)})
 		}
 	}
-	h.outbox = nil
 	select {
 	case <-h.node.Done():
 		h.stopped()
