@@ -7,16 +7,12 @@ import (
 	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
-	"github.com/contrailmq/contrail/internal/leasing"
-	"github.com/contrailmq/contrail/internal/state"
 	"github.com/contrailmq/contrail/internal/store"
 )
 
 const (
 	// lookAgain bounds a wait, so that changes of settings and offsets are noticed.
 	lookAgain = time.Second
-	// recentTickets is how many attempts of a group are remembered at the least.
-	recentTickets = 4096
 	// hallIdle is how long a hall outlasts its last receive.
 	hallIdle = 2 * time.Minute
 )
@@ -35,16 +31,19 @@ type hall struct {
 	mu struct {
 		sync.Mutex
 		// A queue's claim is held from planning a grant until that is applied.
-		claims map[control.Queue]*sync.Mutex
-		// The tickets of attempts that were granted something, in two generations.
-		recent, older map[control.Ticket]struct{}
+		claims   map[control.Queue]*sync.Mutex
+		attempts map[control.Ticket]*attempt
+		// granted has at least the tickets of the leases that are being renewed. It is made again
+		// from those when it has recallAt, and so at first.
+		granted  map[control.Ticket]struct{}
+		recallAt int
 	}
 }
 
 // enter returns a hall, which the caller must leave.
-func (s *Service) enter(group string, t *state.Topic) *hall {
+func (s *Service) enter(group string, topic control.TopicID) *hall {
 	s.mu.RLock()
-	h := s.mu.halls[group][t.ID]
+	h := s.mu.halls[group][topic]
 	if h != nil {
 		h.users.Add(1)
 	}
@@ -57,9 +56,9 @@ func (s *Service) enter(group string, t *state.Topic) *hall {
 	if s.mu.halls[group] == nil {
 		s.mu.halls[group] = make(map[control.TopicID]*hall)
 	}
-	if h = s.mu.halls[group][t.ID]; h == nil {
-		h = s.newHall(group, t)
-		s.mu.halls[group][t.ID] = h
+	if h = s.mu.halls[group][topic]; h == nil {
+		h = newHall()
+		s.mu.halls[group][topic] = h
 	}
 	h.users.Add(1)
 	return h
@@ -70,19 +69,9 @@ func (h *hall) leave() {
 	h.users.Add(-1)
 }
 
-// newHall recalls the attempts whose replies a crash may have swallowed.
-func (s *Service) newHall(group string, t *state.Topic) *hall {
+func newHall() *hall {
 	h := &hall{watching: make(chan struct{}, 1), news: make(chan struct{}, 1)}
-	h.mu.claims, h.mu.recent = make(map[control.Queue]*sync.Mutex), make(map[control.Ticket]struct{})
-	for id := range t.ReadQueues {
-		s.table.Read(control.GroupQueue{Group: group, Queue: t.Queue(id)}, func(l *leasing.Lane) {
-			for lease := range l.Delivered(leasing.Never) {
-				if lease.Renewals == maxRenewals {
-					h.mu.recent[lease.Ticket] = struct{}{}
-				}
-			}
-		})
-	}
+	h.mu.claims, h.mu.attempts = make(map[control.Queue]*sync.Mutex), make(map[control.Ticket]*attempt)
 	return h
 }
 
@@ -123,23 +112,6 @@ func (h *hall) claim(q control.Queue) *sync.Mutex {
 		h.mu.claims[q] = new(sync.Mutex)
 	}
 	return h.mu.claims[q]
-}
-
-func (h *hall) remember(t control.Ticket) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if len(h.mu.recent) >= recentTickets {
-		h.mu.recent, h.mu.older = make(map[control.Ticket]struct{}), h.mu.recent
-	}
-	h.mu.recent[t] = struct{}{}
-}
-
-func (h *hall) remembers(t control.Ticket) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	_, recent := h.mu.recent[t]
-	_, older := h.mu.older[t]
-	return recent || older
 }
 
 func (h *hall) wake() {

@@ -31,8 +31,8 @@ const (
 	maxBytes = 4 << 20
 	// maxLeases is the most that a broker has out. Beyond it, only expired ones are delivered.
 	maxLeases = 20_000_000
-	// maxHeld is how many messages of a queue may wait behind others before its cursor stops.
-	maxHeld = 65_536
+	// MaxHeld is how many messages of a queue may wait behind others before its cursor stops.
+	MaxHeld = 65_536
 )
 
 // Store is where messages and leases are read.

@@ -87,7 +87,7 @@ func (p *plan) make() error {
 			return nil
 		}
 	}
-	if p.wanted == 0 || p.held >= maxHeld || p.table.Count() >= maxLeases {
+	if p.wanted == 0 || p.held >= MaxHeld || p.table.Count() >= maxLeases {
 		return nil
 	}
 	if was == end {
@@ -184,7 +184,7 @@ func (p *plan) advance() error {
 			return err
 		}
 		for _, e := range entries {
-			if p.wanted == 0 || p.held >= maxHeld || scanned >= maxScannedBytes {
+			if p.wanted == 0 || p.held >= MaxHeld || scanned >= maxScannedBytes {
 				return nil
 			}
 			if p.retries || p.filter.MaySelect(e.Tag) {

@@ -2,8 +2,6 @@ package lease
 
 import (
 	"context"
-	"hash/fnv"
-	"math/rand/v2"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
@@ -22,8 +20,8 @@ type Request struct {
 	// the client's for as long as it lives.
 	Invisible time.Duration
 	Renew     bool
-	// Attempt, unless empty, names the request. A repeat gets what the first was granted, so a
-	// reply that was lost costs no wait and no attempt.
+	// Attempt, unless empty, names a request with Renew. A repeat gets what the first was granted,
+	// so a reply that was lost costs no wait.
 	Attempt string
 	// Buffer, unless nil, lends memory for the records once there are any.
 	Buffer func() []byte
@@ -45,10 +43,13 @@ func (s *Service) Receive(ctx context.Context, req *Request) ([]Delivery, error)
 	if err != nil {
 		return nil, err
 	}
-	h := s.enter(req.Group, r.topic)
+	h := s.enter(req.Group, r.topic.ID)
 	defer h.leave()
 	r.hall = h
-	if req.Attempt != "" && h.remembers(r.grants.Ticket) {
+	if req.repeatable() {
+		var end func()
+		ctx, end = h.begin(ctx, r.grants.Ticket)
+		defer end()
 		if again, err := r.repeat(); len(again) > 0 || err != nil {
 			return again, err
 		}
@@ -99,47 +100,6 @@ func (s *Service) newRound(req *Request) (r *round, err error) {
 		r.grants.InvisibleMillis, r.grants.Renewals = renewedFor.Milliseconds(), maxRenewals
 	}
 	return r, nil
-}
-
-func ticketOf(req *Request) control.Ticket {
-	if req.Attempt == "" {
-		return control.Ticket(rand.Uint32())
-	}
-	return control.Ticket(hash([]byte(req.Client + "\x00" + req.Attempt)))
-}
-
-func hash(text []byte) uint32 {
-	h := fnv.New32a()
-	_, _ = h.Write(text) // It never fails.
-	return h.Sum32()
-}
-
-// repeat returns what an earlier request with the same name was granted, and still holds.
-func (r *round) repeat() (again []Delivery, err error) {
-	if r.group.Paused {
-		return nil, nil
-	}
-	reader, now := r.cfg.Store.NewReader(), time.Now().UnixMilli()
-	defer reader.Close()
-	for _, src := range r.sources() {
-		var own []leasing.Lease
-		r.table.Read(src.key, func(l *leasing.Lane) {
-			for lease := range l.Delivered(leasing.Never) {
-				// A lease that its client has given back has no renewals, and so it has seen that one.
-				if lease.Ticket == r.grants.Ticket && lease.Holder == r.request.Client && lease.UntilMillis > now && lease.Renewals >= r.grants.Renewals {
-					own = append(own, lease)
-				}
-			}
-		})
-		for _, lease := range own {
-			var record message.Record
-			if r.bytes, record, err = reader.AppendAt(r.room(), lease.Position); err != nil {
-				return nil, err
-			}
-			again = append(again, src.delivery(record, &lease, time.Duration(lease.UntilMillis-now)*time.Millisecond))
-		}
-	}
-	return again, nil
 }
 
 func (src *source) delivery(record message.Record, l *leasing.Lease, invisible time.Duration) Delivery {

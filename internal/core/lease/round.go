@@ -158,7 +158,7 @@ func (r *round) commit() (got []Delivery, err error) {
 	for _, claim := range r.claims {
 		claim.Unlock()
 	}
-	if r.count(got); len(got) > 0 && r.request.Attempt != "" {
+	if r.count(got); len(got) > 0 && r.request.repeatable() {
 		r.hall.remember(r.grants.Ticket)
 	}
 	if len(got) == 0 {

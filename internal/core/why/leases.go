@@ -22,8 +22,8 @@ type Leases interface {
 // lending is a group's leases of one record.
 type lending struct {
 	count int
-	// leased is the latest delivery, and returned its holder's last word on it.
-	leased, returned *history.Event
+	// leased is the latest delivery, returned its holder's last word on it, and acked the latest ack of any.
+	leased, returned, acked *history.Event
 }
 
 // noteLease takes an event of a lease, and returns its line.
@@ -34,6 +34,7 @@ func (c *groupCase) noteLease(r *record, e history.Event, l *lending) protocol.E
 	}
 	switch l.returned = &e; {
 	case e.Acked:
+		l.acked = &e
 		return seen(e.Millis, "acknowledged", r, "acknowledged by %s", clientName(e.Client))
 	case e.GivenBack:
 		return seen(e.Millis, "failed", r, "%s gave attempt %d up; the next is due at %s", clientName(e.Client), e.Attempt, c.at(e.Millis+e.InvisibleMillis))
@@ -44,7 +45,9 @@ func (c *groupCase) noteLease(r *record, e history.Event, l *lending) protocol.E
 // place is where a record stands in its group's lane.
 type place struct {
 	open bool
-	// lease is the record's own, and front the first with its key.
+	// jammed says that the cursor has stopped, since too many messages are held.
+	jammed bool
+	// lease is the record's own, and front the first with its key, or without a lease the first of all.
 	lease, front leasing.Lease
 	// ahead counts the messages between the cursor and the record, and is negative behind the cursor.
 	ahead int64
@@ -59,6 +62,8 @@ func (c *groupCase) placeOf(r *record) (p place) {
 			for p.front = range l.All(func(key control.OrderKey) bool { return key == p.lease.Key }) {
 				break
 			}
+		} else if p.jammed = l.Held() >= lease.MaxHeld; p.jammed {
+			p.front, _ = l.Get(l.Floor())
 		}
 	})
 	p.ahead = int64(r.offset - next)
@@ -71,8 +76,11 @@ func (c *groupCase) byLeases(r *record, got *reading) (v verdict, ok bool) {
 	// While a group moves from one protocol to the other, a consumer that pulls may have the last word.
 	pulledSince := len(got.deliveries) > 0 && (l.leased == nil || got.deliveries[len(got.deliveries)-1].Millis > l.leased.Millis)
 	switch {
-	case l.returned != nil && l.returned.Acked && !p.open:
-		v = verdict{outcome: protocol.OutcomeConsumed, evidence: protocol.Seen, reason: c.leaseSummary(l, &p) + "; acknowledged at " + c.at(l.returned.Millis)}
+	case l.acked != nil && !p.open:
+		v = verdict{outcome: protocol.OutcomeConsumed, evidence: protocol.Seen, reason: c.leaseSummary(l, &p) + "; acknowledged at " + c.at(l.acked.Millis)}
+		if l.acked != l.returned {
+			v.reason += ", before a reset brought it again"
+		}
 		if p.ahead >= 0 {
 			v.next = "the group's offset has been reset since, so it is delivered again"
 		}
@@ -81,14 +89,20 @@ func (c *groupCase) byLeases(r *record, got *reading) (v verdict, ok bool) {
 	case p.open:
 		v = c.out(r, l, &p)
 	case p.ahead >= 0 && c.subscription.Leases && (!pulledSince || got.rewound):
-		v = c.awaitsReceive(r, p.ahead)
+		v = c.awaitsReceive(r, &p)
 	case l.leased != nil && !pulledSince:
 		v = verdict{
 			outcome: protocol.OutcomeUnknown, next: "if the consumer's log does not have it: " + c.redeliverCommand(r),
 			reason: c.leaseSummary(l, &p) + ", and never acknowledged: the group's offset was moved past it",
 		}
+	case p.ahead < 0 && c.subscription.Leases && len(got.drops) > 0 && len(got.deliveries) == 0:
+		// An open lease before it keeps the group's offset from passing it.
+		v = c.filtered(r, got.drops[len(got.drops)-1])
 	default:
 		return v, false
+	}
+	if l.acked != nil && p.open {
+		v.reason += "; it was acknowledged once before, at " + c.at(l.acked.Millis) + ", and a reset has brought it again"
 	}
 	if l.leased != nil {
 		v.lastMillis = l.leased.Millis
@@ -130,7 +144,7 @@ func (c *groupCase) out(r *record, l *lending, p *place) verdict {
 		return v
 	}
 	v.next = fmt.Sprintf("%s at %s; the log of %s says why it failed", then, c.since(until), holder)
-	if reason, next := c.whyNoReceive(); reason != "" {
+	if reason, next := c.whyNoReceive(r); reason != "" {
 		v.reason, v.next = v.reason+"; "+reason, next
 	} else if p.front.Offset < r.offset && c.inOrder(r) {
 		v.next = "it follows the earlier messages of its message group"
@@ -146,28 +160,39 @@ func (c *groupCase) inOrder(r *record) bool {
 // held judges a record that the cursor has passed without delivering it.
 func (c *groupCase) held(r *record, p *place) verdict {
 	if !c.inOrder(r) || p.front.Held() {
-		return c.awaitsReceive(r, 0)
+		return c.awaitsReceive(r, p)
 	}
-	v := verdict{outcome: protocol.OutcomeWaiting, evidence: protocol.Seen}
+	name, next := c.nameFront(p)
+	return verdict{
+		outcome: protocol.OutcomeWaiting, evidence: protocol.Seen, next: next,
+		reason: fmt.Sprintf("the group consumes in order, so it is held back by %s, which %s has not acknowledged", name, clientName(p.front.Holder)),
+	}
+}
+
+// nameFront names the message that a record waits for, and says how to learn more of it.
+func (c *groupCase) nameFront(p *place) (name, next string) {
 	_, stored, err := c.Search.View(nil, p.front.Position)
 	if c.fail(err); err != nil {
-		return c.awaitsReceive(r, 0)
+		return fmt.Sprintf("the message at offset %d", p.front.Offset), "if this lasts, ask again"
 	}
-	name := stored.OffsetID().String()
+	name = "the message " + stored.OffsetID().String()
 	if keys := stored.Properties().Get(message.PropertyKeys); len(keys) > 0 {
 		name += fmt.Sprintf(" (key %.100s)", keys)
 	}
-	v.reason = fmt.Sprintf("the group consumes in order, so it is held back by the message %s, which %s has not acknowledged", name, clientName(p.front.Holder))
-	v.next = fmt.Sprintf("if this lasts, see what became of that one: contrail why %v", stored.OffsetID())
-	return v
+	return name, fmt.Sprintf("if this lasts, see what became of that one: contrail why %v", stored.OffsetID())
 }
 
-func (c *groupCase) awaitsReceive(r *record, ahead int64) verdict {
+func (c *groupCase) awaitsReceive(r *record, p *place) verdict {
 	v := verdict{outcome: protocol.OutcomeWaiting, evidence: protocol.Seen}
-	if v.reason, v.next = c.whyNoReceive(); v.reason == "" {
+	switch v.reason, v.next = c.whyNoReceive(r); {
+	case v.reason != "":
+	case p.jammed:
+		name, next := c.nameFront(p)
+		v.reason, v.next = fmt.Sprintf("%d messages of queue %d wait behind others, which is the limit; the oldest is %s", lease.MaxHeld, r.QueueID, name), next
+	default:
 		_, bounds, err := c.Store.Entries(nil, r.queue, 0)
 		c.fail(err)
-		switch ahead = min(ahead, int64(r.offset-bounds.First)); {
+		switch ahead := min(p.ahead, int64(r.offset-bounds.First)); {
 		case ahead <= 0:
 			v.reason = fmt.Sprintf("it is next in queue %d", r.QueueID)
 		case ahead == 1:
@@ -183,8 +208,8 @@ func (c *groupCase) awaitsReceive(r *record, ahead int64) verdict {
 	return v
 }
 
-// whyNoReceive says why the group takes nothing from the message's topic, or nothing if it does.
-func (c *groupCase) whyNoReceive() (reason, next string) {
+// whyNoReceive says why the group takes nothing from a record's queue, or nothing if it does.
+func (c *groupCase) whyNoReceive(r *record) (reason, next string) {
 	g, t := c.State.Group(c.name), c.State.Topic(c.story.topic)
 	subscribes := func(member groups.Online) bool {
 		_, ok := member.Filter(c.story.topic)
@@ -197,6 +222,8 @@ func (c *groupCase) whyNoReceive() (reason, next string) {
 		return c.nobodyOnline(), "start a consumer of the group"
 	case t != nil && t.Permission&control.Read == 0:
 		return "the topic is closed to reading", "open it with 'contrail topic update --access read-write'"
+	case t != nil && r.group == "" && r.QueueID >= t.ReadQueues:
+		return fmt.Sprintf("the topic's settings close queue %d to reading", r.QueueID), fmt.Sprintf("open it with 'contrail topic update --queues %d', or more", r.QueueID+1)
 	case t != nil && c.now.UnixMilli()-c.LastReceive(c.name, t.ID) <= idleMillis:
 		return "", ""
 	case !slices.ContainsFunc(c.online, subscribes):
