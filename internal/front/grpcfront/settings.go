@@ -75,11 +75,11 @@ func exponential(attempts int32, first, longest time.Duration) *rpc.RetryPolicy 
 func (s *Server) retryPolicy(c *call, asked *rpc.Settings, attempts int32) *rpc.RetryPolicy {
 	ladder := s.settings().DelayLevels
 	if isNode(c, asked) {
-		first, longest := ladder[0], ladder[len(ladder)-1]
+		first, longest := min(ladder[0], lease.MaxInvisible), min(ladder[len(ladder)-1], lease.MaxInvisible)
 		if !strings.HasPrefix(asked.GetUserAgent().GetVersion(), "1.0.") {
 			return exponential(attempts, first, longest)
 		}
-		return exponential(attempts, min(first, lease.MaxInvisible)*1000, min(longest, lease.MaxInvisible)*1000)
+		return exponential(attempts, first*1000, longest*1000)
 	}
 	list := new(rpc.CustomizedBackoff)
 	for _, delay := range ladder {
