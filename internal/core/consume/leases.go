@@ -3,8 +3,15 @@ package consume
 import (
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/leasing"
+	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
+
+// passesCursor reports whether a group leases, and has had nothing from an offset on.
+func (s *Service) passesCursor(key control.GroupQueue, to message.QueueOffset) (passes bool) {
+	s.ReadLane(key, func(l *leasing.Lane) { passes = to >= l.Next() })
+	return passes
+}
 
 // countLeases corrects a reset's counts where a group leases, and so is done with messages beyond
 // its offset.

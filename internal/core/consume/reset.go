@@ -35,12 +35,14 @@ func (s *Service) Reset(req *protocol.ResetRequest) (resp protocol.ResetResponse
 	resp.Queues = []protocol.QueueReset{}
 	for id := first; id < end; id++ {
 		key := control.GroupQueue{Group: req.Group, Queue: t.Queue(id)}
-		move, err := s.plan(key, req)
+		move, stays, err := s.plan(key, req)
 		if err != nil {
 			return resp, err
 		}
 		resp.Queues, resp.Online = append(resp.Queues, move), resp.Online || s.inUse(key, t.Name)
-		record.Moves = append(record.Moves, control.Move{Queue: key.Queue, Next: move.To})
+		if !stays {
+			record.Moves = append(record.Moves, control.Move{Queue: key.Queue, Next: move.To})
+		}
 	}
 	sub, _ := s.Subscribed(req.Group, t.Name)
 	if resp.Broadcasts, record.Online = sub.Broadcasting, resp.Online && !sub.Broadcasting && !sub.Leases; req.DryRun {
@@ -56,10 +58,11 @@ func (s *Service) Reset(req *protocol.ResetRequest) (resp protocol.ResetResponse
 	return resp, nil
 }
 
-func (s *Service) plan(key control.GroupQueue, req *protocol.ResetRequest) (move protocol.QueueReset, err error) {
+// plan sets stays for a queue that must be left out, since even a move to its own offset ends its leases.
+func (s *Service) plan(key control.GroupQueue, req *protocol.ResetRequest) (move protocol.QueueReset, stays bool, err error) {
 	_, b, err := s.Store.Entries(nil, key.Queue, 0)
 	if err != nil {
-		return move, err
+		return move, stays, err
 	}
 	move = protocol.QueueReset{Queue: key.Queue.ID, First: b.First, End: b.End}
 	switch req.To {
@@ -79,12 +82,14 @@ func (s *Service) plan(key control.GroupQueue, req *protocol.ResetRequest) (move
 	from, ok := s.Offsets.Get(key)
 	if from = min(max(from, b.First), b.End); ok {
 		if move.From = &from; req.OnlyBack {
-			move.To = min(move.To, from)
+			stays, move.To = s.passesCursor(key, move.To), min(move.To, from)
 		}
 	}
 	move.Skipped, move.Replayed = int64(max(move.To-from, 0)), int64(max(from-move.To, 0))
-	s.countLeases(key, &move)
-	return move, err
+	if !stays {
+		s.countLeases(key, &move)
+	}
+	return move, stays, err
 }
 
 // inUse reports whether some consumer may hold an offset in a queue. Not all send heartbeats.
