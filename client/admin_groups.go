@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/admin"
@@ -14,6 +15,8 @@ import (
 type GroupStatus struct {
 	Name   string
 	Paused bool
+	// MaxRetries counts for the consumers that set no limit of their own.
+	MaxRetries int
 	// Members are the ids of the connected clients.
 	Members []string
 	// Lag is the sum of that of Queues, which include those of its retries.
@@ -41,7 +44,7 @@ type QueueLag struct {
 func newLag(l admin.Lag) Lag { return Lag{l.Messages, time.Duration(l.AgeMillis) * time.Millisecond} }
 
 func (n namespace) groupStatus(g *admin.Group) GroupStatus {
-	status := GroupStatus{Name: n.unwrap(g.Group), Paused: g.Paused, Lag: newLag(g.Lag), DeadLetters: g.DeadLetters}
+	status := GroupStatus{Name: n.unwrap(g.Group), Paused: g.Paused, MaxRetries: int(g.MaxRetries), Lag: newLag(g.Lag), DeadLetters: g.DeadLetters}
 	for _, m := range g.Members {
 		status.Members = append(status.Members, m.Client)
 	}
@@ -94,6 +97,16 @@ func (a *Admin) PauseGroup(ctx context.Context, name string) error {
 // ResumeGroup undoes [Admin.PauseGroup].
 func (a *Admin) ResumeGroup(ctx context.Context, name string) error {
 	return a.change(name, message.CheckGroup, func(name string) ([]string, error) { return a.admin.Pause(ctx, name, false) })
+}
+
+// SetMaxRetries sets a group's limit, which counts at once for consumers without [MaxRetries].
+func (a *Admin) SetMaxRetries(ctx context.Context, group string, n int) error {
+	if n < 0 || n > math.MaxInt32 {
+		return invalidf("the limit of %d retries is not from 0 to %d", n, math.MaxInt32)
+	}
+	return a.change(group, message.CheckGroup, func(name string) ([]string, error) {
+		return a.admin.UpdateGroup(ctx, name, admin.GroupSettings{MaxRetries: new(int32(n))})
+	})
 }
 
 // Reset moves a group's offsets in a topic. Exactly one of ToStart, ToEnd and To is set.

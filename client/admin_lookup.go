@@ -214,5 +214,5 @@ func (a *Admin) Redeliver(ctx context.Context, term, group string) (offsetID str
 			return errors.New(r.Reason)
 		}
 	})
-	return offsetID, err
+	return offsetID, exported(err)
 }

@@ -90,7 +90,7 @@ func exported(err error) error {
 	if _, ok := errors.AsType[*link.NameServerError](err); ok {
 		return marked{err, ErrNoNameServer}
 	}
-	if errors.Is(err, sender.ErrNoSuchQueue) {
+	if errors.Is(err, sender.ErrNoSuchQueue) || errors.Is(err, member.ErrNoQueue) {
 		return invalid(err)
 	}
 	return err

@@ -3,18 +3,20 @@ package client
 import (
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/link"
+	"github.com/contrailmq/contrail/internal/link/dispatch"
 	"github.com/contrailmq/contrail/internal/link/member"
 	"github.com/contrailmq/contrail/internal/link/window"
 	"github.com/contrailmq/contrail/internal/message"
 )
 
 const (
-	defaultMaxRetries = 16
-	maxConcurrency    = 10_000
+	broadcastRetries = 16
+	maxConcurrency   = 10_000
 )
 
 type consumerSettings struct {
@@ -35,6 +37,18 @@ func defaultConsumerSettings() consumerSettings {
 		subscriptions: make(map[string]link.Filter), limits: window.Limits{Count: 1000, Bytes: 16 << 20, Span: 2000},
 		concurrency: 20, timeout: 15 * time.Minute,
 	}
+}
+
+func (s *consumerSettings) retryLimit() int {
+	switch {
+	case s.maxRetries != nil:
+		return min(*s.maxRetries, math.MaxInt32)
+	case s.ordered:
+		return math.MaxInt32
+	case s.offsetDir != "":
+		return broadcastRetries
+	}
+	return dispatch.GroupsLimit
 }
 
 func consumerOption(name string, roles role, apply func(*consumerSettings) error) Option {
@@ -77,7 +91,7 @@ func SubscribeSQL(topic, expression string) Option {
 // StartFromFirst begins at the oldest message of each queue in which the group has no offset.
 //
 // By default a consumer begins at the end: it gets what is sent after its constructor has returned,
-// and all of a topic or queue that is created later.
+// and all of a topic that is created later, or of a queue that is added after the group has begun.
 func StartFromFirst() Option {
 	return consumerOption("StartFromFirst", consumerRoles, func(s *consumerSettings) error {
 		s.start = member.Start{First: true}
@@ -164,7 +178,9 @@ func ConsumeTimeout(d time.Duration) Option {
 }
 
 // MaxRetries is how often a failed message comes again before it goes to the group's dead letters.
-// The default is 16, and with [Ordered] no limit, since giving a message up breaks the order.
+// The default is the group's limit, which is 16 unless it was set; see [Admin.SetMaxRetries]. With
+// [Ordered] it is no limit, as in Java, since giving a message up breaks the order; else with
+// [Broadcast] it is 16.
 func MaxRetries(n int) Option {
 	return consumerOption("MaxRetries", pushRole, func(s *consumerSettings) error {
 		if s.maxRetries = &n; n < 0 {

@@ -73,7 +73,11 @@ func (c *PullConsumer) Commit(ctx context.Context) error {
 // it waits only while 64 are ahead, and ctx bounds only that wait. Unless it returns an error, done
 // is called once, and must not commit; if done is nil, a failure is logged.
 func (c *PullConsumer) CommitAsync(ctx context.Context, done func(error)) error {
-	offsets, conn := c.consumer.member.Positions(), c.consumer.conn
+	return c.commitAsync(ctx, c.consumer.member.Positions(), done)
+}
+
+func (c *PullConsumer) commitAsync(ctx context.Context, offsets map[link.QueueName]message.QueueOffset, done func(error)) error {
+	conn := c.consumer.conn
 	return c.commits.Add(ctx, outbound.Func(func() {
 		if err := exported(c.consumer.member.Commit(conn.life, offsets)); done != nil {
 			done(err)
@@ -87,14 +91,32 @@ func (c *PullConsumer) CommitAsync(ctx context.Context, done func(error)) error 
 // more than [Delivery.Offset]. A queue that is not this consumer's gives [ErrNotAssigned], and the
 // others are committed.
 func (c *PullConsumer) CommitOffsets(ctx context.Context, next map[Queue]int64) error {
+	offsets, err := c.offsets(next)
+	if err != nil {
+		return err
+	}
+	return c.commit(ctx, offsets)
+}
+
+// CommitOffsetsAsync is [PullConsumer.CommitOffsets] in the background, as [PullConsumer.CommitAsync]
+// is Commit.
+func (c *PullConsumer) CommitOffsetsAsync(ctx context.Context, next map[Queue]int64, done func(error)) error {
+	offsets, err := c.offsets(next)
+	if err != nil {
+		return err
+	}
+	return c.commitAsync(ctx, offsets, done)
+}
+
+func (c *PullConsumer) offsets(next map[Queue]int64) (map[link.QueueName]message.QueueOffset, error) {
 	offsets := make(map[link.QueueName]message.QueueOffset, len(next))
 	for q, offset := range next {
 		if offset < 0 {
-			return invalidf("the offset %d of %v is negative", offset, q)
+			return nil, invalidf("the offset %d of %v is negative", offset, q)
 		}
 		offsets[c.name(q)] = message.QueueOffset(offset)
 	}
-	return c.commit(ctx, offsets)
+	return offsets, nil
 }
 
 func (c *PullConsumer) commit(ctx context.Context, offsets map[link.QueueName]message.QueueOffset) error {
@@ -192,7 +214,7 @@ func (c *PullConsumer) OffsetAt(ctx context.Context, q Queue, t time.Time) (int6
 // Err is as [PushConsumer.Err].
 func (c *PullConsumer) Err() error { return exported(c.consumer.member.Err()) }
 
-// Close ends waiting polls, waits for the commits of CommitAsync until ctx ends, and leaves the
+// Close ends waiting polls, waits for the commits in the background until ctx ends, and leaves the
 // group. It makes no commit of its own. A second Close does nothing.
 func (c *PullConsumer) Close(ctx context.Context) error {
 	if c.closed.Swap(true) {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -17,8 +16,9 @@ import (
 )
 
 // A Handler consumes up to [BatchSize] messages of one queue. If it returns an error or panics, all
-// of them come again later; [RetryAt] and [DeadLetter] change that. Its context ends after
-// [ConsumeTimeout], or when [PushConsumer.Close] will wait no longer.
+// of them come again later; [RetryAt] and [DeadLetter] change that. A message that comes again comes
+// alone, and only one that has failed alone is given up. The context ends after [ConsumeTimeout], or
+// when [PushConsumer.Close] will wait no longer.
 type Handler func(ctx context.Context, batch []*Delivery) error
 
 // Each returns a handler that takes the messages one by one, and stops at the first error.
@@ -40,7 +40,8 @@ func RetryAt(level int, cause error) error {
 }
 
 // DeadLetter returns an error for a handler, which fails with cause and sends its messages straight
-// to the group's dead letters, the topic "%DLQ%" followed by the group's name.
+// to the group's dead letters, the topic "%DLQ%" followed by the group's name. A batch of several
+// first comes again one by one.
 func DeadLetter(cause error) error {
 	return &dispatch.LevelError{Level: dispatch.DeadLetter, Err: cmp.Or(cause, errors.New("the handler gives the message up"))}
 }
@@ -77,15 +78,9 @@ func NewPushConsumer(ctx context.Context, group string, handler Handler, options
 	if err := c.consumer.join(ctx, pushRole, group, s); err != nil {
 		return nil, err
 	}
-	retries := defaultMaxRetries
-	if own.maxRetries != nil {
-		retries = min(*own.maxRetries, math.MaxInt32)
-	} else if own.ordered {
-		retries = math.MaxInt32
-	}
 	c.pool = dispatch.Start(dispatch.Config{
 		Member: c.consumer.member, Log: s.log, Workers: own.concurrency, BatchSize: cmp.Or(own.batchSize, 1),
-		MaxRetries: retries, Timeout: own.timeout, Ordered: own.ordered, Broadcast: own.offsetDir != "",
+		MaxRetries: own.retryLimit(), Timeout: own.timeout, Ordered: own.ordered, Broadcast: own.offsetDir != "",
 		Handle: func(ctx context.Context, b member.Batch) error { return c.handle(ctx, c.consumer.deliveries(b)) },
 	})
 	return c, nil

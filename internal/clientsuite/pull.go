@@ -39,6 +39,10 @@ func pollAndCommit(s *Scene) {
 	s.Check(<-done)
 	s.Expect("the offset after CommitAsync", s.Committed(), int64(3))
 
+	s.Check(c.CommitOffsetsAsync(s.Context(), map[client.Queue]int64{q: 1}, func(err error) { done <- err }))
+	s.Check(<-done)
+	s.Expect("the offset after CommitOffsetsAsync", s.Committed(), int64(1))
+
 	absent := client.Queue{Topic: s.Topic, Broker: q.Broker, ID: 9}
 	s.ExpectError("a commit of another's queue", c.CommitOffsets(s.Context(), map[client.Queue]int64{q: 4, absent: 1}), client.ErrNotAssigned)
 	s.ExpectError("Assign with a subscription", c.Assign(s.Context(), q), client.ErrInvalid)
@@ -63,6 +67,7 @@ func assignSeekAndPause(s *Scene) {
 	queues, err := c.Queues(s.Context(), s.Topic)
 	s.Check(err)
 	a, b := queues[0], queues[1]
+	s.ExpectError("a queue that the topic lacks", c.Assign(s.Context(), client.Queue{Topic: s.Topic, Broker: a.Broker, ID: 9}), client.ErrInvalid)
 	c.Pause(b)
 	s.Check(c.Assign(s.Context(), a, b))
 	s.Expect("with one queue paused", Bodies(s.Poll(c, 3)), []string{"a0", "a1", "a2"})

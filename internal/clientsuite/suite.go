@@ -70,6 +70,11 @@ var scenarios = map[string]func(*Scene){
 	"SlowMessageBoundsTheSpan": slowMessageBoundsTheSpan,
 	"CloseDrainsAndCommits":    closeDrainsAndCommits,
 
+	"GroupsRetryLimitCounts":   groupsRetryLimitCounts,
+	"PoisonTakesNoOtherWithIt": poisonTakesNoOtherWithIt,
+	"AddedQueueIsReadWhole":    addedQueueIsReadWhole,
+	"ResetFreesAStuckQueue":    resetFreesAStuckQueue,
+
 	"PollAndCommit":      pollAndCommit,
 	"AssignSeekAndPause": assignSeekAndPause,
 

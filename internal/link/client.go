@@ -60,6 +60,9 @@ func (c *Client) Call(ctx context.Context, b Broker, req *remoting.Command) (*re
 	return succeeded(c.exchange(ctx, b.Addr, req, c.timeout))
 }
 
+// Connection identifies the present connection to b, and is nil if there is none.
+func (c *Client) Connection(b Broker) *remoting.Client { return c.pool.open(b.Addr) }
+
 // Config returns what the client was made with.
 func (c *Client) Config() Config {
 	return Config{NameServers: c.nameServers, Timeout: c.timeout, Dialer: c.pool.dialer}

@@ -21,10 +21,10 @@ type Pulled struct {
 	Records []message.Record
 	// Next is where the following pull starts.
 	Next message.QueueOffset
-	// Moved says that the offset asked for is outside the queue.
+	// Moved says that the offset asked for is outside the queue, or that the group's has been reset.
 	Moved bool
-	// Expired says that it moved because its message has been deleted.
-	Expired bool
+	// Reset says that it is the latter. Only Apache's broker tells.
+	Reset bool
 }
 
 // Filter is a subscription: an SQL92 expression if there is one, and else tags.
@@ -84,7 +84,7 @@ func (c *Client) Pull(ctx context.Context, p PullRequest) (Pulled, error) {
 		return Pulled{}, err
 	}
 	pulled := Pulled{Next: next, Moved: resp.Code == protocol.PullOffsetMoved}
-	pulled.Expired = pulled.Moved && resp.Remark == "OFFSET_TOO_SMALL"
+	pulled.Reset = pulled.Moved && resp.Remark == "OFFSET_RESET"
 	for record, err := range message.Records(resp.Body) {
 		if err != nil {
 			return Pulled{}, fmt.Errorf("its answer cannot be read: %w", err)

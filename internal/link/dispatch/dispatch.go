@@ -2,7 +2,7 @@
 // what becomes of those that fail.
 //
 // A failed message is finished only once its broker has taken it back. Until then it stays here,
-// holds the offset, and is handled again.
+// holds the offset, and is handled again. Only a message that has failed alone is given up.
 package dispatch
 
 import (
@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 
@@ -22,6 +23,9 @@ var ErrTimeout = errors.New("the handler has run past the consume timeout")
 
 // DeadLetter is the level that gives a message up.
 const DeadLetter = -1
+
+// GroupsLimit, as [Config.MaxRetries], leaves the limit to the broker.
+const GroupsLimit = -1
 
 // LevelError is a handler's failure, with the delay level at which to try again.
 type LevelError struct {
@@ -136,11 +140,14 @@ func (p *Pool) settle(b member.Batch, err error) {
 	}
 	first := b.Records[0]
 	retries := int(first.ReconsumeCount()) + b.Repeats
-	spent := level == DeadLetter || retries >= p.cfg.MaxRetries
+	spent := level == DeadLetter || p.cfg.MaxRetries != GroupsLimit && retries >= p.cfg.MaxRetries
 	log := p.cfg.Log.With("queue", b.Queue().Name().String(), "offset", first.QueueOffset(), "count", len(b.Records),
 		"uniqueKey", string(first.Properties().Get(message.PropertyUniqueKey)), "retries", retries, "error", err)
 	switch {
 	case p.ctx.Err() != nil: // Close gave up on it, which is not the message's fault.
+		b.Postpone(len(b.Records), 0)
+	case spent && len(b.Records) > 1:
+		log.Warn("a batch has failed, and its messages will be tried one by one")
 		b.Postpone(len(b.Records), 0)
 	case p.cfg.Broadcast && spent:
 		log.Error("a message is dropped, since a broadcasting group has no dead letters")
@@ -159,8 +166,12 @@ func (p *Pool) settle(b member.Batch, err error) {
 
 // sendBack returns how many messages, at the end of b, the broker has not taken.
 func (p *Pool) sendBack(b member.Batch, level int) (left int) {
+	limit := p.cfg.MaxRetries
+	if len(b.Records) > 1 {
+		limit = math.MaxInt32
+	}
 	for i, r := range b.Records {
-		if p.cfg.Member.SendBack(p.ctx, b.Queue(), r, level, p.cfg.MaxRetries) != nil {
+		if p.cfg.Member.SendBack(p.ctx, b.Queue(), r, level, limit) != nil {
 			return len(b.Records) - i
 		}
 	}

@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/link"
@@ -73,12 +74,20 @@ func (c *claim) offerLocked() {
 	}
 }
 
+// takeLocked hands out alone a message that has failed before, so that it takes no other with it.
 func (c *claim) takeLocked(limit int) (b Batch) {
-	if len(c.again) > 0 {
+	switch {
+	case len(c.again) > 0 && len(c.again[0].Records) > 1:
+		b = c.again[0]
+		b.Records, c.again[0].Records = b.Records[:1:1], b.Records[1:]
+	case len(c.again) > 0:
 		b, c.again[0], c.again = c.again[0], Batch{}, c.again[1:]
 		c.postponed--
-	} else {
+	default:
 		n := min(limit, len(c.waiting))
+		if c.retries {
+			n = 1
+		}
 		b, c.waiting = Batch{Records: c.waiting[:n:n], claim: c, window: c.window}, c.waiting[n:]
 		if len(c.waiting) == 0 {
 			c.waiting = nil // Or an idle queue would pin its last pull.
@@ -92,8 +101,8 @@ func (c *claim) takeLocked(limit int) (b Batch) {
 // Finish lets the offset pass the batch.
 func (b Batch) Finish() { b.Postpone(0, 0) }
 
-// Postpone finishes all but the last count messages, and hands those out again after a delay.
-// In an ordered queue nothing overtakes them.
+// Postpone finishes all but the last count messages, and hands those out again after a delay, one
+// by one. In an ordered queue nothing overtakes them.
 func (b Batch) Postpone(count int, delay time.Duration) {
 	c, m := b.claim, b.claim.m
 	m.mu.Lock()
@@ -119,9 +128,13 @@ func (c *claim) repeat(b Batch, delay time.Duration) {
 	time.AfterFunc(delay, func() {
 		c.m.mu.Lock()
 		defer c.m.mu.Unlock()
-		if b.window == c.window {
+		switch {
+		case b.window != c.window:
+		case c.m.cfg.Ordered: // Ahead of the rest of the batch that it was part of.
+			c.again = slices.Insert(c.again, 0, b)
+		default:
 			c.again = append(c.again, b)
-			c.offerLocked()
 		}
+		c.offerLocked()
 	})
 }

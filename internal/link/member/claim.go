@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/link/window"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/remoting"
 )
 
 const (
@@ -32,17 +34,20 @@ var errLocked = errors.New("another member has its lock, which lapses 60 s after
 
 // claim is a queue for as long as it is the member's.
 type claim struct {
-	m     *Member
-	name  link.QueueName
-	where atomic.Pointer[link.Queue]
-	isNew bool // it did not exist when the member began
-	life  context.Context
-	drop  context.CancelFunc
+	m       *Member
+	name    link.QueueName
+	where   atomic.Pointer[link.Queue]
+	isNew   bool // it came to be after the group began
+	retries bool // it is of a push consumer's retry topic
+	life    context.Context
+	drop    context.CancelFunc
 	// tried is closed after the first attempt to find the queue's beginning, and ended at the end.
 	tried, ended chan struct{}
 	room, idle   chan struct{} // wake the fetcher and the keeper
 	// shaken is set by a failed pull: a broker that has restarted may have lost our lock and offset.
 	shaken atomic.Bool
+	// pulledOn is the connection of the last pull, unless that failed.
+	pulledOn atomic.Pointer[remoting.Client]
 
 	// Guarded by [Member.mu].
 	window      *window.Window // nil while nothing is to be handed out; a seek replaces it
@@ -51,6 +56,7 @@ type claim struct {
 	again       []Batch // those of them whose time has come
 	out         int     // batches that callers have, of any window
 	listed      bool    // in [Member.mu.ready]
+	mustPull    bool    // once, whatever the room
 	lockedUntil time.Time
 	cancelPull  context.CancelFunc
 	pulledAt    time.Time
@@ -61,6 +67,7 @@ func (m *Member) newClaimLocked(q link.Queue) *claim {
 		m: m, name: q.Name(), isNew: m.mu.original[q.Topic] != nil && !m.mu.original[q.Topic][q.Name()],
 		tried: make(chan struct{}), ended: make(chan struct{}), room: make(chan struct{}, 1), idle: make(chan struct{}, 1),
 	}
+	c.retries = !m.cfg.Polls && q.Topic == message.RetryPrefix+m.cfg.Group
 	c.where.Store(&q)
 	c.life, c.drop = context.WithCancel(m.life)
 	m.mu.claims[c.name] = c
@@ -90,8 +97,13 @@ func (c *claim) run(previous *claim, shared bool) {
 	if shared && !c.locks() {
 		link.Pause(c.life, handoverTime)
 	}
+	var since time.Time // Only the caller of Assign is waiting to have the end as it is now.
+	if len(m.cfg.Subscriptions) > 0 {
+		since = m.began
+	}
 	for began := time.Now(); c.life.Err() == nil; link.Pause(c.life, retryPeriod) {
-		start, err := c.open()
+		start, err := c.open(since)
+		since = cmp.Or(since, began)
 		tried()
 		switch {
 		case err == nil:
@@ -110,13 +122,13 @@ func (c *claim) run(previous *claim, shared bool) {
 }
 
 // open takes the lock, and then finds where the last owner stopped.
-func (c *claim) open() (message.QueueOffset, error) {
+func (c *claim) open(since time.Time) (message.QueueOffset, error) {
 	if c.locks() {
 		if err := c.lock(c.life); err != nil {
 			return 0, err
 		}
 	}
-	start, err := c.locate(c.life)
+	start, err := c.locate(c.life, since)
 	if err != nil {
 		return 0, err
 	}
@@ -130,11 +142,15 @@ func (c *claim) open() (message.QueueOffset, error) {
 
 func (c *claim) lock(ctx context.Context) error {
 	asked := time.Now()
-	if err := c.m.lockQueue(ctx, c.queue()); err != nil {
-		return err
-	}
+	err := c.m.lockQueue(ctx, c.queue())
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
+	if errors.Is(err, errLocked) {
+		c.lockedUntil = time.Time{}
+	}
+	if err != nil {
+		return err
+	}
 	if c.window != nil && asked.After(c.lockedUntil) {
 		return errLocked // Another member may have had it meanwhile.
 	}
@@ -162,11 +178,6 @@ func (c *claim) keep(committed message.QueueOffset) {
 	}
 	stopFetching()
 	fetcher.Wait()
-	if !k.owns {
-		m.mu.Lock()
-		c.lockedUntil = time.Time{}
-		m.mu.Unlock()
-	}
 	idle := k.drain(tick.C)
 
 	m.mu.Lock()
@@ -246,7 +257,8 @@ func (k *keeper) tend(ctx context.Context) {
 		m.troubles.note(sendingBack, k.name, nil)
 	}
 	var stall error
-	if offset != k.oldest || offset == next {
+	still := offset == k.oldest && offset != next
+	if !still {
 		k.oldest, k.moved = offset, time.Now()
 	} else if time.Since(k.moved) > stallTime {
 		stall = fmt.Errorf("the message at offset %d has been unfinished since %s", offset, k.moved.Format(time.TimeOnly))
@@ -257,6 +269,8 @@ func (k *keeper) tend(ctx context.Context) {
 		if err := m.store(ctx, k.queue(), offset); ctx.Err() == nil && m.troubles.note("commit", k.name, err) {
 			k.committed = offset
 		}
+	} else if still && m.cfg.Broadcast == nil {
+		k.lookForReset(ctx)
 	}
 }
 

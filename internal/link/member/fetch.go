@@ -24,7 +24,10 @@ func (c *claim) fetch(ctx context.Context) {
 	for ctx.Err() == nil {
 		m.mu.Lock()
 		w := c.window
-		if req.Count = min(w.Room(m.cfg.Limits), maxPullCount); req.Count == 0 || m.mu.paused[c.name] {
+		if req.Count = min(w.Room(m.cfg.Limits), maxPullCount); c.mustPull {
+			req.Count, req.Hold, c.mustPull = max(req.Count, 1), 0, false
+		}
+		if req.Count == 0 || m.mu.paused[c.name] {
 			m.mu.Unlock()
 			select {
 			case <-c.room:
@@ -42,11 +45,17 @@ func (c *claim) fetch(ctx context.Context) {
 		case pulling.Err() != nil:
 		case !m.troubles.note("pull from", c.name, err):
 			c.shaken.Store(true)
+			c.pulledOn.Store(nil)
 			m.cfg.Routes.Suspect(c.name.Topic)
 			link.Pause(pulling, retryPeriod)
 			req.Hold = 0 // So that the recovery is known at once.
 		default:
-			c.accept(w, pulled)
+			c.pulledOn.Store(m.cfg.Link.Connection(req.Queue.Broker))
+			if pulled.Moved {
+				c.move(pulling, w, req.From, pulled)
+			} else {
+				c.add(w, pulled)
+			}
 			pause := m.cfg.PullInterval
 			if pulled.Next == req.From && req.Hold > 0 {
 				pause = max(pause, emptyPeriod-time.Since(began))
@@ -59,27 +68,11 @@ func (c *claim) fetch(ctx context.Context) {
 	}
 }
 
-func (c *claim) accept(w *window.Window, pulled link.Pulled) {
-	from, current := c.add(w, pulled)
-	switch {
-	case !current || !pulled.Moved || pulled.Next == from:
-	case pulled.Expired:
-		c.m.cfg.Log.Warn("messages expired before they were fetched", "queue", c.name.String(), "from", from, "to", pulled.Next)
-	default:
-		c.m.cfg.Log.Warn("the broker has moved the offset: it was reset, or lay past the queue's end",
-			"queue", c.name.String(), "from", from, "to", pulled.Next)
-	}
-}
-
-func (c *claim) add(w *window.Window, pulled link.Pulled) (from message.QueueOffset, current bool) {
+func (c *claim) add(w *window.Window, pulled link.Pulled) {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
-	if from = w.Next(); c.window != w {
-		return from, false
-	}
-	if pulled.Moved && !pulled.Expired {
-		c.seekLocked(pulled.Next)
-		return from, true
+	if c.window != w {
+		return
 	}
 	for _, r := range pulled.Records {
 		w.Add(r.QueueOffset(), len(r.Bytes()))
@@ -91,7 +84,6 @@ func (c *claim) add(w *window.Window, pulled link.Pulled) (from message.QueueOff
 		c.waiting = append(c.waiting, pulled.Records...)
 	}
 	c.offerLocked()
-	return from, true
 }
 
 // seekLocked forgets what was fetched. Batches that are out belong to the old window, so that

@@ -20,12 +20,6 @@ import (
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
-// Start says where a queue begins if the group has no offset in it. The zero value is its end.
-type Start struct {
-	First bool
-	At    time.Time
-}
-
 // Config describes a member.
 type Config struct {
 	Link     *link.Client
@@ -67,7 +61,7 @@ type Member struct {
 		ready    []*claim                  // those that may have a batch, in turn
 		paused   map[link.QueueName]bool
 		assigned []link.QueueName
-		// original has each topic's queues as they first were. All of a later one counts as new.
+		// original has each topic's queues in which the group may be new. All of another one is consumed.
 		original map[string]map[link.QueueName]bool
 		watched  map[link.Broker]*watch
 		unsaved  []error // of the commits that Close could not make
@@ -98,6 +92,7 @@ func (m *Member) Join(ctx context.Context) error {
 	if err := m.introduce(ctx); err != nil {
 		return err
 	}
+	m.markEnds(ctx)
 	m.rebalance(ctx)
 	m.spawn(m.tend)
 	return m.awaitPlaces(ctx)

@@ -9,11 +9,13 @@ import (
 
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
-	"github.com/contrailmq/contrail/internal/protocol"
 )
 
 // ErrNotOwned says that a queue is not among the member's.
 var ErrNotOwned = errors.New("the queue is not assigned to this consumer")
+
+// ErrNoQueue says that a queue is not in its topic's route.
+var ErrNoQueue = errors.New("the topic has no such readable queue")
 
 // Committed returns the group's offset in q, and false if it has none.
 func (m *Member) Committed(ctx context.Context, q link.Queue) (message.QueueOffset, bool, error) {
@@ -34,34 +36,6 @@ func (m *Member) store(ctx context.Context, q link.Queue, offset message.QueueOf
 		m.cfg.Routes.Suspect(q.Topic)
 	}
 	return err
-}
-
-// locate returns the group's offset. If there is none, it commits the start at once: or the
-// queue's next owner would choose a later one, and skip what lies between.
-func (c *claim) locate(ctx context.Context) (message.QueueOffset, error) {
-	m, q := c.m, c.queue()
-	offset, ok, err := m.Committed(ctx, q)
-	if ok || err != nil {
-		return offset, err
-	}
-	switch start, retries := m.cfg.Start, q.Topic == message.RetryPrefix+m.cfg.Group; {
-	case !start.At.IsZero() && !retries:
-		offset, err = m.cfg.Link.OffsetAt(ctx, q, start.At)
-	case start.First || retries || c.isNew:
-		offset, err = m.cfg.Link.MinOffset(ctx, q)
-	default:
-		offset, err = m.cfg.Link.MaxOffset(ctx, q)
-	}
-	if err != nil {
-		return 0, err
-	}
-	if err = m.store(ctx, q, offset); link.HasCode(err, protocol.GroupNotExist) {
-		// Apache's broker creates a group at a heartbeat or a pull, and not at a commit.
-		if _, err = m.cfg.Link.Pull(ctx, link.PullRequest{Group: m.cfg.Group, Queue: q, From: offset, Count: 1}); err == nil {
-			err = m.store(ctx, q, offset)
-		}
-	}
-	return offset, err
 }
 
 // Positions returns, for each queue that is being read, the offset of its oldest unfinished message.
@@ -158,7 +132,7 @@ func (m *Member) Assign(ctx context.Context, names []link.QueueName) error {
 			routes[name.Topic] = route.Readable
 		}
 		if !slices.ContainsFunc(routes[name.Topic], func(q link.Queue) bool { return q.Name() == name }) {
-			return fmt.Errorf("assign %v: the topic has no such readable queue", name)
+			return fmt.Errorf("assign %v: %w", name, ErrNoQueue)
 		}
 	}
 	m.mu.Lock()

@@ -143,17 +143,21 @@ func (m *Member) unlockQueue(ctx context.Context, q link.Queue) error {
 const sendingBack = "send back to"
 
 // SendBack has the broker deliver r again after a delay level, where 0 is the broker's choice. With
-// a negative level, or after maxRetries, r becomes a dead letter instead.
+// a negative level, or after maxRetries, r becomes a dead letter instead. A negative maxRetries is
+// the group's.
 func (m *Member) SendBack(ctx context.Context, from link.Queue, r message.Record, level, maxRetries int) error {
-	_, err := m.cfg.Link.Call(ctx, from.Broker, remoting.NewRequest(protocol.SendBack, remoting.Fields{}.
+	fields := remoting.Fields{}.
 		With("group", m.cfg.Group).
 		WithInt("offset", int64(r.Position())).
 		WithInt("delayLevel", int64(level)).
 		With("originMsgId", string(r.Properties().Get(message.PropertyUniqueKey))).
 		With("originTopic", string(r.FirstTopic())).
 		With("unitMode", "false").
-		WithInt("maxReconsumeTimes", int64(maxRetries)).
-		With("bname", from.Broker.Name), nil))
+		With("bname", from.Broker.Name)
+	if maxRetries >= 0 {
+		fields = fields.WithInt("maxReconsumeTimes", int64(maxRetries))
+	}
+	_, err := m.cfg.Link.Call(ctx, from.Broker, remoting.NewRequest(protocol.SendBack, fields, nil))
 	if !m.troubles.note(sendingBack, from.Name(), err) {
 		m.cfg.Routes.Suspect(from.Topic)
 	}
