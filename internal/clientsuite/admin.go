@@ -122,7 +122,8 @@ func lookups(s *Scene) {
 		s.Check(err)
 		s.Expect(q.Term, strings.Join(bodies, " "), want)
 	}
-	for range a.Find(s.Context(), client.Query{Term: hot, Topic: s.Topic}) {
+	for _, err := range a.Find(s.Context(), client.Query{Term: hot, Topic: s.Topic}) {
+		s.Check(err)
 		break // It must not go on yielding.
 	}
 	bodies, err := s.find(a, client.Query{Term: hot, Topic: s.Topic})
