@@ -20,8 +20,8 @@ const (
 	scrubInterval       = 24 * time.Hour
 	scrubStep           = 1 << 20
 	suspicionInterval   = 250 * time.Millisecond
-	// mendPatience is for how long damage that no peer can mend keeps a node from leading. Beyond
-	// that, a leader that cannot read a few messages is better than none.
+	// mendPatience is for how long damage that no peer can mend keeps a node from leading, once
+	// there is one to ask. Beyond that, a leader that cannot read a few messages is better than none.
 	mendPatience = 30 * time.Second
 )
 
@@ -149,7 +149,9 @@ func (s *scrubber) mend(ctx context.Context, after commitlog.Mark, damage error)
 		if after.Position < s.Store.Log().First().Position || !sleep(ctx, suspicionInterval) {
 			return false
 		}
-		if time.Now().After(deadline) {
+		if failures == nil && patience > 0 && len(s.Node.Status().Roster.Replicas) > 1 {
+			deadline = time.Now().Add(patience)
+		} else if time.Now().After(deadline) {
 			s.cfg.Log.Error("no peer can mend the commit log; reads of that part fail", "damage", damage, "error", failures)
 			s.hopeless[after.Position] = time.Now()
 			return false
