@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -47,17 +48,25 @@ func (n *Node) chooseHeir(wanted uint64) (heir uint64) {
 	for _, id := range n.mu.storage.roster.IDs(control.Voter) {
 		f := n.mu.followers[id]
 		if f != nil && f.progress(time.Now(), 0).Current() && (id == wanted || wanted == raft.None) &&
-			(heir == raft.None || f.match > n.mu.followers[heir].match) {
+			(heir == raft.None || f.betterHeirThan(n.mu.followers[heir])) {
 			heir = id
 		}
 	}
 	return heir
 }
 
+// betterHeirThan passes over one that has been asked in vain, since a barred node declines in silence.
+func (f *follower) betterHeirThan(other *follower) bool {
+	return cmp.Or(cmp.Compare(other.asked, f.asked), cmp.Compare(f.match, other.match)) > 0
+}
+
 // transferIfDrained reports whether Raft has something to do now.
 func (n *Node) transferIfDrained() bool {
 	if n.settleApplied(); len(n.mu.inFlight) > 0 {
 		return false
+	}
+	if f := n.mu.followers[n.mu.heir]; f != nil {
+		f.asked++
 	}
 	n.mu.raft.TransferLeader(n.mu.heir)
 	n.mu.heir = raft.None

@@ -76,6 +76,7 @@ type follower struct {
 	match uint64
 	heard time.Time
 	lag   lag
+	asked int // to take over
 }
 
 func (f *follower) progress(now time.Time, commit uint64) Progress {
