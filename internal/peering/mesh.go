@@ -65,7 +65,8 @@ type Mesh struct {
 		routes map[uint64][]*link // the open ones to each member, which may go by several names
 		kept   []string
 		// callers counts the streams from members by their address. Those get a link too, since a
-		// node that is behind may be led by one that it has not heard of.
+		// node that is behind may be led by one that it has not heard of, and one that has lost its
+		// data must learn that its group goes on.
 		callers map[string]int
 		warned  time.Time
 	}
@@ -260,8 +261,10 @@ func (m *Mesh) serveStream(c *Conn) {
 	})
 	fellow := m.isFellow(&c.Peer)
 	if fellow {
-		m.countCaller(c.Peer.Addr, 1)
 		defer m.raft.Lost(c.Peer.Node)
+	}
+	if fellow || len(c.Peer.Roster.Replicas) > 1 && c.Peer.BrokerName == m.host.Card().BrokerName {
+		m.countCaller(c.Peer.Addr, 1)
 		defer m.countCaller(c.Peer.Addr, -1)
 	}
 	var batch []*pb.Message

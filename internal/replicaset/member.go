@@ -129,7 +129,7 @@ func (m *Member) Card() peering.Card {
 
 // Admit implements [peering.Host]. A copy holds every account's secret key.
 func (m *Member) Admit(from net.Addr) error {
-	if len(m.cfg.Mesh.Secret) == 0 && m.Guarded() && !m.Node.Grouped() {
+	if len(m.cfg.Mesh.Secret) == 0 && m.Guarded() {
 		return errNoSecret
 	}
 	return m.cfg.admit(from)
@@ -196,7 +196,8 @@ func (m *Member) watch(ctx context.Context) {
 func (m *Member) look() {
 	v := m.view()
 	members := addrsOf(v.Roster)
-	m.Mesh.Keep(slices.DeleteFunc(m.cfg.others(members, m.cfg.Peers), func(addr string) bool { return addr == v.Self.Addr }))
+	// If it was started under another name than the roster's, it calls that one too, to see who is there.
+	m.Mesh.Keep(m.cfg.others(members, m.cfg.Peers))
 	m.reportAbsences(members)
 	if standing := m.standingIn(v); standing.Number != m.standing.Number || standing.Leads != m.standing.Leads ||
 		standing.Term != m.standing.Term || !slices.Equal(standing.NameServers, m.standing.NameServers) {
@@ -209,7 +210,7 @@ func (m *Member) look() {
 	if m.busy != nil {
 		return
 	}
-	if err := m.reasonToStop(v); err != nil {
+	if err := v.reasonToStop(); err != nil {
 		m.beside(func() { m.Node.Fail(err) })
 	} else if next, what := v.Next(); v.Leading && what != "" {
 		m.cfg.Log.Info("changing the replica group", "change", what)
@@ -229,32 +230,6 @@ func (m *Member) beside(work func()) {
 		defer close(done)
 		work()
 	})
-}
-
-func (m *Member) reasonToStop(v View) error {
-	if wasRemoved(v) {
-		return replica.ErrRemoved
-	}
-	for addr, card := range v.Cards {
-		// Both would lead under one name, and each keep a single copy of what it is sent.
-		if !v.Grouped && card.State == peering.Member && card.Group != v.Self.Group {
-			return fmt.Errorf("this node and its peer %s each have data of their own, which cannot be merged; "+
-				"keep one data directory, and start the other members on empty ones", addr)
-		}
-	}
-	return nil
-}
-
-// wasRemoved goes by the peers' word, since a leader stops writing to a member as it removes it.
-func wasRemoved(v View) bool {
-	_, listed := v.Roster.Find(v.ID)
-	for _, card := range v.Cards {
-		_, stays := card.Roster.Find(v.ID)
-		if card.Group == v.Self.Group && !stays && card.Roster.Version >= v.Roster.Version && (listed || card.Leading) {
-			return true
-		}
-	}
-	return false
 }
 
 func (m *Member) standingIn(v View) Standing {

@@ -34,7 +34,7 @@ func (m *Member) Report() protocol.ReplicaGroup {
 		}
 		if r.Role == control.Joining {
 			status.Role = protocol.RoleJoining
-		} else if r.ID == v.Leader && !stuck && seen[r.Addr].Err == nil {
+		} else if r.ID == v.Leader && !stuck && (status.Self || seen[r.Addr].Err == nil) {
 			status.Role = protocol.RoleLeader
 		}
 		if known {

@@ -25,6 +25,8 @@ const (
 	// firstReport lets nodes that are started together find each other in silence.
 	firstReport = time.Second
 	retryPause  = 500 * time.Millisecond
+	// foundingPause is long enough for a member of an earlier group at these addresses to call.
+	foundingPause = 300 * time.Millisecond
 )
 
 // Prepare returns once a data directory can be opened: at once, unless it is empty and has peers,
@@ -78,6 +80,8 @@ type waiter struct {
 	need    store.Need
 	mesh    *peering.Mesh
 	copying atomic.Bool
+	// listening is when its port opened.
+	listening time.Time
 }
 
 func (w *waiter) Card() peering.Card {
@@ -109,6 +113,7 @@ func (w *waiter) wait(ctx context.Context, listen func() (net.Listener, error)) 
 	if err != nil {
 		return err
 	}
+	w.listening = time.Now()
 	w.mesh.Start(l, w, nil)
 	defer w.mesh.Close()
 	for report := time.Now().Add(firstReport); ; {
@@ -193,7 +198,7 @@ func (w *waiter) found(seen map[string]peering.Sighting) (reason string, err err
 		cards[addr] = seen[addr].Card
 	}
 	genesis := commitlog.Genesis{Group: store.NewID(), Addrs: slices.Sorted(maps.Keys(cards))}
-	if genesis.Addrs[0] != own.Addr {
+	if genesis.Addrs[0] != own.Addr || time.Since(w.listening) < foundingPause {
 		return genesis.Addrs[0] + " has yet to found the group", nil
 	}
 	for _, addr := range genesis.Addrs {

@@ -184,8 +184,12 @@ func (cfg *Config) prepare(ctx context.Context) (replicaset.Config, error) {
 
 // meetPeers opens the peers' port, which a lone broker can do without.
 func (s *Server) meetPeers(cfg *Config, c replicaset.Config, mesh *peering.Mesh) (err error) {
+	hasPeers := s.broker.Grouped() || len(c.Peers) > 1
+	if hasPeers && s.Guarded() && cfg.ClusterSecret == "" {
+		return errPeersNeedSecret // The accounts outlast the environment that made them.
+	}
 	if s.listeners.peers, err = cfg.listenForPeers(); err != nil {
-		if s.broker.Grouped() || len(c.Peers) > 1 {
+		if hasPeers {
 			return err
 		}
 		if !errors.Is(err, errPeersNeedSecret) {
@@ -201,6 +205,7 @@ func (s *Server) meetPeers(cfg *Config, c replicaset.Config, mesh *peering.Mesh)
 	}
 	s.broker.MeetPeers(c, parts)
 	s.led = s.broker.Replicas.Standing().Leads
+	s.grpcPort = newLeaderPort(s.listeners.grpc, s.led)
 	return nil
 }
 
@@ -219,6 +224,7 @@ func (s *Server) follow(now replicaset.Standing) {
 	if s.led && !now.Leads {
 		s.remoting.Disconnect()
 	}
+	s.grpcPort.setLeads(now.Leads)
 	s.led = now.Leads
 }
 

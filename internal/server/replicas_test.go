@@ -49,7 +49,7 @@ var usedOffsets sync.Map
 
 func newMachines(t *testing.T, count int, edit func(*server.Config)) (all machines) {
 	for len(all) < count {
-		m := &machine{t: t, offset: 3000 + 10*mathrand.IntN(900), disk: disktest.New(), edit: edit}
+		m := &machine{t: t, offset: 3000 + 20*mathrand.IntN(450), disk: disktest.New(), edit: edit} // Steps of 10 would let 8081 meet another's 10911.
 		taken := func(port int) bool {
 			l, err := net.Listen("tcp", m.addr(port))
 			return err != nil || l.Close() != nil

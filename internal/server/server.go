@@ -81,6 +81,7 @@ type Server struct {
 	registrar  *registrar.Registrar
 	remoting   *remoting.Server
 	grpc       *grpcfront.Server
+	grpcPort   *leaderPort
 	web        *web.Server
 
 	led      bool // owned by follow
@@ -187,7 +188,7 @@ func (s *Server) startBroker(cfg *Config, replicas replicaset.Config) (err error
 	s.remoting.Serve(s.listeners.broker)
 	s.remoting.Serve(s.listeners.vip)
 	s.grpc = grpcfront.NewServer(s.broker.Services, s.broker.Tuning.Now, cfg.Log)
-	s.grpc.Serve(s.listeners.grpc)
+	s.grpc.Serve(s.grpcPort)
 	s.broker.Replicas.Start()
 	return nil
 }

@@ -1,0 +1,47 @@
+package replicaset
+
+import (
+	"fmt"
+
+	"github.com/contrailmq/contrail/internal/peering"
+	"github.com/contrailmq/contrail/internal/replica"
+)
+
+// reasonToStop finds from the peers' cards what Raft cannot: that a node has no place, has another's
+// id, or leads alone under a name that others serve too. Each would keep messages that the rest lack.
+func (v View) reasonToStop() error {
+	if v.wasRemoved() {
+		return replica.ErrRemoved
+	}
+	for addr, card := range v.Cards {
+		switch {
+		case card.State != peering.Member:
+		case card.Node == v.ID:
+			// In a group, the one at the roster's address stays.
+			if card.Broker != v.Self.Broker && (!v.Grouped || addr == v.Self.Addr) {
+				return fmt.Errorf("this node and its peer %s each run a copy of one data directory, and so have one id; "+
+					"start this one on an empty directory, and it fetches the data by itself", addr)
+			}
+		case v.Grouped:
+		case card.Group != v.Self.Group && len(card.Roster.Replicas) == 1:
+			return fmt.Errorf("this node and its peer %s each have data of their own, which cannot be merged; "+
+				"keep one data directory, and start the other members on empty ones", addr)
+		case card.Group != v.Self.Group || card.Roster.Version > v.Roster.Version:
+			return fmt.Errorf("this node's data are not those of the replica group of %s, which it would lead beside; "+
+				"to join that, start it on an empty directory with --peers %s,%s", addr, v.Self.Addr, addr)
+		}
+	}
+	return nil
+}
+
+// wasRemoved goes by the peers' word, since a leader stops writing to a member as it removes it.
+func (v View) wasRemoved() bool {
+	_, listed := v.Roster.Find(v.ID)
+	for _, card := range v.Cards {
+		_, stays := card.Roster.Find(v.ID)
+		if card.Group == v.Self.Group && !stays && card.Roster.Version >= v.Roster.Version && (listed || card.Leading) {
+			return true
+		}
+	}
+	return false
+}
