@@ -18,10 +18,12 @@ type fence struct {
 	read message.QueueOffset
 }
 
-// Lead takes over the resets that consumers may not have followed yet.
+// Lead takes over the resets that consumers may not have followed yet, and forgets the pulls of an
+// earlier term, which another leader's may have followed.
 func (b *Book) Lead() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	clear(b.mu.lanes)
 	clear(b.mu.fences)
 	for key, to := range b.state.Resets() {
 		b.mu.fences[key] = &fence{to: to, read: to}
