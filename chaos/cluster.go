@@ -51,6 +51,7 @@ type node struct {
 	offset    int
 	member    bool
 	process   *process // nil before its first start
+	repairs   repairs
 }
 
 type process struct {

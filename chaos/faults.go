@@ -180,6 +180,7 @@ func (t *trial) damage(n *node, pattern string) error {
 	if err := os.WriteFile(path, data, 0o600); err != nil {
 		return err
 	}
+	n.repairs.excused = true
 	t.start(n)
 	return t.transferTo(n)
 }

@@ -6,9 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"reflect"
 	"slices"
-	"strings"
+	"strconv"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/config"
@@ -20,6 +21,9 @@ import (
 	"github.com/contrailmq/contrail/internal/queues"
 	"github.com/contrailmq/contrail/internal/store"
 )
+
+// historyPrefix begins the keys of the delivery history's events.
+const historyPrefix = 'h'
 
 // picture is all of a store that must be the same on every replica.
 type picture struct {
@@ -65,10 +69,8 @@ func (t *trial) compareReplicas() (stored, error) {
 		if i == 0 {
 			first = p
 		}
-		for name, fact := range p.facts {
-			if !reflect.DeepEqual(fact, first.facts[name]) {
-				return stored{}, violationf("two replicas differ in their %s:\n%.2000s\n%.2000s", name, fmt.Sprint(first.facts[name]), fmt.Sprint(fact))
-			}
+		if err := first.differsFrom(&p); err != nil {
+			return stored{}, err
 		}
 	}
 	return first.stored, nil
@@ -86,27 +88,38 @@ func draw(s *store.Store, end message.Position) (p picture, err error) {
 		}
 	}
 	p.ends, p.messages = make(map[place]int64), make(map[place]int)
-	offsets, topics := make(map[control.GroupQueue]message.QueueOffset), make(map[string]any)
 	for _, topic := range s.State().Topics() {
-		topics[topic.Name] = *topic
 		for id := range topic.Queues() {
-			key := control.GroupQueue{Group: strings.TrimPrefix(topic.Name, message.RetryPrefix), Queue: topic.Queue(id)}
-			offsets[key], _ = s.State().Offset(key)
 			if slices.Contains(kinds, kind(topic.Name)) {
-				err = errors.Join(err, p.readQueue(s, place{topic: kind(topic.Name), queue: int(id)}, key.Queue))
+				err = errors.Join(err, p.readQueue(s, place{topic: kind(topic.Name), queue: int(id)}, topic.Queue(id)))
 			}
 		}
 	}
-	var parked []control.Parked
-	err = errors.Join(err, s.Parked().Each(0, end, func(row control.Parked) bool {
-		parked = append(parked, row)
-		return true
-	}))
-	p.facts = map[string]any{
-		"log": s.Progress(), "topics": topics, "queue ends": s.QueueEnds(), "messages": p.messages, "offsets": offsets,
-		"locks": s.State().Locks(), "parked messages": parked, "gaps in the history": fmt.Sprint(s.History().Gaps()),
+	p.facts = map[string]any{"log": s.Progress(), "queue ends": s.QueueEnds(), "messages": p.messages}
+	return p, errors.Join(err, p.readState(s))
+}
+
+// readState takes every row but the history's events, which each replica packs by its own checkpoints.
+func (p *picture) readState(s *store.Store) error {
+	if err := s.Checkpoint(); err != nil {
+		return err
 	}
-	return p, err
+	return s.State().DB().Scan(nil, nil, func(key, value []byte) bool {
+		if key[0] != historyPrefix {
+			p.facts[fmt.Sprintf("row %q", key)] = strconv.Quote(string(value))
+		}
+		return true
+	})
+}
+
+// differsFrom names the first fact that two pictures do not share.
+func (p *picture) differsFrom(other *picture) error {
+	for _, name := range slices.Concat(slices.Sorted(maps.Keys(p.facts)), slices.Sorted(maps.Keys(other.facts))) {
+		if !reflect.DeepEqual(p.facts[name], other.facts[name]) {
+			return violationf("two replicas differ in their %s:\n%.2000s\n%.2000s", name, fmt.Sprint(p.facts[name]), fmt.Sprint(other.facts[name]))
+		}
+	}
+	return nil
 }
 
 func (p *picture) readQueue(s *store.Store, at place, q control.Queue) error {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -111,7 +112,7 @@ func (t *trial) endure(plan []fault) (struck map[string][]span, err error) {
 			err = t.awaitWhole()
 		}
 		if err == nil {
-			err = t.awaitTraffic()
+			err = cmp.Or(t.awaitTraffic(), t.checkRepairs())
 		}
 		if err != nil {
 			return nil, fmt.Errorf("after %s: %w", f.name, err)
