@@ -122,7 +122,7 @@ func (h *History) add(q control.Queue, e event) {
 		return
 	}
 	at, last := blockOf(q, e.from), blockOf(q, e.to-1).number
-	if e.kind == Began || e.to-e.from > wideOffsets {
+	if e.isWide() {
 		at.number, last = wideBlock, wideBlock
 	}
 	for ; at.number <= last; at.number++ {
@@ -132,6 +132,34 @@ func (h *History) add(q control.Queue, e event) {
 			h.mu.recent[at] = p
 		}
 		p.add(at, e)
+	}
+}
+
+func (e *event) isMove() bool { return e.kind != Offered && e.kind < Leased }
+
+func (e *event) isWide() bool { return e.kind == Began || e.to-e.from > wideOffsets }
+
+// chainMoves restores the order of a group's moves within one millisecond, where a wide one has
+// come last because it is kept apart. Moves over one offset go forwards and back in turn, so it
+// belongs between two that both go the other way, or ahead of a first that goes back.
+func chainMoves(events []event) {
+	for i, wide := range events {
+		if !wide.isMove() || !wide.isWide() {
+			continue
+		}
+		afterOpposite := wide.kind != Rewound // At first no offset is passed.
+		for j, e := range events[:i] {
+			if e.reader != wide.reader || !e.isMove() {
+				continue
+			}
+			opposite := (e.kind == Rewound) != (wide.kind == Rewound)
+			if opposite && afterOpposite && e.millis == wide.millis {
+				copy(events[j+1:], events[j:i])
+				events[j] = wide
+				break
+			}
+			afterOpposite = opposite
+		}
 	}
 }
 
@@ -157,6 +185,7 @@ func (h *History) Of(q control.Queue, offset message.QueueOffset) ([]Event, erro
 		found, _ = unpack(found, recent, at, offset) // We packed it.
 	}
 	slices.SortStableFunc(found, func(a, b event) int { return cmp.Compare(a.millis, b.millis) })
+	chainMoves(found)
 
 	events := make([]Event, 0, len(found))
 	h.mu.RLock()
