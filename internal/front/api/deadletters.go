@@ -12,7 +12,7 @@ import (
 // misses are the messages that a group did not consume, and will not by itself.
 type misses struct {
 	groupName
-	Outcome string `json:"outcome" doc:"dead-lettered, which is the default; or with a topic, skipped or filtered"`
+	Outcome string `json:"outcome" doc:"dead-lettered, which is the default; or with a topic, skipped, filtered or unknown"`
 	filters
 }
 
@@ -22,12 +22,15 @@ func (m *misses) check() (lookup.Query, error) {
 	switch m.Outcome = cmp.Or(m.Outcome, protocol.OutcomeDeadLettered); {
 	case err != nil:
 		return q, err
-	case !slices.Contains([]string{protocol.OutcomeDeadLettered, protocol.OutcomeSkipped, protocol.OutcomeFiltered}, m.Outcome):
-		return q, invalidf("the outcome %.60q is not dead-lettered, skipped or filtered", m.Outcome)
+	case !slices.Contains([]string{protocol.OutcomeDeadLettered, protocol.OutcomeSkipped, protocol.OutcomeFiltered, protocol.OutcomeUnknown}, m.Outcome):
+		return q, invalidf("the outcome %.60q is not dead-lettered, skipped, filtered or unknown", m.Outcome)
 	case m.Outcome != protocol.OutcomeDeadLettered && q.Topic == "":
 		return q, invalidf("the outcome %s needs a topic to look through", m.Outcome)
 	}
-	return q, message.CheckGroup(m.Group)
+	if q.Topic != "" {
+		err = message.CheckTopic(q.Topic)
+	}
+	return q, cmp.Or(err, message.CheckGroup(m.Group))
 }
 
 type missSearch struct {

@@ -53,7 +53,7 @@ type filters struct {
 
 func (f *filters) query() (q lookup.Query, _ error) {
 	now, err := f.now()
-	q = lookup.Query{Term: f.Term, Prefix: f.Prefix, Topic: strings.TrimSpace(f.Topic), Tag: f.Tag, Where: f.Where, Grep: f.Grep, Zone: now.Location()}
+	q = lookup.Query{Term: f.Term, Prefix: f.Prefix, Topic: cmp.Or(strings.TrimSpace(f.Topic), f.Topic), Tag: f.Tag, Where: f.Where, Grep: f.Grep, Zone: now.Location()}
 	if f.Since != "" && err == nil {
 		q.Since, err = lookup.ParseSince(f.Since, now)
 	}
@@ -204,8 +204,8 @@ func redeliver(c *call, in *redelivery) (result lookup.Result, _ error) {
 		return result, err
 	case len(found.Items) == 0:
 		return result, cmp.Or(c.incomplete(), statusf(http.StatusNotFound, "no message has the id or key %.200q", in.Term))
-	case found.More:
-		return result, statusf(http.StatusConflict, "several messages match, so nothing was sent; give the offset id of one")
+	case found.More, !found.Complete && slices.Contains(found.Items[0].Keys, lookup.CleanTerm(in.Term)):
+		return result, statusf(http.StatusConflict, "several messages match, or may on a broker that failed, so nothing was sent; give the offset id of one")
 	}
 	how := protocol.RedeliverRequest{Group: in.Group, Republish: in.Republish, DryRun: in.DryRun}
 	err = c.lookup.Redeliver(c.ctx, []lookup.Target{found.Items[0].Target()}, how, func(results []lookup.Result) error {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/contrailmq/contrail/internal/admin"
+	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
@@ -26,9 +27,21 @@ type pendingFilters struct {
 	Topic string `json:"topic"`
 }
 
+// check keeps a blank topic from meaning every topic.
+func (f *pendingFilters) check() error {
+	if f.Topic == "" {
+		return nil
+	}
+	f.Topic = strings.TrimSpace(f.Topic)
+	return message.CheckTopic(f.Topic)
+}
+
 // each delivers those that match, until deliver fails.
 func (kind pending) each(c *call, f pendingFilters, deliver func([]admin.Pending) error) (count int, err error) {
-	if f.Topic = strings.TrimSpace(f.Topic); f.Term != "" {
+	if err := f.check(); err != nil {
+		return 0, err
+	}
+	if f.Term != "" {
 		found, _, err := c.admin.FindPending(c.ctx, string(kind), f.Term, f.Topic)
 		if err = c.tolerate(err, len(found) > 0); err != nil {
 			return 0, err
@@ -54,11 +67,11 @@ type pendingPage struct {
 
 func (kind pending) list(c *call, in *pendingSearch) (out pendingPage, _ error) {
 	size, err := in.size()
-	if err != nil {
+	if err := cmp.Or(err, in.check()); err != nil {
 		return out, err
 	}
 	if in.Term == "" {
-		page, next, err := c.admin.PendingPage(c.ctx, string(kind), strings.TrimSpace(in.Topic), in.Cursor, size)
+		page, next, err := c.admin.PendingPage(c.ctx, string(kind), in.Topic, in.Cursor, size)
 		return pendingPage{list(page), next}, c.tolerate(err, len(page) > 0)
 	}
 	passed, err := strconv.ParseUint(cmp.Or(in.Cursor, "0"), 10, 31)

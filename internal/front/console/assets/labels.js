@@ -44,7 +44,7 @@ const events = {
   delivered: [t('Delivered'), 'info', 'arrow'], filtered: [t('Filtered'), 'plain', 'filter'], passed: [t('Offset passed'), 'plain', 'check'],
   rewound: [t('Rewound'), 'odd', 'again'], failed: [t('Failed'), 'warn', 'cross'], 'dead-lettered': [t('Dead-lettered'), 'bad', 'cross'],
   redelivered: [t('Redelivered'), 'odd', 'again'], acknowledged: [t('Acknowledged'), 'good', 'check'], deferred: [t('Deferred'), 'warn', 'timers'],
-  trace: [t('Client trace'), 'plain', 'overview'], restricted: [t('Restricted'), 'plain', 'accounts'],
+  trace: [t('Client trace'), 'plain', 'overview'], copied: [t('Copied'), 'odd', 'copy'], restricted: [t('Restricted'), 'plain', 'accounts'],
 };
 
 /** @param {string} kind */
@@ -58,4 +58,6 @@ export const findings = {
   'shared-client-id': t('Clients share an id'), 'more-consumers-than-queues': t('More consumers than queues'), paused: t('A group is paused'),
   'no-consumer': t('No consumer is online'), 'unread-queue': t('Nobody reads a queue'), 'stuck-queue': t('A queue is stuck'),
   'growing-lag': t('Lag is growing'), 'expiring-backlog': t('A backlog is about to expire'), 'expiring-dead-letters': t('Dead letters are about to expire'),
+  'no-leader': t('A replica group has no leader'), 'replica-down': t('A replica is down'), 'replica-behind': t('A replica is behind'),
+  'replica-damaged': t('A replica is damaged'), 'no-failover': t('A replica group cannot fail over'),
 };

@@ -389,5 +389,12 @@ export default {
   "First page": "第一页",
   "Next page": "下一页",
   "{0} to {1} of {2}": "第 {0} 至 {1} 项，共 {2} 项",
-  "Previous page": "上一页"
+  "Previous page": "上一页",
+  "Copied": "已复制",
+  "A replica group has no leader": "副本组没有 Leader",
+  "A replica is down": "副本已宕机",
+  "A replica is behind": "副本落后",
+  "A replica is damaged": "副本数据损坏",
+  "A replica group cannot fail over": "副本组无法故障切换",
+  "Shared by all": "所有成员共享"
 };

@@ -49,7 +49,9 @@ export function deadLettersPage(view) {
   return [
     heading(t('Dead letters of {0}', group), { above: link('/dead-letters', t('Dead letters')), below: muted(t('Group'), ' ', groupLink(group)) }),
     card(null, null, filters(h('input', { type: 'hidden', name: 'group', value: group }),
-      choice(t('Outcome'), 'outcome', [['', t('Dead-lettered')], ['skipped', t('Skipped')], ['filtered', t('Filtered')]], search.outcome), searchFields(search, true))),
+      choice(t('Outcome'), 'outcome', [
+        ['', t('Dead-lettered')], ['skipped', t('Skipped')], ['filtered', t('Filtered')], ['unknown', t('Unknown')],
+      ], search.outcome), searchFields(search, true))),
     ofGroup(view, group, search),
   ];
 }

@@ -103,7 +103,7 @@ function reading(g, x) {
       [t('Broker'), q => q.broker], [t('Queue'), q => q.queueId, 'number'], [t('Offset'), q => (q.committed ? number(q.offset) : muted('–')), 'number'],
       [t('End offset'), q => number(q.end), 'number'], [t('Lag'), q => [bar(q.lag.messages, most), count(q.lag.messages)]],
       [t('Oldest waiting'), q => (q.lag.messages ? span(q.lag.ageMillis) : muted('–')), 'number'],
-      [t('Consumer'), q => row(q.owner ? h('code', q.owner) : muted('–'), q.locked && badge(t('In order')), q.unread && badge(t('Unread'), 'bad'), q.resetting && badge(t('Resetting'), 'warn'))]));
+      [t('Consumer'), q => row(q.owner ? h('code', q.owner) : muted(x.leases ? t('Shared by all') : '–'), q.locked && badge(t('In order')), q.unread && badge(t('Unread'), 'bad'), q.resetting && badge(t('Resetting'), 'warn'))]));
 }
 
 /** @param {Json} g */
