@@ -51,8 +51,8 @@ func TestEveryOutcomeAndStateShowsWithinAMinute(t *testing.T) {
 			}
 			for _, s := range stories {
 				got[key+" "+s.Topic] = string(s.State)
-				for _, g := range s.Groups {
-					got[key+" "+g.Group] = string(g.Outcome)
+				for group, g := range s.Groups {
+					got[key+" "+group] = string(g.Outcome)
 				}
 			}
 		}

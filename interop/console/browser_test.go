@@ -15,9 +15,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/contrailmq/contrail/interop/apache"
 	"github.com/contrailmq/contrail/interop/internal/process"
@@ -70,16 +72,6 @@ func run(m *testing.M) error {
 	return nil
 }
 
-// tab is a visitor, with a server of its own.
-type tab struct {
-	t                *testing.T
-	ctx              context.Context
-	base, nameServer string
-	server           *process.Process
-	// temp is the server's directory for temporary files.
-	temp string
-}
-
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -87,22 +79,63 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// visit fails the test if any script throws, or breaks the content security policy.
-func visit(t *testing.T, env []string, args ...string) *tab {
+// node is a server, which must end in good order.
+type node struct {
+	*process.Process
+	offset int
+	// temp is its directory for temporary files.
+	temp string
+}
+
+// newNodes begins a test, and finds ports for its servers.
+func newNodes(t *testing.T, count int) (nodes []*node) {
 	if browser == nil && os.Getenv("CI") == "" {
 		t.Skip("Chromium is not installed; set CHROMIUM if it is not on the PATH")
 	} else if browser == nil {
 		t.Fatal("Chromium is not installed")
 	}
 	t.Parallel()
-	offset, err := apache.FreePortOffset()
-	check(t, err)
-	b := &tab{t: t, base: fmt.Sprint("http://127.0.0.1:", 8080+offset), nameServer: fmt.Sprint("127.0.0.1:", apache.NameServerPort+offset), temp: t.TempDir()}
-	cmd := exec.Command(contrail.Binary, append([]string{"serve", "--port-offset", strconv.Itoa(offset), "--set", "diskSpaceWarningLevelRatio=100"}, args...)...)
-	cmd.Dir, cmd.Env = t.TempDir(), append([]string{"TMPDIR=" + b.temp}, env...)
-	b.server, err = process.Start(t.Context(), cmd, filepath.Join(cmd.Dir, "out"), regexp.MustCompile(`(?m)^Try:`))
-	check(t, err)
+	for range count {
+		offset, err := apache.FreePortOffset()
+		check(t, err)
+		nodes = append(nodes, &node{offset: offset, temp: t.TempDir()})
+	}
+	return nodes
+}
 
+func (n *node) addr(port int) string { return fmt.Sprint("127.0.0.1:", port+n.offset) }
+
+func (n *node) start(t *testing.T, env []string, args ...string) (err error) {
+	cmd := exec.Command(contrail.Binary, append([]string{"serve", "--port-offset", strconv.Itoa(n.offset), "--set", "diskSpaceWarningLevelRatio=100"}, args...)...)
+	cmd.Dir, cmd.Env = t.TempDir(), append([]string{"TMPDIR=" + n.temp}, env...)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	if n.Process, err = process.Start(ctx, cmd, filepath.Join(cmd.Dir, "out"), regexp.MustCompile(`(?m)^Try:`)); err == nil {
+		t.Cleanup(func() {
+			if err := n.Stop(); err != nil || n.ExitCode() != 0 {
+				t.Errorf("the server ended with %d (%v):\n%s", n.ExitCode(), err, process.Tail(filepath.Join(cmd.Dir, "out")))
+			}
+		})
+	}
+	return err
+}
+
+// tab is a visitor to a server.
+type tab struct {
+	t      *testing.T
+	ctx    context.Context
+	server *node
+}
+
+// visit starts a server of the test's own.
+func visit(t *testing.T, env []string, args ...string) *tab {
+	n := newNodes(t, 1)[0]
+	check(t, n.start(t, env, args...))
+	return newTab(t, n)
+}
+
+// newTab fails the test if any script throws, or breaks the content security policy.
+func newTab(t *testing.T, server *node) *tab {
 	var mu sync.Mutex
 	var troubles []string
 	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewBrowserContext(), chromedp.WithNewWindow(true), chromedp.WithListener(func(event any) {
@@ -119,11 +152,11 @@ func visit(t *testing.T, env []string, args ...string) *tab {
 		closeTab()
 		mu.Lock()
 		defer mu.Unlock()
-		if err := b.server.Stop(); err != nil || b.server.ExitCode() != 0 || len(troubles) > 0 {
-			t.Errorf("the server ended with %d (%v), and the page had %q", b.server.ExitCode(), err, troubles)
+		if len(troubles) > 0 {
+			t.Errorf("the page had %q", troubles)
 		}
 	})
-	b.ctx = ctx
+	b := &tab{t, ctx, server}
 	b.resize(1360, 860)
 	return b
 }
@@ -134,8 +167,16 @@ func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 }
 
 func (b *tab) resize(width, height int64) { b.do(chromedp.EmulateViewport(width, height)) }
-func (b *tab) open(path string)           { b.do(chromedp.Navigate(b.base + path)) }
+func (b *tab) open(path string)           { b.do(chromedp.Navigate("http://" + b.server.addr(8080) + path)) }
 func (b *tab) press(keys string)          { b.do(chromedp.KeyEvent(keys)) }
+
+// search uses the keyboard alone. A slash is one event, as from a real key, or it would be typed too.
+func (b *tab) search(term string) {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: "/", Text: "/"})
+	check(b.t, err)
+	b.press(term + kb.Enter)
+}
 
 // await returns the first value of a script that is not empty. In it, a and b are the arguments, and
 // all finds elements in the open dialog, or else in the page.

@@ -1,21 +1,24 @@
 package console
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/contrailmq/contrail/client"
+	"github.com/contrailmq/contrail/interop/apache"
 )
 
 func TestAnOrderNumberLeadsToItsTrailAndBackToItsGroup(t *testing.T) {
 	b := visit(t, nil, "--demo")
 	b.open("/topics")
 	b.settle()
-	b.press("/ order-1042 " + kb.Enter)
+	b.search(" order-1042 ")
 	for group, outcome := range map[string]string{
 		"billing": "Dead-lettered", "fraud-check": "Retrying", "loyalty": "Skipped", "analytics": "Waiting", "refunds": "Filtered", "shipping": "Consumed",
 	} {
@@ -35,7 +38,7 @@ func TestAnOrderNumberLeadsToItsTrailAndBackToItsGroup(t *testing.T) {
 	b.see(`[data-lane=billing]`, "Redelivered")
 	b.see(`[data-lane=billing] .end`, "Consumed")
 
-	b.press("/order-1044" + kb.Enter)
+	b.search("order-1044")
 	b.see("tbody", "stock")
 	b.fill("topic", "orders")
 	b.fill("where", "region = 'mars'")
@@ -43,7 +46,7 @@ func TestAnOrderNumberLeadsToItsTrailAndBackToItsGroup(t *testing.T) {
 	b.see(".empty", "reaches back to")
 
 	check(t, b.server.Stop())
-	if left, err := os.ReadDir(b.temp); err != nil || len(left) > 0 {
+	if left, err := os.ReadDir(b.server.temp); err != nil || len(left) > 0 {
 		t.Errorf("the demo has left %v (%v)", left, err)
 	}
 	b.click(".menu a", "Groups")
@@ -176,7 +179,7 @@ func TestATopicFromItsCreationToItsDeletion(t *testing.T) {
 	b.click(".heading a", "pay|50%")
 	b.click(".tabs a", "Live tail")
 	b.see(".badge", "Live")
-	producer, err := client.NewProducer(client.NameServers(b.nameServer))
+	producer, err := client.NewProducer(client.NameServers(b.server.addr(apache.NameServerPort)))
 	check(t, err)
 	defer producer.Close(t.Context())
 	for i := range 120 {
@@ -235,7 +238,7 @@ func TestALoginBringsItsAccountsPermissions(t *testing.T) {
 	b.see(".notice", "permission")
 	b.click(".menu a", "Overview")
 	b.see(".empty", "may not read the cluster")
-	b.press("/order-1044" + kb.Enter)
+	b.search("order-1044")
 	if lanes := b.await(`all('[data-lane]').map(e => e.dataset.lane).join()`); lanes != ",billing" {
 		t.Errorf("the lanes are %q", lanes)
 	}
@@ -246,7 +249,7 @@ func TestALoginBringsItsAccountsPermissions(t *testing.T) {
 
 func TestThousandsOfTopicsComeAPageAtATime(t *testing.T) {
 	b := visit(t, nil)
-	admin, err := client.NewAdmin(client.NameServers(b.nameServer))
+	admin, err := client.NewAdmin(client.NameServers(b.server.addr(apache.NameServerPort)))
 	check(t, err)
 	defer admin.Close()
 	const topics, makers = 5000, 50
@@ -274,4 +277,29 @@ func TestThousandsOfTopicsComeAPageAtATime(t *testing.T) {
 	if names := b.await(`all('tbody a').length === 10 && all('tbody a').map(e => e.textContent).join()`); !strings.HasSuffix(names, "topic-4999") {
 		t.Errorf("found %s", names)
 	}
+}
+
+func TestAReplicasConsoleFollowsTheLeader(t *testing.T) {
+	nodes := newNodes(t, 3)
+	var peers []string
+	for _, n := range nodes {
+		peers = append(peers, n.addr(apache.BrokerPort+1))
+	}
+	started := make(chan error)
+	for _, n := range nodes {
+		go func() { started <- n.start(t, nil, "--peers", strings.Join(peers, ",")) }()
+	}
+	check(t, errors.Join(<-started, <-started, <-started))
+	const leader = `all('tr').find(e => e.cells[2].textContent === 'Leader')?.cells[1].textContent`
+	b := newTab(t, nodes[0])
+	b.open("/")
+	first := slices.Index(peers, b.await(leader))
+	b.server = nodes[(first+1)%3]
+	b.open("/")
+	b.await(leader+` === a`, peers[first])
+	check(t, nodes[first].Stop())
+	b.await(`(`+leader+` ?? a) !== a`, peers[first])
+	b.see("td .badge", "Unreachable")
+	b.see(".findings", "A replica is down")
+	b.inspect("replicas")
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -80,6 +81,9 @@ func TestAStrangerGetsOnlyTheLogin(t *testing.T) {
 	u.get("/session").has("data", "map[accounts:true admin:false]")
 	u.do(http.MethodGet, "/topics", "").is(http.StatusOK, "<title>")
 	u.post("/session", `{"accessKey":"root","secretKey":"wrong"}`).is(http.StatusUnauthorized, "")
+	if page := u.as("root", "root's secret").do(http.MethodGet, "/metrics", "").text; !regexp.MustCompile(`protocol="http".*\} [1-9]`).Match(page) {
+		t.Error("the metrics count no refusal")
+	}
 }
 
 func TestASessionEndsWithItsLogoutOrItsKeys(t *testing.T) {

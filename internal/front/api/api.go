@@ -138,7 +138,7 @@ func (h *Handler) serve(w http.ResponseWriter, req *http.Request, r *route) {
 	c := &call{Handler: h, ctx: ctx, w: w, req: req}
 	c.from, _ = netip.ParseAddrPort(req.RemoteAddr) // An unknown address matches no rule.
 	if err := c.identify(); !r.public && err != nil {
-		refuse(w, req, statusError{http.StatusUnauthorized, err})
+		refuse(w, req, c.unauthorized(err))
 	} else if r.public {
 		c.finish(r.serve(c))
 	} else {

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
@@ -83,7 +84,16 @@ func (c *call) setCookie(token string, seconds int) {
 	})
 }
 
-var errNoLogin = errors.New("this broker has accounts; log in, or give an access key and its secret key as user name and password")
+// unauthorized counts a refusal that no broker gets to see.
+func (c *call) unauthorized(err error) error {
+	if c.cfg.Guard.Count(access.HTTP, err) {
+		c.cfg.Guard.Warn(c.from, c.req.Pattern, err)
+	}
+	if errors.Is(err, c.cfg.Guard.Anonymous(c.from.Addr()).CheckAccount()) {
+		err = errors.New("this broker has accounts; log in, or give an access key and its secret key as user name and password")
+	}
+	return statusError{http.StatusUnauthorized, err}
+}
 
 // identify proves the keys anew for every request, so a session ends with its account or its secret.
 func (c *call) identify() error {
@@ -98,10 +108,7 @@ func (c *call) identify() error {
 	if name, secret, ok := c.req.BasicAuth(); ok {
 		return c.prove(remoting.Credentials{AccessKey: name, SecretKey: secret})
 	}
-	if c.cfg.Guard.Enforcing() {
-		return errNoLogin
-	}
-	return nil
+	return c.caller.CheckAccount()
 }
 
 func (c *call) prove(keys remoting.Credentials) error {
@@ -144,7 +151,7 @@ type login struct {
 func logIn(c *call, in *login) (identity, error) {
 	keys := remoting.Credentials{AccessKey: strings.TrimSpace(in.AccessKey), SecretKey: in.SecretKey}
 	if err := c.prove(keys); err != nil {
-		return identity{}, statusError{http.StatusUnauthorized, err}
+		return identity{}, c.unauthorized(err)
 	}
 	if c.caller.Name() != "" {
 		c.sessions.end(c.token())

@@ -57,7 +57,6 @@ function show() {
   const section = sections.find(s => s.href === (first === 'messages' ? '/search' : `/${first}`));
   fill(menu, sections.map(s => h('a', { href: s.href, 'aria-current': s === section && 'page' }, icon(s.name), s.title)));
   fill(main, ((name && section.one) || section.list)(view, name, tab));
-  menu.querySelector('[aria-current]').scrollIntoView({ block: 'nearest', inline: 'nearest' });
 }
 
 function preferences() {
@@ -99,7 +98,10 @@ async function start() {
 
 document.documentElement.lang = language;
 catchNavigation();
-addEventListener('changed', show);
+addEventListener('changed', () => {
+  show();
+  main.focus({ preventScroll: true });
+});
 addEventListener('loggedout', () => view && start());
 addEventListener('popstate', () => {
   document.querySelector('dialog')?.close();

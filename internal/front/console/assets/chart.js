@@ -25,7 +25,7 @@ export function chart(title, series, show, top) {
   function read(/** @type {number | undefined} */ at) {
     fill(legend, series.map((s, i) => {
       const nearest = s.points.reduce((best, p) => (Math.abs(p[0] - (at ?? to)) < Math.abs(best[0] - (at ?? to)) ? p : best));
-      return h(`span.series${i % 4}`, h('i'), h('span.muted', s.name), h('strong', show(nearest[1])));
+      return h(`span.series${i}`, h('i'), h('span.muted', s.name), h('strong', show(nearest[1])));
     }));
     for (const end of ['x1', 'x2']) pointer.setAttribute(end, at ? x(at) : -width);
     fill(readAt, at && clock(at));
@@ -39,7 +39,7 @@ export function chart(title, series, show, top) {
     },
   }, [0, 0.5, 1].map(share => svg('line', { x1: 0, x2: width, y1: height * share, y2: height * share })), pointer, series.map((s, i) => {
     const line = s.points.map(([at, value]) => `${x(at).toFixed(1)},${(height * (1 - value / top)).toFixed(1)}`);
-    return svg(`g.series${i % 4}`,
+    return svg(`g.series${i}`,
       svg('polygon', { points: [`${x(s.points[0][0])},${height}`, ...line, `${x(s.points.at(-1)[0])},${height}`].join(' ') }),
       svg('polyline', { points: [line[0], ...line].join(' ') }));
   }));

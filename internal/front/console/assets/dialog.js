@@ -10,19 +10,19 @@ import { button, incomplete, notice } from './ui.js';
  * A step of a dialog. run gets the fields' values, and may return a step to follow. One without run
  * only informs. A step that follows may have back, which returns to the one before.
  * @typedef {{
- *   content: Child, action?: string, danger?: boolean, back?: boolean,
+ *   content: Child, action?: string, danger?: boolean, back?: boolean, keepsPage?: boolean,
  *   run?: (values: Json, work: {show: (...content: Child[]) => void, signal: AbortSignal}) => Promise<Step | void>,
  * }} Step
  */
 
-/** Opens a dialog. If it ran anything, the page is drawn again when it closes. @param {string} title @param {Step} first */
+/** Opens a dialog. If it ran anything, the page is drawn again when it closes, unless it keepsPage. @param {string} title @param {Step} first */
 export function ask(title, first) {
   const closing = new AbortController();
   let ran = false;
   const dialog = h('dialog', { 'aria-label': title, onclose() {
     closing.abort();
     dialog.remove();
-    if (ran) dispatchEvent(new Event('changed'));
+    if (ran && !first.keepsPage) dispatchEvent(new Event('changed'));
   } });
 
   /** @param {HTMLElement} form */

@@ -50,6 +50,7 @@ const outlines = {
   check: 'M5 12.500l4.5 4.500L19 7.5',
   cross: 'M6.5 6.500l11 11M17.5 6.500l-11 11',
   arrow: 'M5 12h14M13 6l6 6-6 6',
+  past: 'M5 6l6 6-6 6M13 6l6 6-6 6',
   again: 'M4 5v5h5M4.5 10A8 8 0 1 1 5 16',
   filter: 'M4 5h16l-6 8v6l-4-2v-4z',
   stored: 'M12 4v10M7.5 10l4.5 4.5 4.5-4.500M5 19.500h14',

@@ -41,7 +41,7 @@ const events = {
   committed: [t('Committed'), 'good', 'check'], released: [t('Released'), 'info', 'timers'], republished: [t('Republished'), 'odd', 'again'],
   recalled: [t('Recalled'), 'odd', 'cross'], 'rolled-back': [t('Rolled back'), 'odd', 'cross'], unresolved: [t('Unresolved'), 'bad', 'alert'],
   contradicted: [t('Contradicted'), 'bad', 'alert'], cut: [t('Cut short'), 'plain', 'alert'], absent: [t('Original gone'), 'plain', 'alert'],
-  delivered: [t('Delivered'), 'info', 'arrow'], filtered: [t('Filtered'), 'plain', 'filter'], passed: [t('Offset passed'), 'plain', 'check'],
+  delivered: [t('Delivered'), 'info', 'arrow'], filtered: [t('Filtered'), 'plain', 'filter'], passed: [t('Offset passed'), 'plain', 'past'],
   rewound: [t('Rewound'), 'odd', 'again'], failed: [t('Failed'), 'warn', 'cross'], 'dead-lettered': [t('Dead-lettered'), 'bad', 'cross'],
   redelivered: [t('Redelivered'), 'odd', 'again'], acknowledged: [t('Acknowledged'), 'good', 'check'], deferred: [t('Deferred'), 'warn', 'timers'],
   trace: [t('Client trace'), 'plain', 'overview'], copied: [t('Copied'), 'odd', 'copy'], restricted: [t('Restricted'), 'plain', 'accounts'],

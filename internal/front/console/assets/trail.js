@@ -6,8 +6,8 @@ import { eventKind, outcomes, status } from './labels.js';
 
 /** @typedef {import('./dom.js').Json} Json */
 
-/** Events of several groups share a column if they are this close, in milliseconds. */
-const together = 250;
+/** How far apart events of several groups may be and share a column. @param {number} elapsed milliseconds since the first */
+const together = elapsed => Math.max(20, elapsed / 20);
 
 /**
  * Columns are in the order of time and not to its scale, since a trail mixes milliseconds with hours.
@@ -22,7 +22,9 @@ function columnsOf(lanes) {
   const columns = [];
   for (const { lane, event, at } of all) {
     const last = columns.at(-1);
-    if (!last || lane === 0 || last.events.has(0) || last.events.has(lane) || at - last.at > together) columns.push({ at, events: new Map() });
+    if (!last || lane === 0 || last.events.has(0) || last.events.has(lane) || at - last.at > together(at - all[0].at)) {
+      columns.push({ at, events: new Map() });
+    }
     columns.at(-1).events.set(lane, event);
   }
   return columns;
@@ -30,8 +32,8 @@ function columnsOf(lanes) {
 
 /** @param {Json} event @param {string} [outcome] of its lane */
 function stop(event, outcome) {
-  const [label, tone, shape] = eventKind(event.kind);
-  const look = event.kind === 'passed' && outcome === 'consumed' ? 'good' : tone;
+  const [label, ...usual] = eventKind(event.kind);
+  const [look, shape] = event.kind === 'passed' && outcome === 'consumed' ? ['good', 'check'] : usual;
   return h(`span.stop.${look}`, { title: `${moment(event.time, true)}\n${event.text}` }, h('span.dot', icon(shape)), label);
 }
 

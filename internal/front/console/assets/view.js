@@ -76,6 +76,7 @@ export class View {
     let shown;
     const refresh = async () => {
       if (this.signal.aborted) return;
+      const began = performance.now();
       if (!shown || !inUse(box)) {
         const failures = [];
         let trouble;
@@ -92,7 +93,8 @@ export class View {
         redraw(box, [trouble, shown]);
         box.removeAttribute('aria-busy');
       }
-      if (period) setTimeout(refresh, period);
+      // What is slow to answer is asked for less often.
+      if (period) setTimeout(refresh, Math.max(period, Math.min(5 * (performance.now() - began), 60e3)));
     };
     refresh();
     return box;

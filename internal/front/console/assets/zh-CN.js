@@ -374,7 +374,7 @@ export default {
   "Live": "实时",
   "Stopped": "已停止",
   "Live tail": "实时跟踪",
-  "As the log": "与日志相同",
+  "Broker default": "Broker 默认值",
   "System": "系统",
   "No sends": "禁止发送",
   "No reads": "禁止读取",

@@ -8,7 +8,7 @@ import {
   bar, button, card, choice, count, empty, field, heading, incomplete, link, messageLink, muted, notice, row, table, tick, tiles, time, topicLink,
 } from '../ui.js';
 import { navigate } from '../view.js';
-import { deadLetterCount, marksOf, stuckAfter } from './groups.js';
+import { deadLetterCount, marksOf, stuckQueues } from './groups.js';
 
 /** @typedef {import('../dom.js').Json} Json */
 /** @typedef {import('../view.js').View} View */
@@ -80,7 +80,7 @@ function actions(g) {
 
 /** @param {View} view @param {Json} g */
 async function blockers(view, g) {
-  const stuck = g.topics.flatMap(x => x.queues.filter(q => q.stuckMillis >= stuckAfter).map(q => ({ ...q, topic: x.topic })))
+  const stuck = g.topics.flatMap(x => stuckQueues(x).map(q => ({ ...q, topic: x.topic })))
     .sort((a, b) => b.stuckMillis - a.stuckMillis).slice(0, shownBlockers);
   await Promise.all(stuck.map(async q => {
     q.message = await get(path`/topics/${q.topic}/message`, { broker: q.broker, queueId: q.queueId, offset: q.offset }, view.signal)
@@ -115,7 +115,7 @@ function members(g) {
   return card(t('Members'), null,
     g.topics.some(x => x.conflict) && notice('warn', t('The members differ in their subscriptions, so some messages reach none of them. Give all the same.')),
     g.members.length ? table(g.members,
-      [t('Client'), m => row(h('code', m.client), m.addresses.length > 1 && badge(t('Shared id'), 'bad'))], [t('Address'), m => h('code', m.addresses.join(' '))],
+      [t('Client'), m => row(h('code', m.client), m.addresses.length > 1 && badge(t('Shared id'), 'bad'))], [t('Address'), m => h('code', m.addresses.map(peer => peer.replace('a client at ', '')).join(', '))],
       [t('Joined at'), m => time(m.joinedTime)], [t('Subscriptions'), m => g.topics.filter(x => !x.topic.startsWith('%RETRY%')).map(x => subscription(m, x))])
       : empty(t('No consumer is online'), t('Start one. Messages wait for the group until they expire.')));
 }

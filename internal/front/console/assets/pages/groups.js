@@ -10,14 +10,18 @@ import { navigate } from '../view.js';
 /** @typedef {import('../dom.js').Json} Json */
 /** @typedef {import('../view.js').View} View */
 
-/** A queue counts as held up once its consumer has had one message for this many milliseconds. */
-export const stuckAfter = 10e3;
+/**
+ * The queues of a group's topic whose offset stands still. Behind a filter that takes longer to tell,
+ * since the offset passes what was dropped only when a held pull returns.
+ * @param {Json} x @returns {Json[]}
+ */
+export const stuckQueues = x => x.queues.filter(q => q.stuckMillis >= ((x.filter?.expression ?? '*') === '*' ? 10e3 : 60e3));
 
 /** @param {Json} g */
 export const marksOf = g => [
   g.paused ? badge(t('Paused'), 'warn') : g.members.length ? badge(t('Online'), 'good') : badge(t('Offline'), g.lag.messages ? 'warn' : 'plain'),
   g.topics.some(x => x.conflict) && badge(t('Conflict'), 'bad'),
-  g.topics.some(x => x.queues.some(q => q.stuckMillis >= stuckAfter)) && badge(t('Stuck'), 'bad'),
+  g.topics.some(x => stuckQueues(x).length) && badge(t('Stuck'), 'bad'),
   g.topics.some(x => x.broadcasts) && badge(t('Broadcast')),
 ];
 

@@ -77,15 +77,18 @@ function fate(story) {
   ];
 }
 
+/** RocketMQ's own properties, which are in capitals, come last. @param {string[]} a @param {string[]} b */
+const ownFirst = ([a], [b]) => Number(a === a.toUpperCase()) - Number(b === b.toUpperCase());
+
 /** @param {Json} m @param {string | undefined} form of the body */
 const contents = (m, form) => [
-  h('div.columns', bodyCard(m, form), h('div.stack',
-    card(t('Properties'), null, facts(...Object.entries(m.properties).map(([name, value]) => [name, h('code', value)]))),
-    card(t('Record'), null, facts(
-      [t('Unique key'), m.uniqueKey && copyable(m.uniqueKey)], [t('Offset id'), copyable(m.offsetId)],
-      [t('Keys'), m.keys.length > 0 && row(m.keys.map(term => link(address('/search', { term, list: 'all' }), term)))],
-      [t('Place'), m.queueOffset < 0 ? m.broker : t('{0}, queue {1}, offset {2}', m.broker, String(m.queueId), String(m.queueOffset))],
-      [t('Producer'), h('code', m.bornHost)], [t('Sent at'), time(m.bornTime, true)], [t('Due at'), m.dueTime && time(m.dueTime)], [t('Checks'), m.checks])))),
+  h('div.columns', bodyCard(m, form),
+    card(t('Properties'), null, facts(...Object.entries(m.properties).sort(ownFirst).map(([name, value]) => [name, h('code', value)])))),
+  card(t('Record'), null, facts(
+    [t('Unique key'), m.uniqueKey && copyable(m.uniqueKey)], [t('Offset id'), copyable(m.offsetId)],
+    [t('Keys'), m.keys.length > 0 && row(m.keys.map(term => link(address('/search', { term, list: 'all' }), term)))],
+    [t('Place'), m.queueOffset < 0 ? m.broker : t('{0}, queue {1}, offset {2}', m.broker, String(m.queueId), String(m.queueOffset))],
+    [t('Producer'), h('code', m.bornHost)], [t('Sent at'), time(m.bornTime, true)], [t('Due at'), m.dueTime && time(m.dueTime)], [t('Checks'), m.checks])),
   m.copies?.length > 0 && card(t('Copies'), m.moreCopies && muted(t('{0} more', m.moreCopies)), table(m.copies,
     [t('Kind'), c => status(c.kind)], [t('Topic'), c => c.topic], [t('Stored at'), c => time(c.storeTime, true)], [t('Broker'), c => c.broker], [t('Offset id'), c => h('code', c.offsetId)])),
 ];

@@ -24,10 +24,10 @@ function parseProperties(text) {
   }));
 }
 
-/** @param {string} name */
-function send(name) {
+/** @param {string} name @param {boolean} keepsPage so that a tail shows it */
+function send(name, keepsPage) {
   ask(t('Send a message'), {
-    action: t('Send'),
+    action: t('Send'), keepsPage,
     content: [
       textArea(t('Body'), 'body', { required: true, rows: 5 }),
       h('div.columns', field(t('Keys'), 'keys', { placeholder: 'order-1042' }), field(t('Tag'), 'tag'), field(t('Delay'), 'delay', { placeholder: '10m' })),
@@ -143,7 +143,7 @@ export function topicPage(view, name, tab) {
   return [
     heading(name, {
       above: link('/topics', t('Topics')), beside: marks,
-      actions: [button(t('Send a message'), () => send(name), 'primary'), button(t('Change'), withTopic(edit)), button(t('Delete'), withTopic(remove))],
+      actions: [button(t('Send a message'), () => send(name, tab === 'tail'), 'primary'), button(t('Change'), withTopic(edit)), button(t('Delete'), withTopic(remove))],
     }),
     tabs([t('Overview'), base, !known], [t('Messages'), `${base}/messages`, tab === 'messages'], [t('Live tail'), `${base}/tail`, tab === 'tail']),
     known ? content[tab]() : summary(view, name),

@@ -12,7 +12,7 @@ import { firstStep } from './overview.js';
 /** @typedef {import('../view.js').View} View */
 
 /** @param {Json} topic @returns {string} */
-export const retentionOf = topic => [...new Set(topic.brokers.map(b => b.retention ?? t('As the log')))].join(', ');
+export const retentionOf = topic => [...new Set(topic.brokers.map(b => b.retention ?? t('Broker default')))].join(', ');
 
 /** @param {Json} topic */
 export const marksOf = topic => [
@@ -23,7 +23,7 @@ export const marksOf = topic => [
 /** @param {Json} share a topic on one broker, or nothing for a new one */
 export const sizeFields = (share = {}) => [
   field(t('Queues on each broker'), 'queues', { type: 'number', min: 1, required: true, value: share.readQueues ?? 8 }),
-  field(t('Retention'), 'retention', { value: share.retention, placeholder: t('As the log') }, t('Such as 12h or 2d.')),
+  field(t('Retention'), 'retention', { value: share.retention, placeholder: t('Broker default') }, t('Such as 12h or 2d.')),
 ];
 
 function create() {
