@@ -42,9 +42,10 @@ function charts(trends) {
   trends.sort((a, b) => b.samples.length - a.samples.length);
   if (!trends[0].samples.length) return card(null, null, empty(t('No samples yet'), t('A broker takes one every 5 seconds, and keeps an hour of them.')));
   const total = (/** @type {string} */ name) => across(trends, name, (a, b) => a + b), worst = (/** @type {string} */ name) => across(trends, name, Math.max);
+  const millis = (/** @type {string} */ name) => worst(name).map(([at, micros]) => [at, micros / 1000]);
   return h('div.columns',
     chart(t('Messages per second'), [{ name: t('In'), points: total('inPerSecond') }, { name: t('Out'), points: total('outPerSecond') }], compact),
-    chart(t('Send latency'), [{ name: 'p50', points: worst('sendP50Micros') }, { name: 'p99', points: worst('sendP99Micros') }], micros => span(micros / 1000)),
+    chart(t('Send latency'), [{ name: 'p50', points: millis('sendP50Micros') }, { name: 'p99', points: millis('sendP99Micros') }], span),
     chart(t('Lag'), [{ name: t('All groups'), points: total('lag') }], compact),
     chart(t('Disk'), [{ name: t('Fullest'), points: worst('diskPercent') }], percent => `${decimal(percent)}%`, 100));
 }
@@ -87,13 +88,14 @@ export function overviewPage(view) {
     const [brokers, trends] = await Promise.all([read('/brokers'), read('/trends')]);
     return [figures(brokers), charts(trends), brokerCards(brokers)];
   };
+  // A failure is reported by the parts around it.
+  const welcome = () => get('/topics', { limit: 1 }, view.signal).then(({ data }) => !data.total && card(null, null, firstStep()), () => null);
   return [
     heading(t('Overview')),
     view.session.demo && notice('info', t('This is a demo shop, and some of it is broken on purpose.'), ' ', link('/search?term=order-1042', t('See what became of order-1042'))),
-    view.session.admin && view.part(async () => (await get('/topics', { limit: 1 }, view.signal).catch(() => ({}))).data?.total === 0 && card(null, null, firstStep())),
     view.part(async () => {
       const refused = !view.session.admin && await get('/brokers', {}, view.signal).then(() => false, error => error.status === 403);
-      if (!refused) return [view.part(async read => diagnosis(await read('/doctor')), 15e3), view.part(cluster, step)];
+      if (!refused) return [view.part(async read => diagnosis(await read('/doctor')), 15e3), view.session.admin && view.part(welcome), view.part(cluster, step)];
       return card(null, null, empty(t('This account may not read the cluster'), t('The overview needs Get on the cluster. Search for a message above, or open a topic or a group.')));
     }),
   ];
