@@ -31,7 +31,6 @@ func (o *serveOptions) prepareDemo(cmd *cobra.Command) (dir string, err error) {
 // runDemo is [server.Run] with a shop, which is open before ready is called and closed before the
 // broker is.
 func runDemo(ctx context.Context, cfg server.Config, ready func(*server.Server)) error {
-	cfg.Demo = true
 	srv, err := server.Start(cfg)
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/admin"
+	"github.com/contrailmq/contrail/internal/front/web"
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/remoting"
@@ -28,19 +29,11 @@ const maxCalls = 128
 //go:embed openapi.json
 var description []byte
 
-// Config is what the API needs of its process.
+// Config is what the API is made from.
 type Config struct {
-	Guard       *access.Guard
-	NameServers []string
-	// Connect reaches a broker or a name server for a request from an address. Only a connection to
-	// another process has a [*net.TCPAddr] as its local address.
-	Connect func(ctx context.Context, addr string, from netip.AddrPort) (net.Conn, error)
-	// Hosts are the names, beside localhost, under which a server without accounts may be reached.
-	Hosts []string
-	// Port tells this server's cookie from those of others on its host.
-	Port            uint16
-	Broker, Version string
-	Demo            bool
+	web.Backend
+	// Demo has the pages point to the shop of package demo.
+	Demo bool
 }
 
 // Handler is safe for concurrent use.
@@ -50,14 +43,11 @@ type Handler struct {
 	origins  http.CrossOriginProtection
 	sessions sessions
 	slots    chan struct{}
-	life     context.Context
-	stop     context.CancelFunc
 }
 
 // New returns the API, with pages at every other path.
 func New(cfg Config, pages http.Handler) *Handler {
 	h := &Handler{cfg: cfg, mux: http.NewServeMux(), slots: make(chan struct{}, maxCalls)}
-	h.life, h.stop = context.WithCancel(context.Background())
 	methods := make(map[string][]string)
 	for _, r := range routes() {
 		methods[r.path] = append(methods[r.path], r.method)
@@ -79,9 +69,6 @@ func New(cfg Config, pages http.Handler) *Handler {
 	h.mux.Handle("/", pages)
 	return h
 }
-
-// Stop ends the requests under way, of which a tail would never end by itself.
-func (h *Handler) Stop() { h.stop() }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	header := w.Header()
@@ -134,7 +121,7 @@ type call struct {
 func (h *Handler) serve(w http.ResponseWriter, req *http.Request, r *route) {
 	ctx, cancel := context.WithCancel(req.Context())
 	defer cancel()
-	defer context.AfterFunc(h.life, cancel)()
+	defer context.AfterFunc(h.cfg.Life, cancel)()
 	c := &call{Handler: h, ctx: ctx, w: w, req: req}
 	c.from, _ = netip.ParseAddrPort(req.RemoteAddr) // An unknown address matches no rule.
 	if err := c.identify(); !r.public && err != nil {

@@ -82,7 +82,7 @@ type redriveStep struct {
 }
 
 func redrive(c *call, in *redriveOrder, emit func(...redriveStep) error) error {
-	q, err := in.misses.check()
+	q, err := in.check()
 	if err != nil {
 		return err
 	}

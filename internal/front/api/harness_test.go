@@ -18,6 +18,7 @@ import (
 	"github.com/contrailmq/contrail/client"
 	"github.com/contrailmq/contrail/internal/config"
 	"github.com/contrailmq/contrail/internal/disk/disktest"
+	"github.com/contrailmq/contrail/internal/front/console"
 	"github.com/contrailmq/contrail/internal/server"
 )
 
@@ -45,6 +46,7 @@ func start(t *testing.T, cfg server.Config, sets ...string) user {
 	cfg.Settings, _, err = config.Load("", append([]string{"storePathRootDir=/data", "maxHashSlotNum=1000"}, sets...))
 	check(t, err)
 	cfg.FreePorts, cfg.FS, cfg.Log = true, disktest.New(), cmp.Or(cfg.Log, slog.New(slog.NewTextHandler(t.Output(), nil)))
+	cfg.Console = console.New(false)
 	srv, err := server.Start(cfg)
 	check(t, err)
 	t.Cleanup(func() { check(t, srv.Close()) })

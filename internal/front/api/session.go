@@ -14,6 +14,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/remoting"
+	"github.com/contrailmq/contrail/internal/version"
 )
 
 const (
@@ -138,7 +139,7 @@ type identity struct {
 func showSession(c *call, _ *none) (identity, error) {
 	id := identity{Accounts: c.cfg.Guard.Enforcing(), User: c.caller.Name(), Admin: c.caller.Unrestricted()}
 	if c.caller.CheckAccount() == nil {
-		id.Broker, id.Version, id.Demo = c.cfg.Broker, c.cfg.Version, c.cfg.Demo
+		id.Broker, id.Version, id.Demo = c.cfg.Broker, version.String(), c.cfg.Demo
 	}
 	return id, nil
 }

@@ -12,6 +12,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/contrailmq/contrail/internal/front/api"
+	"github.com/contrailmq/contrail/internal/front/web"
 )
 
 // policy lets nothing run or load but these files, and no text become markup.
@@ -29,8 +32,15 @@ var mediaTypes = map[string]string{
 	".html": "text/html; charset=utf-8", ".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml",
 }
 
-// Serve answers with a file, or with the one page that draws all others.
-func Serve(w http.ResponseWriter, req *http.Request) {
+// New returns how to make the console of a server, with its API. demo points to the demo's shop.
+func New(demo bool) func(web.Backend) http.Handler {
+	return func(b web.Backend) http.Handler {
+		return api.New(api.Config{Backend: b, Demo: demo}, http.HandlerFunc(serve))
+	}
+}
+
+// serve answers with a file, or with the one page that draws all others.
+func serve(w http.ResponseWriter, req *http.Request) {
 	name := strings.TrimPrefix(req.URL.Path, "/")
 	if section, _, _ := strings.Cut(name, "/"); slices.Contains(sections, section) {
 		name = "assets/index.html"

@@ -83,7 +83,7 @@ func TestOnlyPagesAndTheirFilesAreServed(t *testing.T) {
 	get := func(method, path, etag string) *httptest.ResponseRecorder {
 		w, req := httptest.NewRecorder(), httptest.NewRequest(method, path, nil)
 		req.Header.Set("If-None-Match", etag)
-		Serve(w, req)
+		serve(w, req)
 		return w
 	}
 	for path, want := range map[string]string{
