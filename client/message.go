@@ -89,23 +89,6 @@ const (
 // maxPropertiesSize leaves room for what this package, a broker and a retry add.
 const maxPropertiesSize = 32_000
 
-// isReserved reports whether a property is RocketMQ's own.
-func isReserved(name string) bool {
-	switch name {
-	case message.PropertyKeys, message.PropertyTags, message.PropertyUniqueKey, message.PropertyWait,
-		message.PropertyCluster, message.PropertyRegion, message.PropertyTraceOn, message.PropertyDelayLevel,
-		message.PropertyDelaySeconds, message.PropertyDelayMillis, message.PropertyDeliverAt, message.PropertyReleasedFor,
-		message.PropertyHalf, message.PropertyProducerGroup, message.PropertyTransactionID,
-		message.PropertyRetryTopic, message.PropertyOriginID, message.PropertyRedelivered, message.PropertyReplyTo,
-		propertyShardingKey, propertyCorrelation, propertyTimeToLive, propertyType,
-		"PUSH_REPLY_TIME", "REAL_TOPIC", "REAL_QID", "TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES",
-		"TRANSACTION_CHECK_TIMES", "TRAN_PREPARED_QUEUE_OFFSET", "RECONSUME_TIME", "MAX_RECONSUME_TIMES",
-		"CONSUME_START_TIME", "MIN_OFFSET", "MAX_OFFSET", "POP_CK":
-		return true
-	}
-	return false
-}
-
 func (m *Message) isDelayed() bool { return m.DelayLevel != 0 || m.Delay != 0 || !m.DeliverAt.IsZero() }
 
 // check says why the message would not arrive as it is, or else about how large its properties are.
@@ -126,7 +109,7 @@ func (m *Message) check() (size int, err error) {
 	}
 	size = labels.Size() + len(m.ShardingKey)
 	for name, value := range m.Properties {
-		if name == "" || isReserved(name) {
+		if name == "" || link.IsReserved(name) {
 			return 0, fmt.Errorf("the property name %q is RocketMQ's own; use the field of Message for it, or another name", name)
 		}
 		if err := errors.Join(link.CheckText("property name", name), link.CheckText("property value", value)); err != nil {

@@ -46,24 +46,28 @@ func (s *Service) ListPending(ctx context.Context, kind, topic string, deliver f
 	}
 	_, err := s.change(ctx, noTopic(topic), func(b link.Broker) error {
 		for req := (protocol.PendingRequest{Kind: kind, Topic: topic, Limit: pendingPage}); ; {
-			var resp protocol.PendingResponse
-			if err := s.call(ctx, b, protocol.ListPending, &req, &resp); err != nil {
+			if page, more, err := s.nextPending(ctx, b, &req); err != nil || !take(page) || !more {
 				return err
 			}
-			page := make([]Pending, len(resp.Messages))
-			for i, m := range resp.Messages {
-				page[i] = Pending{
-					m.Topic, m.UniqueKey, m.OffsetID, append([]string{}, strings.Fields(m.Keys)...), m.State, b.Name,
-					lookup.Timestamp(m.StoreMillis), lookup.Timestamp(m.DueMillis), m.ProducerGroup, m.Checks, m.Position,
-				}
-			}
-			if !take(page) || resp.Cursor == "" || resp.Cursor == req.Cursor {
-				return nil
-			}
-			req.Cursor = resp.Cursor
 		}
 	})
 	return err
+}
+
+// nextPending moves req's cursor on.
+func (s *Service) nextPending(ctx context.Context, b link.Broker, req *protocol.PendingRequest) (page []Pending, more bool, _ error) {
+	var resp protocol.PendingResponse
+	if err := s.call(ctx, b, protocol.ListPending, req, &resp); err != nil {
+		return nil, false, err
+	}
+	for _, m := range resp.Messages {
+		page = append(page, Pending{
+			m.Topic, m.UniqueKey, m.OffsetID, append([]string{}, strings.Fields(m.Keys)...), m.State, b.Name,
+			lookup.Timestamp(m.StoreMillis), lookup.Timestamp(m.DueMillis), m.ProducerGroup, m.Checks, m.Position,
+		})
+	}
+	more, req.Cursor = resp.Cursor != "" && resp.Cursor != req.Cursor, resp.Cursor
+	return page, more, nil
 }
 
 // FindPending returns the timers or the transactions that have an id or a key, oldest first, and

@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/contrailmq/contrail/internal/config"
+	"github.com/contrailmq/contrail/internal/demo"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/secure"
 )
@@ -20,7 +21,7 @@ type banner struct {
 	settings                           config.Settings
 	nameServer, broker, vip, grpc, web netip.AddrPort
 	portOffset                         int
-	guarded                            bool
+	guarded, demo                      bool
 	replicas                           []protocol.ReplicaStatus
 }
 
@@ -43,6 +44,7 @@ func (b *banner) text(program string) string {
 			row("gRPC", "%v", b.grpc)
 		}
 		if b.web.IsValid() {
+			row("console", "http://%v", b.web)
 			row("metrics", "http://%v/metrics", b.web)
 		}
 		if s.Advertise.IsValid() && s.Advertise != s.Bind {
@@ -84,6 +86,9 @@ func (b *banner) text(program string) string {
 }
 
 func (b *banner) suggestion(program string) string {
+	if b.demo {
+		return fmt.Sprintf("http://%v/search?term=%s", b.web, demo.Order)
+	}
 	addr := b.nameServerToUse()
 	if !b.broker.IsValid() {
 		offset := ""

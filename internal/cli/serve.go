@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/config"
 	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/front/console"
 	"github.com/contrailmq/contrail/internal/server"
 )
 
@@ -25,7 +27,7 @@ type serveOptions struct {
 	file                  string
 	sets                  []string
 	allowAnonymous        bool
-	resetAdmin            bool
+	resetAdmin, demo      bool
 	pprof                 string
 }
 
@@ -34,13 +36,15 @@ func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run a name server and a broker",
-		Long: `Run a name server (port 9876) and a broker (10911, 10909 for Java's VIP channel, and 8081 for gRPC).
+		Long: `Run a name server (port 9876) and a broker (10911, 10909 for Java's VIP channel, and 8081 for gRPC),
+with the console at http://127.0.0.1:8080.
 
 Settings keep their broker.conf names. Flags win over --set, which wins over the file.
 CONTRAIL_ACCESS_KEY and CONTRAIL_SECRET_KEY create the first administrator; from then on,
 every client needs an account. CONTRAIL_CLUSTER_SECRET lets brokers register with name servers.
 SIGTERM or Ctrl-C answers the requests under way and stops; a second one stops at once.`,
 		Example: `  contrail serve
+  contrail serve --demo
   contrail serve --data /var/lib/contrail --set flushDiskType=SYNC_FLUSH
   contrail serve --bind 0.0.0.0 --advertise mq1.example.com --allow-anonymous
   contrail serve --role broker -n 127.0.0.1:9876 --port-offset 100 --data b --set brokerName=broker-b`,
@@ -64,12 +68,20 @@ SIGTERM or Ctrl-C answers the requests under way and stops; a second one stops a
 	flags.BoolVar(&opts.allowAnonymous, "allow-anonymous", false, "allow binding beyond loopback with no account, where anybody who connects has full access")
 	flags.BoolVar(&opts.resetAdmin, "reset-admin", false, "make the environment's administrator anew, when its secret key is lost")
 	flags.StringP(nameServerFlag, "n", "", "register with the name servers at `HOST:PORT` (for --role broker, default $"+nameServerVariable+")")
+	flags.BoolVar(&opts.demo, "demo", false, "run a small live shop, in a temporary directory, to look at in the console")
 	flags.StringVar(&opts.pprof, "pprof", "", "serve Go's profiles at `HOST:PORT`, on loopback")
 	flags.Lookup("pprof").Hidden = true
 	return cmd
 }
 
 func (o *serveOptions) run(cmd *cobra.Command) error {
+	if o.demo {
+		dir, err := o.prepareDemo(cmd)
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+	}
 	cfg, err := o.serverConfig(cmd)
 	if err != nil {
 		return err
@@ -82,10 +94,14 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 		defer stop()
 	}
 	keepFilesPrivate()
-	return server.Run(cmd.Context(), cfg, func(srv *server.Server) {
+	run := server.Run
+	if o.demo {
+		run = runDemo
+	}
+	return run(cmd.Context(), cfg, func(srv *server.Server) {
 		ready := banner{
 			settings: cfg.Settings, nameServer: srv.NameServerAddr(), broker: srv.BrokerAddr(), vip: srv.VIPAddr(), grpc: srv.GRPCAddr(), web: srv.WebAddr(),
-			portOffset: o.portOffset, guarded: srv.Guarded(),
+			portOffset: o.portOffset, guarded: srv.Guarded(), demo: o.demo,
 		}
 		if ready.broker.IsValid() {
 			ready.replicas = srv.Replicas().Replicas
@@ -98,7 +114,7 @@ func (o *serveOptions) serverConfig(cmd *cobra.Command) (cfg server.Config, err 
 	if err := refuseEmpty(cmd, "data", "bind", "advertise", "config", "peers"); err != nil {
 		return cfg, err
 	}
-	cfg.PortOffset, cfg.AllowAnonymous = o.portOffset, o.allowAnonymous
+	cfg.PortOffset, cfg.AllowAnonymous, cfg.Console = o.portOffset, o.allowAnonymous, console.New(o.demo)
 	cfg.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 	admin, err := givenCredentials()
 	if err != nil {

@@ -59,6 +59,7 @@ type Settings struct {
 	// MetricsPort is opened beside WebPort if ExportsMetrics is set.
 	WebPort, MetricsPort int
 	ExportsMetrics       bool
+	WebHosts             []string
 
 	AutoCreateTopics bool
 	AutoCreateGroups bool

@@ -136,6 +136,7 @@ func Open(cfg Config) (*Broker, error) {
 	}
 	b.keeper.Measure()
 	b.running.Go(func() { b.Stats.Run(ctx) })
+	b.running.Go(func() { b.Recent.Run(ctx) })
 	b.running.Go(func() { b.offsets.Run(ctx) })
 	b.running.Go(func() { b.Parked.Run(ctx) })
 	b.running.Go(func() { b.Leases.Run(ctx) })

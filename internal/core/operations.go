@@ -8,6 +8,7 @@ import (
 	"github.com/contrailmq/contrail/internal/core/admin"
 	"github.com/contrailmq/contrail/internal/core/produce"
 	"github.com/contrailmq/contrail/internal/core/progress"
+	"github.com/contrailmq/contrail/internal/core/recent"
 	"github.com/contrailmq/contrail/internal/core/retention"
 	"github.com/contrailmq/contrail/internal/core/stats"
 	"github.com/contrailmq/contrail/internal/core/tuning"
@@ -18,6 +19,7 @@ type Operations struct {
 	Stats    *stats.Registry
 	Tuning   *tuning.Live
 	Progress *progress.Service
+	Recent   *recent.Recorder
 	Admin    *admin.Service
 }
 
@@ -34,6 +36,7 @@ func (b *Broker) assembleOperations() {
 		Online: b.Members.Online, LockOwner: b.Locks.Owner, Settings: b.Tuning.Now, Refusal: b.keeper.Refusal,
 		AwaitAcknowledged: b.node.AwaitAcknowledged, ReadLane: st.Leases().Read, LastReceive: b.Leases.LastReceive,
 	}
+	b.Recent = &recent.Recorder{Stats: b.Stats, Groups: b.Progress.GroupPage, Disk: st.DiskBytes}
 	b.Admin = &admin.Service{
 		Topics: b.Topics, Stats: b.Stats, Group: b.Groups.Existing, Online: b.Members.Online,
 		ForgetOffsets: b.offsets.Forget, DropLocks: b.Locks.Drop, Wake: st.Wake, Purge: b.Parked.Purge,

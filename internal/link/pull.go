@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// toolsGroup exists on every broker, for readers that keep no offsets.
-	toolsGroup   = "TOOLS_CONSUMER"
+	// ToolsGroup exists on every broker, for readers that keep no offsets.
+	ToolsGroup   = "TOOLS_CONSUMER"
 	pullMessages = 32
 )
 

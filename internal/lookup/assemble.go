@@ -109,7 +109,7 @@ func (a *assembler) assemble(ctx context.Context, run []link.Delivery) (messages
 		id, ok := identityOf(run[i].Record)
 		switch f := a.families[id]; {
 		case !ok:
-			messages = append(messages, Found{Delivery: run[i]})
+			messages = append(messages, Found{Delivery: run[i], match: placeOf(&run[i])})
 		case f == nil:
 		case f.first == placeOf(&run[i]):
 			messages = append(messages, f.message(&run[i], bodies[id.uniqueKey]))
@@ -195,7 +195,7 @@ func (f *family) message(match *link.Delivery, body []byte) Found {
 			best = i
 		}
 	}
-	m := Found{Delivery: f.records[best], MoreCopies: f.more}
+	m := Found{Delivery: f.records[best], MoreCopies: f.more, match: f.first}
 	m.Copies = slices.Delete(f.records, best, best+1)
 	if len(m.Record.Body()) == 0 {
 		m.Record = m.Record.WithBody(body)

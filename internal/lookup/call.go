@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"time"
 
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -32,7 +31,6 @@ func call(ctx context.Context, cluster Cluster, b link.Broker, code remoting.Cod
 
 // askWhy repeats a request for as long as the broker is scanning for its answer. progress may be nil.
 func askWhy(ctx context.Context, cluster Cluster, b link.Broker, req protocol.WhyRequest, progress func(Progress)) (resp protocol.WhyResponse, err error) {
-	_, req.ZoneSeconds = time.Now().Zone()
 	for {
 		resp = protocol.WhyResponse{}
 		if err := call(ctx, cluster, b, protocol.Why, &req, &resp); err != nil || resp.Survey == nil {

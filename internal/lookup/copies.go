@@ -33,6 +33,9 @@ type Found struct {
 	Copies []link.Delivery
 	// MoreCopies counts the newer ones that were left out, to bound memory.
 	MoreCopies int
+
+	// match is the place of its oldest matching record, which is its own among the results.
+	match place
 }
 
 // Copy is another record of a message. Its JSON names are as binding as those of [Message].

@@ -52,7 +52,7 @@ func (s *Service) Missed(ctx context.Context, q Query, group, outcome string, de
 		if outcome == protocol.OutcomeDeadLettered {
 			err = s.markRedelivered(ctx, misses, group)
 		} else {
-			misses, err = s.keepOutcome(ctx, misses, group, outcome)
+			misses, err = s.keepOutcome(ctx, misses, group, outcome, q.zoneSeconds())
 		}
 		if passed := len(misses); err == nil && (outcome == protocol.OutcomeSkipped || outcome == protocol.OutcomeUnknown) {
 			misses, err = s.dropMoved(ctx, q.Topic, misses, brokers)
@@ -135,10 +135,10 @@ func (s *Service) markRedelivered(ctx context.Context, misses []*Miss, group str
 	})
 }
 
-func (s *Service) keepOutcome(ctx context.Context, misses []*Miss, group, outcome string) ([]*Miss, error) {
+func (s *Service) keepOutcome(ctx context.Context, misses []*Miss, group, outcome string, zoneSeconds int) ([]*Miss, error) {
 	targets, byID := targetsOf(misses)
 	for run := range byBroker(targets) {
-		resp, err := askWhy(ctx, s.cluster, run[0].broker, protocol.WhyRequest{Positions: positionsOf(run), Group: group}, nil)
+		resp, err := askWhy(ctx, s.cluster, run[0].broker, protocol.WhyRequest{Positions: positionsOf(run), Group: group, ZoneSeconds: zoneSeconds}, nil)
 		if err != nil {
 			return nil, fmt.Errorf("asking %v: %w", run[0].broker, err)
 		}

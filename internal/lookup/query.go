@@ -1,6 +1,7 @@
 package lookup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -31,6 +32,8 @@ type Query struct {
 	Since, Until time.Time
 	// Limit is the most messages to return. Zero means all.
 	Limit int
+	// Zone is that of the times in the texts of a trail. Nil is the local one.
+	Zone *time.Location
 	// Progress, if set, is called after each page, from the goroutine that called the search.
 	Progress func(Progress)
 
@@ -67,6 +70,11 @@ func (q *Query) Check() error {
 		return message.CheckTopic(q.Topic)
 	}
 	return nil
+}
+
+func (q *Query) zoneSeconds() int {
+	_, east := time.Now().In(cmp.Or(q.Zone, time.Local)).Zone()
+	return east
 }
 
 // CleanTerm removes what copying from a log or a chat leaves around an id or a key: white space,

@@ -165,7 +165,7 @@ type inquiry struct {
 
 func (in *inquiry) run(ctx context.Context, q *Query, group string) error {
 	for _, term := range slices.Compact([]string{CleanTerm(q.Term), strings.TrimSpace(q.Term)}) {
-		req := protocol.WhyRequest{Term: term, Topic: q.Topic, Group: group}
+		req := protocol.WhyRequest{Term: term, Topic: q.Topic, Group: group, ZoneSeconds: q.zoneSeconds()}
 		for first := true; len(in.stories) <= q.Limit && (first || req.Cursor != ""); first = false {
 			resp, err := askWhy(ctx, in.cluster, in.report.Broker, req, q.Progress)
 			if err != nil {

@@ -44,6 +44,8 @@ type waiter struct {
 type Dialer struct {
 	TLS         *tls.Config
 	Credentials Credentials
+	// Connect, if set, opens connections in place of [Dialer.Open].
+	Connect func(ctx context.Context, addr string) (net.Conn, error)
 	// Serve is given a copy of each request that the server sends. It runs on the connection's
 	// reader, and must not block. Without it, such requests are dropped.
 	Serve func(*Client, *Command)
@@ -52,13 +54,20 @@ type Dialer struct {
 // Dial connects with the zero [Dialer].
 func Dial(ctx context.Context, addr string) (*Client, error) { return Dialer{}.Dial(ctx, addr) }
 
+// Open returns a socket, with TLS if that is set.
+func (d Dialer) Open(ctx context.Context, addr string) (net.Conn, error) {
+	if d.TLS != nil {
+		return (&tls.Dialer{Config: d.TLS}).DialContext(ctx, "tcp", addr)
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", addr)
+}
+
 // Dial connects to a broker or name server.
 func (d Dialer) Dial(ctx context.Context, addr string) (*Client, error) {
-	dial := new(net.Dialer).DialContext
-	if d.TLS != nil {
-		dial = (&tls.Dialer{Config: d.TLS}).DialContext
+	if d.Connect == nil {
+		d.Connect = d.Open
 	}
-	socket, err := dial(ctx, "tcp", addr)
+	socket, err := d.Connect(ctx, addr)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -63,6 +64,8 @@ type Config struct {
 	// ClusterSecret, if set, is asked of brokers that register here, and given to name servers.
 	ClusterSecret control.Secret
 	Log           *slog.Logger
+	// Console, if set, makes the console. It is a client of the cluster, which a server does not import.
+	Console func(web.Backend) http.Handler
 	// FS is nil for the real disk.
 	FS disk.FS
 	// WrapPeerDialer, if set, lets a test come between this replica and the others.
@@ -83,6 +86,7 @@ type Server struct {
 	grpc       *grpcfront.Server
 	grpcPort   *leaderPort
 	web        *web.Server
+	endConsole func()
 
 	led      bool // owned by follow
 	adminDue atomic.Pointer[func() error]
@@ -227,7 +231,9 @@ func (s *Server) Close() error { return s.close() }
 func (s *Server) stop(cfg *Config) (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), drainWait)
 	defer cancel()
-	s.stopping.Store(true)
+	if s.stopping.Store(true); s.endConsole != nil {
+		s.endConsole()
+	}
 	// The name server first: a client keeps its routes while it cannot ask for them, but drops
 	// those that it is told are gone.
 	if s.nameServer != nil {

@@ -15,7 +15,7 @@ import (
 // listenForWeb opens Apache's port for metrics too, if a broker.conf asks for it.
 func (ls *listeners) listenForWeb(cfg *Config) (err error) {
 	s := &cfg.Settings
-	ls.web, err = ls.listenOn(s.Bind, cfg.port(s.WebPort), "HTTP, for metrics and health,", "httpListenPort", "http/1.1")
+	ls.web, err = ls.listenOn(s.Bind, cfg.port(s.WebPort), "HTTP, for the console and metrics,", "httpListenPort", "http/1.1")
 	if err == nil && s.ExportsMetrics && (s.MetricsPort != s.WebPort || s.WebPort == 0) {
 		ls.metrics, err = ls.listenOn(s.Bind, cfg.port(s.MetricsPort), "the metrics exporter", "metricsPromExporterPort", "http/1.1")
 	}
@@ -40,7 +40,7 @@ func (s *Server) startWeb(cfg *Config) {
 	if s.listeners.metrics != nil {
 		listeners = append(listeners, s.listeners.metrics)
 	}
-	s.web = web.Start(web.Config{Guard: s.guard, Metrics: metrics.Handler(source, cfg.Log), Healthy: s.healthy, Ready: s.ready, Leads: s.leads, Log: cfg.Log}, listeners...)
+	s.web = web.Start(web.Config{Guard: s.guard, Metrics: metrics.Handler(source, cfg.Log), Console: s.newConsole(cfg), Healthy: s.healthy, Ready: s.ready, Leads: s.leads, Log: cfg.Log}, listeners...)
 }
 
 func (s *Server) healthy() error {

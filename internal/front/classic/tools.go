@@ -37,6 +37,7 @@ var operatorRoutes = map[remoting.Code]route{
 	protocol.ListGroups:  {permit.Account(), beside(inJSON((*session).listGroups))},
 	protocol.ShowTopic:   {permit.Account(), beside(inJSON((*session).showTopic))},
 	protocol.ShowBroker:  {permit.Cluster(access.Get), beside(inJSON((*session).showBroker))},
+	protocol.ShowRecent:  {permit.Cluster(access.Get), beside(inJSON((*session).showRecent))},
 	protocol.ResetGroup:  {permit.Account().Audited("reset offsets"), beside(inJSON((*session).reset))},
 	protocol.PauseGroup:  {permit.Account().Audited("pause or resume group"), beside(inJSON((*session).pauseGroup))},
 	protocol.RemoveGroup: {permit.Account().Audited("delete group"), beside(inJSON((*session).removeGroup))},

@@ -1,4 +1,4 @@
-// Package web is the HTTP front end: metrics, health and readiness.
+// Package web is the HTTP front end: metrics, health and readiness, and the way to the console.
 package web
 
 import (
@@ -28,6 +28,8 @@ const (
 type Config struct {
 	Guard   *access.Guard
 	Metrics http.Handler
+	// Console gets every other path. It has its own login, and leaves permissions to the brokers.
+	Console http.Handler
 	// Healthy returns why the process should be restarted, and Ready why it should get no clients.
 	// Strangers read both, so they hold no detail.
 	// Leads returns why it takes no sends although it is ready.
@@ -41,7 +43,7 @@ type Server struct {
 	serving sync.WaitGroup
 }
 
-// route is a page with the permission that it needs. There is no other way to add one.
+// route is a page with the permission that it needs.
 type route struct {
 	pattern string
 	need    func(*access.Caller) error
@@ -63,6 +65,7 @@ func Start(cfg Config, listeners ...net.Listener) *Server {
 	} {
 		mux.Handle(r.pattern, guarded(cfg.Guard, r))
 	}
+	mux.Handle("/", cfg.Console)
 	s := &Server{http: &http.Server{
 		Handler: mux, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(cfg.Log.Handler(), slog.LevelDebug),
