@@ -57,7 +57,9 @@ func leaderAmong(t *testing.T, nodes []*node) (leader *node) {
 				BrokerDatas []struct{ BrokerAddrs map[int]string }
 			}
 			_ = json.Unmarshal(call(t, n.nameServer, wire.GetRoute, wire.Fields{"topic": "TBW102"}, "").Body, &route) // There may be none yet.
-			i := slices.IndexFunc(nodes, func(n *node) bool { return len(route.BrokerDatas) > 0 && route.BrokerDatas[0].BrokerAddrs[0] == n.broker })
+			i := slices.IndexFunc(nodes, func(n *node) bool {
+				return len(route.BrokerDatas) > 0 && route.BrokerDatas[0].BrokerAddrs[0] == n.broker
+			})
 			if i >= 0 {
 				leader = nodes[i]
 			}

@@ -45,4 +45,3 @@ func (s *Service) PendingPage(ctx context.Context, kind, topic, cursor string, l
 	}
 	return page, next, nil
 }
-
