@@ -188,7 +188,7 @@ func TestSharedClientID(t *testing.T) {
 	p := admit(t)
 	p.join("172.17.0.2@1")
 	p.join("172.17.0.2@1")
-	p.expect(SharedClientID, "2 consumers", "172.17.0.2@1", "instance name")
+	p.expect(SharedClientID, "2 consumers", "172.17.0.2@1", ", at 127.0.0.1:", "instance name")
 }
 
 func TestMoreConsumersThanQueues(t *testing.T) {

@@ -22,8 +22,9 @@ const (
 
 // Presence is one connection's part in groups. Its reader alone calls Join, Leave and Close.
 type Presence struct {
-	// Peer names the client in the delivery history until it has sent a heartbeat.
-	Peer string
+	// Addr is where the client connects from. Peer names it in the delivery history until it has
+	// sent a heartbeat.
+	Addr, Peer string
 
 	members *Members
 	changed func(group string)

@@ -26,7 +26,7 @@ func (m *Members) Online(group string) (online []Online) {
 		if len(known.seats) > 0 {
 			o := Online{Member: known.latest, Connections: len(known.seats), Joined: known.joined}
 			for s := range known.seats {
-				o.Peers = append(o.Peers, s.presence.Peer)
+				o.Peers = append(o.Peers, s.presence.Addr)
 			}
 			slices.Sort(o.Peers)
 			online = append(online, o)

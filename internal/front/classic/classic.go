@@ -52,6 +52,7 @@ func (f *Front) Open(c *remoting.Conn) remoting.Session {
 	s.presence = f.Members.Connect(func(group string) {
 		c.Notify(remoting.NewRequest(protocol.NotifyMembersChanged, remoting.Fields{}.With("consumerGroup", group), nil))
 	})
+	s.presence.Addr = c.RemoteAddr().String()
 	s.presence.Peer = "a client at " + c.RemoteAddr().Addr().String()
 	s.unwatch = f.Guard.Watch(s.review)
 	return s

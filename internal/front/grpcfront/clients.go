@@ -85,7 +85,7 @@ func (s *Server) client(c *call) (*client, error) {
 		}
 		known = &client{server: s, id: c.clientID}
 		known.mu.presence = s.services.Members.Connect(func(string) {}) // Nothing is divided among members.
-		known.mu.presence.Peer = c.from.String()
+		known.mu.presence.Addr, known.mu.presence.Peer = c.from.String(), c.from.String()
 		known.mu.seats, known.mu.topics = make(map[string]*seat), make(map[string]struct{})
 		known.mu.present, known.mu.leave = context.WithCancel(s.stopping)
 		s.clients.byKey[key] = known

@@ -115,7 +115,7 @@ function members(g) {
   return card(t('Members'), null,
     g.topics.some(x => x.conflict) && notice('warn', t('The members differ in their subscriptions, so some messages reach none of them. Give all the same.')),
     g.members.length ? table(g.members,
-      [t('Client'), m => row(h('code', m.client), m.addresses.length > 1 && badge(t('Shared id'), 'bad'))], [t('Address'), m => h('code', m.addresses.map(peer => peer.replace('a client at ', '')).join(', '))],
+      [t('Client'), m => row(h('code', m.client), m.addresses.length > 1 && badge(t('Shared id'), 'bad'))], [t('Address'), m => h('code', m.addresses.join(', '))],
       [t('Joined at'), m => time(m.joinedTime)], [t('Subscriptions'), m => g.topics.filter(x => !x.topic.startsWith('%RETRY%')).map(x => subscription(m, x))])
       : empty(t('No consumer is online'), t('Start one. Messages wait for the group until they expire.')));
 }
