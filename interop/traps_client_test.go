@@ -68,7 +68,9 @@ func TestTrapGoOffsetsWrittenAtShutdownAreKept(t *testing.T) {
 func TestTrapGoOneWaySendsBeforeShutdownAreKept(t *testing.T) {
 	eachShared(t, []library{golang}, 4, func(s *scene, lib library) {
 		p := s.producer(lib)
-		sent := numbered("last words", 20)
+		// They must fit TCP's first window. The client closes with replies unread, which resets the
+		// connection and drops what its own kernel has not sent yet.
+		sent := numbered("last words", 4)
 		for _, body := range sent {
 			_, err := p.Send(client.OneWay, nil, s.message(body))
 			check(s.t, err)

@@ -69,6 +69,9 @@ func (s *Server) conversing(needs func(*rpc.Settings) need) grpc.StreamHandler {
 		for pause := firstRepeat; err == nil; {
 			select {
 			case <-s.stopping.Done():
+				if c.fromNode() {
+					return nil // It opens another stream either way, and an error on one that it has just let go ends its process.
+				}
 				return grpcstatus.Error(grpccodes.Unavailable, "the broker is stopping")
 			case err = <-ended:
 			case half := <-talk.checks:
