@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/contrailmq/contrail/interop/apache"
@@ -68,7 +69,17 @@ type Tap struct {
 }
 
 // NewTap starts a tap on loopback.
-func NewTap(nameServer, broker string) (*Tap, error) {
+func NewTap(nameServer, broker string) (t *Tap, err error) {
+	// A port that was just found free can be held for a moment by a child process that is starting.
+	for range 5 {
+		if t, err = openTap(nameServer, broker); !errors.Is(err, syscall.EADDRINUSE) {
+			break
+		}
+	}
+	return t, err
+}
+
+func openTap(nameServer, broker string) (*Tap, error) {
 	vip, err := net.ResolveTCPAddr("tcp", broker)
 	if err != nil {
 		return nil, err

@@ -1,5 +1,6 @@
 """Runs RocketMQ's Python client on commands from standard input, each on a thread of its own."""
 
+import asyncio
 import base64
 import itertools
 import json
@@ -9,6 +10,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from rocketmq.v5.client.connection import RpcClient
 from rocketmq.v5.util import Misc
 
 # The client would learn its own address by connecting a socket to a public one.
@@ -67,6 +69,8 @@ def open_client(command: int, args: Json) -> int:
         client = mq.SimpleConsumer(config, args["group"], subscriptions)
     else:
         client = mq.PushConsumer(config, args["group"], Listener(command, args["failures"]), subscriptions)
+    # The client expects a loop on the thread that starts it, as the main thread has.
+    asyncio.set_event_loop(RpcClient.get_channel_io_loop())
     client.startup()
     clients[command] = client
     return command
