@@ -69,10 +69,14 @@ func (fakeSession) Close()                         {}
 // fake gives the scene's topic two queues on a broker that misbehaves as a real one cannot be made to.
 func (s stage) fake(name string, handle fakeBroker) (stop func()) {
 	addr, stop := listen(s.T, func(c *remoting.Conn) remoting.Session { return fakeSession{c, handle} })
+	s.register(name, addr)
+	return stop
+}
+
+func (s stage) register(name, addr string) {
 	s.names.RegisterLocal(namesrv.Broker{Cluster: "fakes", Name: name, Addr: addr}, protocol.TopicConfig{
 		TopicName: s.Topic, ReadQueueNums: 2, WriteQueueNums: 2, Perm: protocol.PermRead | protocol.PermWrite,
 	})
-	return stop
 }
 
 func answering(code remoting.Code) fakeBroker {
@@ -98,7 +102,10 @@ func (s stage) real(name string, d *disktest.Disk) *server.Server {
 func TestSendAvoidsBrokersThatFail(t *testing.T) {
 	s := newStage(t)
 	var refused atomic.Int32
-	s.fake("dead", silent)()
+	dead, release, err := clientsuite.DeadAddr()
+	s.Check(err)
+	defer release()
+	s.register("dead", dead)
 	s.fake("full", func(c *remoting.Conn, req *remoting.Command) {
 		refused.Add(1)
 		answering(protocol.ServiceNotAvailable)(c, req)

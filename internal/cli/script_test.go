@@ -14,6 +14,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/contrailmq/contrail/internal/clientsuite"
 	"github.com/contrailmq/contrail/internal/config"
 	"github.com/contrailmq/contrail/internal/namesrv"
 	"github.com/contrailmq/contrail/internal/remoting"
@@ -88,11 +89,11 @@ func scriptBroker(ts *testscript.TestScript, _ bool, args []string) {
 
 // deadbroker NAME registers a broker at an address where nothing listens, which becomes $DEAD.
 func scriptDeadBroker(ts *testscript.TestScript, _ bool, args []string) {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
+	addr, release, err := clientsuite.DeadAddr()
 	ts.Check(err)
-	ts.Check(l.Close())
-	ts.Setenv("DEAD", l.Addr().String())
-	ts.Value(tableKey{}).(*namesrv.Table).RegisterLocal(namesrv.Broker{Cluster: "Other", Name: args[0], Addr: l.Addr().String()})
+	ts.Defer(release)
+	ts.Setenv("DEAD", addr)
+	ts.Value(tableKey{}).(*namesrv.Table).RegisterLocal(namesrv.Broker{Cluster: "Other", Name: args[0], Addr: addr})
 }
 
 // expire ID fills the log of a broker with little retention until an offset id is no longer found.

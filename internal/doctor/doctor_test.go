@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/netip"
 	"slices"
 	"strings"
@@ -112,14 +111,6 @@ func (p *patient) join(id string) {
 	p.Expect(resp.Remark, resp.Code, protocol.Success)
 }
 
-// deadAddr is one at which nothing listens.
-func (p *patient) deadAddr() netip.AddrPort {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	p.Check(err)
-	p.Check(l.Close())
-	return netip.MustParseAddrPort(l.Addr().String())
-}
-
 func TestAHealthySystemHasNoFinding(t *testing.T) {
 	p := admit(t, "messageDelayLevel=1ms")
 	in := p.Consume()
@@ -147,7 +138,9 @@ func TestAnAdvertisedAddressThatCannotBeReached(t *testing.T) {
 
 func TestNameServers(t *testing.T) {
 	p := admit(t)
-	dead := p.deadAddr().String()
+	dead, release, err := clientsuite.DeadAddr()
+	p.Check(err)
+	defer release()
 	p.connect(p.NameServer, dead)
 	p.expect(NameServerDown, dead)
 	empty, _ := start(t, server.RoleNameServer)
