@@ -80,7 +80,7 @@ type Receipt struct {
 
 // Properties that only clients give a meaning to.
 const (
-	propertyShardingKey = "__SHARDINGKEY"
+	propertyShardingKey = message.PropertyMessageGroup
 	propertyCorrelation = "CORRELATION_ID"
 	propertyTimeToLive  = "TTL"
 	propertyType        = "MSG_TYPE"

@@ -18,8 +18,6 @@ import (
 
 // This file answers Contrail's own requests from what an Apache broker can be asked.
 
-const toolsGroup = "TOOLS_CONSUMER"
-
 func (s *Service) bounds(ctx context.Context, q link.Queue) (first, end message.QueueOffset, err error) {
 	if first, err = s.cluster.MinOffset(ctx, q); err == nil {
 		end, err = s.cluster.MaxOffset(ctx, q)
@@ -29,7 +27,7 @@ func (s *Service) bounds(ctx context.Context, q link.Queue) (first, end message.
 
 // storeMillis is 0 if the message cannot be read, as in a topic that is closed to pulls.
 func (s *Service) storeMillis(ctx context.Context, q link.Queue, offset message.QueueOffset) int64 {
-	pulled, _ := s.cluster.Pull(ctx, link.PullRequest{Group: toolsGroup, Queue: q, From: offset, Count: 1})
+	pulled, _ := s.cluster.Pull(ctx, link.PullRequest{Group: link.ToolsGroup, Queue: q, From: offset, Count: 1})
 	if len(pulled.Records) == 0 {
 		return 0
 	}
@@ -64,7 +62,7 @@ func (s *Service) apacheGroupConfigs(ctx context.Context, b link.Broker) (map[st
 
 // isApachesOwn reports whether a group comes with Apache's broker.
 func isApachesOwn(group string) bool {
-	return slices.Contains([]string{toolsGroup, "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP"}, group) ||
+	return slices.Contains([]string{link.ToolsGroup, "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP"}, group) ||
 		strings.HasPrefix(group, "CID_ONS") || strings.HasPrefix(group, "CID_RMQ_SYS_") || strings.HasPrefix(group, "CID_SYS_RMQ_")
 }
 

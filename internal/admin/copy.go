@@ -22,8 +22,6 @@ const (
 	// bounds the messages that an interrupted copy sends a second time.
 	copyReaders = 8
 	copyStep    = 32
-
-	propertyShardingKey = "__SHARDINGKEY"
 )
 
 // Copy is the move of a group's unread backlog to another topic.
@@ -137,7 +135,7 @@ func (s *Service) pin(ctx context.Context, group string, q link.Queue) error {
 
 func (s *Service) copyStretch(ctx context.Context, group string, from stretch, to []link.Queue, count func(copied, expired int64)) error {
 	for from.next < from.end {
-		pulled, err := s.cluster.Pull(ctx, link.PullRequest{Group: toolsGroup, Queue: from.queue, From: from.next, Count: int(min(copyStep, from.end-from.next))})
+		pulled, err := s.cluster.Pull(ctx, link.PullRequest{Group: link.ToolsGroup, Queue: from.queue, From: from.next, Count: int(min(copyStep, from.end-from.next))})
 		if err != nil {
 			return err
 		}
@@ -194,7 +192,7 @@ func (s *Service) sendCopies(ctx context.Context, group string, records []messag
 
 // spread is the same for messages that share a sharding key or, without one, their first key.
 func spread(r message.Record) uint32 {
-	if key := r.Properties().Get(propertyShardingKey); len(key) > 0 {
+	if key := r.Properties().Get(message.PropertyMessageGroup); len(key) > 0 {
 		return crc32.ChecksumIEEE(key)
 	}
 	for key := range new(r.Properties().Labels()).Keys() {
