@@ -54,7 +54,7 @@ Exit status: 0 done, 1 failed or nothing found, 2 wrong usage,
 	}
 	root.AddCommand(newServeCommand(), newSendCommand(), newTailCommand(), newFindCommand(), newBenchCommand())
 	root.AddCommand(newWhyCommand(), newRedeliverCommand(), newDLQCommand(), newUserCommand())
-	root.AddCommand(newTopicCommand(), newGroupCommand(), newClusterCommand(), newDoctorCommand(), newVersionCommand())
+	root.AddCommand(newTopicCommand(), newGroupCommand(), newClusterCommand(), newStoreCommand(), newDoctorCommand(), newVersionCommand())
 	addCompletions(root)
 	return root
 }
