@@ -10,8 +10,11 @@ import (
 	"strings"
 )
 
-// Version is the release of the name server and broker that this package runs.
-const Version = "5.5.0"
+// The releases of the name server and broker that this package runs.
+const (
+	Version  = "5.5.0" // the default
+	Version4 = "4.9.5"
+)
 
 // ErrNoToolchain is wrapped by errors that come of a missing java or mvn.
 var ErrNoToolchain = errors.New("a JDK (11 or later) and Maven are needed")

@@ -8,7 +8,7 @@
 //	send(pair.NameServer.Addr())
 //
 // The broker's replication port listens on every interface: Apache has no
-// setting for it. A Server is not safe for concurrent use.
+// setting for it. In 4.9 that holds for all ports. A Server is not safe for concurrent use.
 package apache
 
 import (
@@ -32,6 +32,9 @@ var bootSuccess = regexp.MustCompile(`boot success|startup successfully`)
 type Config struct {
 	// Dir receives the configuration, the logs and the store. It is required.
 	Dir string
+	// Version is [Version], the default, or [Version4], which takes Dir for its
+	// home and so reads accounts from conf/plain_acl.yml there.
+	Version string
 	// Host is the loopback address to bind and advertise; 127.0.0.1 by default.
 	Host string
 	// PortOffset is added to the standard ports. Zero picks a free one.
@@ -55,6 +58,10 @@ func (c Config) withDefaults() (_ Config, err error) {
 		return c, err
 	}
 	c.Host, c.Heap = cmp.Or(c.Host, "127.0.0.1"), cmp.Or(c.Heap, "2g")
+	c.Version = cmp.Or(c.Version, Version)
+	if c.Proxy && c.Version != Version {
+		return c, fmt.Errorf("apache: the proxy runs only in version %s", Version)
+	}
 	if !net.ParseIP(c.Host).IsLoopback() {
 		return c, fmt.Errorf("apache: %q is not a loopback address", c.Host)
 	}
@@ -116,7 +123,7 @@ func StartBroker(ctx context.Context, c Config) (*Server, error) {
 }
 
 func (s *Server) launch(ctx context.Context, c Config, heap, class string, settings []string) (_ *Server, err error) {
-	if s.installation, err = Install(ctx); err != nil {
+	if s.installation, err = InstallPackages(ctx, c.Version, "broker", "namesrv"); err != nil {
 		return nil, err
 	}
 	conf := filepath.Join(c.Dir, s.name+".conf")
@@ -125,6 +132,12 @@ func (s *Server) launch(ctx context.Context, c Config, heap, class string, setti
 	}
 	s.dir = c.Dir
 	s.args = append([]string{"-Xmx" + heap, "-XX:+UseG1GC"}, c.JVMFlags...)
+	if c.Version == Version4 {
+		if err := s.writeLogSettings(); err != nil {
+			return nil, err
+		}
+		s.args = append(s.args, "-Drocketmq.home.dir="+s.dir)
+	}
 	if c.Proxy && s.name == "broker" {
 		return s.launchInProxy(ctx, c, conf)
 	}
@@ -133,6 +146,20 @@ func (s *Server) launch(ctx context.Context, c Config, heap, class string, setti
 		return nil, err
 	}
 	return s, nil
+}
+
+// writeLogSettings writes the file without which 4.9 does not start, and which
+// its packages lack. Warnings go to the file at LogPath.
+func (s *Server) writeLogSettings() error {
+	const settings = `<configuration>
+<appender name="out" class="ch.qos.logback.core.ConsoleAppender"><encoder><pattern>%d %p %m%n</pattern></encoder></appender>
+<root level="WARN"><appender-ref ref="out"/></root>
+</configuration>`
+	conf := filepath.Join(s.dir, "conf")
+	if err := os.MkdirAll(conf, 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(conf, "logback_"+s.name+".xml"), []byte(settings), 0o644)
 }
 
 func (s *Server) start(ctx context.Context) error {
