@@ -114,10 +114,11 @@ func Intact(stored []byte) bool {
 // Batch is a batch that was read. It borrows its frame's data.
 type Batch struct {
 	// Millis is the leader's time when it sequenced the batch. It never falls along the log.
-	Millis  int64
-	count   uint32
-	records []byte
-	start   message.Position // of records
+	Millis   int64
+	count    uint32
+	records  []byte
+	start    message.Position // of records
+	imported bool
 }
 
 var errMalformed = errors.New("a batch's lengths do not add up")
@@ -125,6 +126,9 @@ var errMalformed = errors.New("a batch's lengths do not add up")
 // Parse reads the batch in a frame that has data, and checks that it was built for that frame.
 func Parse(frame *commitlog.Frame) (Batch, error) {
 	be, data := binary.BigEndian, frame.Data
+	if frame.Type == commitlog.TypeImported {
+		return parseImported(frame)
+	}
 	if pb.EntryType(frame.Type) != pb.EntryNormal {
 		var change pb.ConfChange
 		if pb.EntryType(frame.Type) != pb.EntryConfChange || proto.Unmarshal(data, &change) != nil {
@@ -143,7 +147,7 @@ func Parse(frame *commitlog.Frame) (Batch, error) {
 		return Batch{}, fmt.Errorf("a batch built for position %d lies at %d", built, actual)
 	}
 	records := data[headerSize:]
-	return Batch{int64(be.Uint64(data[16:])), be.Uint32(data[8:]), records, frame.End.Position - message.Position(len(records))}, nil
+	return Batch{int64(be.Uint64(data[16:])), be.Uint32(data[8:]), records, frame.End.Position - message.Position(len(records)), false}, nil
 }
 
 // Item is one record of a batch.
@@ -166,6 +170,10 @@ func (it *Item) Control() (control.Record, error) {
 // Items yields the records in order, and ends at an error. It leaves checksums to the frame.
 func (b Batch) Items() iter.Seq2[Item, error] {
 	return func(yield func(Item, error) bool) {
+		if b.imported {
+			b.importedItems(yield)
+			return
+		}
 		at := 0
 		for range b.count {
 			item, size, err := parseItem(b.records[at:])

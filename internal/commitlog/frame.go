@@ -63,13 +63,13 @@ func (f *Frame) DataPosition() message.Position {
 //	frame length u32 | magic u32 | version u8 | entry type u8 | flags u16 | header CRC u32 |
 //	term u64 | index u64 | own position u64 | data CRC u32 | previous header's CRC u32
 //
-// The header CRC is taken with its own field zero.
+// The header CRC is taken with its own field zero. The length is what the frame takes of its segment.
 type header [HeaderSize]byte
 
 func (h *header) fill(prev Mark, e *Entry) {
 	be := binary.BigEndian
 	*h = header{8: frameVersion, 9: e.Type}
-	be.PutUint32(h[0:], uint32(HeaderSize+len(e.Data)))
+	be.PutUint32(h[0:], uint32(inlineHeader(e.Type)+int64(len(e.Data))))
 	be.PutUint32(h[4:], frameMagic)
 	be.PutUint64(h[16:], uint64(e.Term))
 	be.PutUint64(h[24:], uint64(e.Index))
@@ -105,7 +105,7 @@ func (h *header) problem(prev Mark) string {
 		return "no frame begins here"
 	case disk.Checksum(zeroed[:]) != end.HeaderCRC:
 		return "a frame's header does not match its checksum"
-	case h[8] != frameVersion || h.length() < HeaderSize:
+	case h[8] != frameVersion || h.length() < max(inlineHeader(h[9]), 1):
 		return "a frame has an unknown format"
 	case end.Index != prev.Index+1 || be.Uint32(h[44:]) != prev.HeaderCRC ||
 		end.Position != prev.Position+message.Position(h.length()):

@@ -45,6 +45,7 @@ var errClosed = errors.New("the commit log is closed")
 type Log struct {
 	cfg      Config
 	genesis  Genesis
+	imported atomic.Int64 // the genesis's, which changes once
 	meta     *metaFile
 	files    *disk.Cache
 	segments atomic.Pointer[[]*segment] // replaced, never changed; written under mu
@@ -65,6 +66,7 @@ type Log struct {
 		sync.Mutex
 		last          Mark
 		active        disk.File   // written by the appender
+		headers       disk.File   // of the active segment, once an imported frame is written to it
 		rolled        []disk.File // closed segments that are not synced yet
 		staleManifest bool
 		err           error
@@ -72,7 +74,16 @@ type Log struct {
 }
 
 // Genesis returns how the log's replica group began.
-func (l *Log) Genesis() Genesis { return l.genesis }
+func (l *Log) Genesis() Genesis {
+	g := l.genesis
+	g.Imported = message.Position(l.imported.Load())
+	return g
+}
+
+func (l *Log) setGenesis(g Genesis) {
+	l.genesis = g
+	l.imported.Store(int64(g.Imported))
+}
 
 // First returns the mark before the oldest frame that is kept.
 func (l *Log) First() Mark { return (*l.segments.Load())[0].Start }
@@ -121,11 +132,18 @@ func (l *Log) appendFrame(prev Mark, e *Entry) (Mark, error) {
 	if e.Index != prev.Index+1 {
 		panic(fmt.Sprintf("commitlog: entry %d appended after %d", e.Index, prev.Index))
 	}
-	used := int64(prev.Position - l.activeSegment().Start.Position)
-	if used > 0 && used+HeaderSize+int64(len(e.Data)) > l.cfg.SegmentBytes {
+	if err := l.checkKind(prev, e); err != nil {
+		return prev, err
+	}
+	start := l.activeSegment().Start.Position
+	used := int64(prev.Position - start)
+	if used > 0 && (used+inlineHeader(e.Type)+int64(len(e.Data)) > l.cfg.SegmentBytes || l.Imported(start) != l.Imported(prev.Position)) {
 		if err := l.roll(prev); err != nil {
 			return prev, err
 		}
+	}
+	if e.Type == TypeImported {
+		return l.appendImported(prev, e)
 	}
 	l.buffer = slices.Grow(l.buffer, HeaderSize)[:len(l.buffer)+HeaderSize]
 	h := (*header)(l.buffer[len(l.buffer)-HeaderSize:])
@@ -199,7 +217,10 @@ func (l *Log) roll(start Mark) error {
 	}
 	l.mu.Lock()
 	l.mu.rolled = append(l.mu.rolled, l.mu.active)
-	l.mu.active, l.mu.last = file, start
+	if l.mu.headers != nil {
+		l.mu.rolled = append(l.mu.rolled, l.mu.headers)
+	}
+	l.mu.active, l.mu.headers, l.mu.last = file, nil, start
 	l.setSegments(append(slices.Clone(*l.segments.Load()), next))
 	backlog := len(l.mu.rolled)
 	l.mu.Unlock()
@@ -219,7 +240,7 @@ func (l *Log) Sync() error {
 func (l *Log) sync() error {
 	l.mu.Lock()
 	last, active, rolled, stale, err := l.mu.last, l.mu.active, l.mu.rolled, l.mu.staleManifest, l.mu.err
-	segments := *l.segments.Load()
+	segments, headers := *l.segments.Load(), l.mu.headers
 	l.mu.rolled, l.mu.staleManifest = nil, false
 	l.mu.Unlock()
 
@@ -230,7 +251,9 @@ func (l *Log) sync() error {
 		err = errors.Join(err, file.Close())
 	}
 	if err == nil && last != l.synced {
-		err = active.SyncData()
+		if err = active.SyncData(); err == nil && headers != nil {
+			err = headers.SyncData()
+		}
 	}
 	if err == nil && stale {
 		err = l.withRoom(func() error { return l.writeManifest(segments) })
@@ -282,10 +305,12 @@ func (l *Log) cutAt(end Mark) error {
 	last.pointsMu.Lock()
 	last.points = slices.DeleteFunc(last.points, func(m Mark) bool { return m.Index > end.Index })
 	last.pointsMu.Unlock()
-	if l.mu.active != nil {
-		_ = l.mu.active.Close() // It is synced.
-		l.mu.active = nil
+	for _, file := range [...]disk.File{l.mu.active, l.mu.headers} {
+		if file != nil {
+			_ = file.Close() // It is synced.
+		}
 	}
+	l.mu.active, l.mu.headers = nil, nil
 	if err := l.writeManifest(kept); err != nil {
 		return err
 	}
@@ -295,7 +320,7 @@ func (l *Log) cutAt(end Mark) error {
 	}
 	err := l.cfg.FS.Truncate(last.path, int64(end.Position-last.Start.Position))
 	l.files.Forget(last.path)
-	if err != nil {
+	if err = errors.Join(err, l.cutHeaders(last, end)); err != nil {
 		return err
 	}
 	l.mu.last = end
@@ -320,7 +345,7 @@ func (l *Log) Trim(position message.Position) error {
 	err := l.sync()
 	for _, s := range all[:count] {
 		if err == nil {
-			err = l.remove(s.path)
+			err = l.remove(s)
 		}
 	}
 	return err
@@ -345,12 +370,12 @@ func (l *Log) Abandon() error {
 		return nil
 	}
 	err := l.meta.file.Close()
-	for _, file := range append(l.mu.rolled, l.mu.active) {
+	for _, file := range append(l.mu.rolled, l.mu.active, l.mu.headers) {
 		if file != nil {
 			err = errors.Join(err, file.Close())
 		}
 	}
-	l.mu.active, l.mu.rolled, l.mu.err = nil, nil, errClosed
+	l.mu.active, l.mu.headers, l.mu.rolled, l.mu.err = nil, nil, nil, errClosed
 	l.files.Close()
 	return err
 }

@@ -23,7 +23,8 @@ func CreateAt(fs disk.FS, dir string, genesis Genesis, start Mark, node uint64) 
 	if used, err := HasFrames(fs, dir); used || err != nil {
 		return errors.Join(err, fmt.Errorf("%s cannot take a new log", dir))
 	}
-	l := &Log{cfg: Config{FS: fs, Dir: dir}, genesis: genesis}
+	l := &Log{cfg: Config{FS: fs, Dir: dir}}
+	l.setGenesis(genesis)
 	first := l.newSegment(start)
 	slot := metaSlot{Group: genesis.Group, Node: node, Vote: Vote{Term: start.Term, Commit: start.Index}, Synced: start.Position}
 	if err := errors.Join(disk.SyncFile(fs, first.path), createMeta(fs, fs.PathJoin(dir, metaName), slot)); err != nil {
@@ -96,7 +97,7 @@ func (l *Log) Recover(from Mark) (cut int64, err error) {
 			return 0, err
 		}
 		// A killed process leaves writes that only the kernel has.
-		if err := disk.SyncFile(l.cfg.FS, s.path); err != nil {
+		if err := errors.Join(disk.SyncFile(l.cfg.FS, s.path), l.syncHeaders(s)); err != nil {
 			return 0, err
 		}
 		if cut = int64(limit - end.Position); cut > 0 {
@@ -120,7 +121,7 @@ func (l *Log) Recover(from Mark) (cut int64, err error) {
 	return cut, nil
 }
 
-// Special returns the entries with a type other than 0 among those that [Log.Recover] checked.
+// Special returns the entries that are neither of type 0 nor imported among those that [Log.Recover] checked.
 func (l *Log) Special() []Index { return l.special }
 
 // check returns how far the frames between from and limit are whole, and what stopped it.
@@ -130,7 +131,7 @@ func (l *Log) check(s *segment, from Mark, limit message.Position) (Mark, error)
 		if err != nil {
 			return from, err
 		}
-		if frame.Type != 0 {
+		if frame.Type != 0 && frame.Type != TypeImported {
 			l.special = append(l.special, frame.Index)
 		}
 		from = frame.End

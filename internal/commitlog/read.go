@@ -127,21 +127,35 @@ type scanner struct {
 
 func (s *scanner) frameAfter(at Mark) (Frame, error) {
 	log := s.reader.log
-	b, err := s.bytes(at.Position, HeaderSize)
+	h, err := log.headerAfter(at, func() ([]byte, error) { return s.bytes(at.Position, HeaderSize) })
 	if err != nil {
 		return Frame{}, err
 	}
-	h := header(b)
-	if problem := h.problem(at); problem != "" {
-		return Frame{}, log.Damage(at.Position, problem)
-	}
-	if b, err = s.bytes(at.Position, h.length()); err != nil {
+	b, err := s.bytes(at.Position, h.length())
+	if err != nil {
 		return Frame{}, err
 	}
-	if disk.Checksum(b[HeaderSize:]) != h.dataCRC() {
+	data := b[inlineHeader(h[9]):]
+	if disk.Checksum(data) != h.dataCRC() {
 		return Frame{}, log.Damage(at.Position, "a frame's data does not match its checksum")
 	}
-	return h.frame(b[HeaderSize:]), nil
+	return h.frame(data), nil
+}
+
+// headerAfter returns the checked header that follows a mark. inline reads one from its segment.
+func (l *Log) headerAfter(at Mark, inline func() ([]byte, error)) (header, error) {
+	if l.Imported(at.Position) {
+		return l.importedHeader(at)
+	}
+	b, err := inline()
+	if err != nil {
+		return header{}, err
+	}
+	h := header(b)
+	if problem := h.problem(at); problem != "" {
+		return header{}, l.Damage(at.Position, problem)
+	}
+	return h, nil
 }
 
 func (s *scanner) bytes(position message.Position, size int64) ([]byte, error) {
@@ -181,13 +195,11 @@ func (l *Log) Seek(index Index) (Mark, error) {
 	s.pointsMu.Unlock()
 	reader := l.NewReader()
 	defer reader.Close()
+	var room header
 	for at.Index < index {
-		var h header
-		if err := reader.Read(h[:], at.Position); err != nil {
+		h, err := l.headerAfter(at, func() ([]byte, error) { return room[:], reader.Read(room[:], at.Position) })
+		if err != nil {
 			return Mark{}, err
-		}
-		if problem := h.problem(at); problem != "" {
-			return Mark{}, l.Damage(at.Position, problem)
 		}
 		at = h.end()
 		s.notePoint(at)

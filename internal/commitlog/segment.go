@@ -26,6 +26,8 @@ type Genesis struct {
 	Addrs []string `json:"addrs,omitempty"`
 	// Position is where the first frame goes.
 	Position message.Position `json:"position"`
+	// Imported is where the frames end that came from another broker's store; 0 if there are none.
+	Imported message.Position `json:"imported,omitempty"`
 }
 
 // Mark returns the mark before the first frame.
@@ -75,9 +77,9 @@ func segmentAt(all []*segment, position message.Position) int {
 
 // writeManifest lists segments, all but the last of which must be synced.
 func (l *Log) writeManifest(segments []*segment) error {
-	m := manifest{Genesis: l.genesis}
+	m := manifest{Genesis: l.Genesis()}
 	for i, s := range segments {
-		entry := manifestSegment{Start: s.Start, Format: framedFormat}
+		entry := manifestSegment{Start: s.Start, Format: l.formatOf(s)}
 		if i+1 < len(segments) {
 			entry.Length = int64(segments[i+1].Start.Position - s.Start.Position)
 		}
@@ -100,10 +102,11 @@ func (l *Log) readManifest() error {
 	if len(m.Segments) == 0 {
 		return &disk.DamageError{Path: path, Problem: "it lists no segment"}
 	}
+	l.setGenesis(m.Genesis)
 	var segments []*segment
-	for _, entry := range m.Segments {
+	for i, entry := range m.Segments {
 		s := l.newSegment(entry.Start)
-		if entry.Format != framedFormat {
+		if entry.Format != l.formatOf(s) {
 			return fmt.Errorf("%s has the format %q, which needs a newer Contrail", s.path, entry.Format)
 		}
 		size, err := disk.Size(l.cfg.FS, s.path)
@@ -113,9 +116,13 @@ func (l *Log) readManifest() error {
 		if size < entry.Length {
 			return &disk.DamageError{Path: s.path, Offset: size, Problem: fmt.Sprintf("it ends here, but %d bytes were synced", entry.Length)}
 		}
+		if i+1 < len(m.Segments) {
+			if err := l.checkHeaders(s, m.Segments[i+1].Start); err != nil {
+				return err
+			}
+		}
 		segments = append(segments, s)
 	}
-	l.genesis = m.Genesis
 	l.segments.Store(&segments)
 	return nil
 }
@@ -142,7 +149,7 @@ func (l *Log) removeUnlisted() error {
 	all := *l.segments.Load()
 	for _, base := range slices.Backward(bases) {
 		if i := segmentAt(all, base); i < 0 || all[i].Start.Position != base {
-			if err := l.remove(l.newSegment(Mark{Position: base}).path); err != nil {
+			if err := l.remove(l.newSegment(Mark{Position: base})); err != nil {
 				return err
 			}
 		}
@@ -150,7 +157,11 @@ func (l *Log) removeUnlisted() error {
 	return disk.SyncDir(l.cfg.FS, l.cfg.Dir)
 }
 
-func (l *Log) remove(path string) error {
-	defer l.files.Forget(path)
-	return l.cfg.FS.Remove(path)
+func (l *Log) remove(s *segment) error {
+	// The headers go first, since only a segment's own name leads to them.
+	if err := l.removeHeaders(s); err != nil {
+		return err
+	}
+	defer l.files.Forget(s.path)
+	return l.cfg.FS.Remove(s.path)
 }

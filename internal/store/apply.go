@@ -75,6 +75,8 @@ func (s *Store) applyBatch(frame *commitlog.Frame) error {
 		case err != nil:
 		case item.IsControl():
 			err = s.applyControl(&item)
+		case frame.Type == commitlog.TypeImported:
+			err = s.applyImported(&item)
 		default:
 			err = s.applyMessage(&item)
 		}
@@ -108,6 +110,8 @@ func (s *Store) applyControl(item *batch.Item) error {
 		return s.keep(r.Before)
 	case *control.Trim:
 		return s.trim(r.Before)
+	case *control.Import:
+		return s.applyImport(item.Position, r)
 	case *control.Roster:
 		s.progress.Roster = *r
 		return nil
@@ -120,19 +124,25 @@ func (s *Store) applyMessage(item *batch.Item) error {
 	if !s.describe(m, item.Message) {
 		return fmt.Errorf("the message at %d is for the unknown topic %q", item.Position, item.Message.Topic())
 	}
-	if m.record.IsParked() && m.record.Position() == item.Position {
+	return s.place(m, item.Position, false)
+}
+
+// place adds the message at a position to the views. An imported one may begin its queue at any offset.
+func (s *Store) place(m *stored, position message.Position, imported bool) error {
+	r := &m.record
+	if r.IsParked() && r.Position() == position {
 		s.index.apply(m)
 		return nil
 	}
 	h := s.heads.get(m.queue)
-	if r := &m.record; r.Position() != item.Position || r.QueueOffset() != h.next {
+	if r.Position() != position || r.QueueOffset() != h.next && (!imported || h.next != 0) {
 		return fmt.Errorf("the message at %d is stamped with position %d and queue offset %d, where %d is next",
-			item.Position, r.Position(), r.QueueOffset(), h.next)
+			position, r.Position(), r.QueueOffset(), h.next)
 	}
 	if h.next == h.End() {
 		s.touched = append(s.touched, h)
 	}
-	h.next++
+	h.next = r.QueueOffset() + 1
 	s.queues.apply(m)
 	s.index.apply(m)
 	return nil
