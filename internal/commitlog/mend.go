@@ -62,6 +62,11 @@ func (l *Log) Mend(after Mark, entries []Entry) (err error) {
 		if i < 0 {
 			return ErrTrimmed
 		}
+		if entries[0].Type == TypeImported {
+			after, err = l.mendImported(all[i], after, &entries[0])
+			entries = entries[1:]
+			continue
+		}
 		var data []byte
 		offset := int64(after.Position - all[i].Start.Position)
 		for ; len(entries) > 0 && after.Position < segmentEnd(all, i); entries = entries[1:] {

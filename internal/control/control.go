@@ -83,6 +83,8 @@ func newRecord(t Type) Record {
 		return new(Expire)
 	case typeUnsubscribe:
 		return new(Unsubscribe)
+	case typeImport:
+		return new(Import)
 	case typeTune:
 		return new(Tune)
 	}

@@ -41,6 +41,11 @@ type QueueGrant struct {
 	Messages []Granted
 }
 
+// IsNew reports whether m comes with its position. An imported message can lie at 0.
+func (q *QueueGrant) IsNew(m *Granted) bool {
+	return m.Position != 0 || q.From <= m.Offset && m.Offset < q.To
+}
+
 // Grants leases messages to one client of a group. It is packed in unsigned varints and texts that
 // follow their length:
 //

@@ -26,7 +26,7 @@ func (t *Table) Grant(g *control.Grants, q *control.QueueGrant, nowMillis int64,
 	holder, count := unique.Make(g.Client), l.count
 	for _, m := range q.Messages {
 		p, i := l.find(m.Offset)
-		if m.Offset >= l.next && m.Position >= max(start, 1) {
+		if m.Offset >= l.next && q.IsNew(&m) && m.Position >= start {
 			p, i = l.hold(&m, holder)
 			l.next = m.Offset + 1
 		}

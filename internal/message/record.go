@@ -192,6 +192,9 @@ func (r Record) QueueOffset() QueueOffset { return QueueOffset(r.int64At(20)) }
 // Position returns where the record says it lies in the log.
 func (r Record) Position() Position { return Position(r.int64At(28)) }
 
+// End returns the position after the record's last byte.
+func (r Record) End() Position { return r.Position() + Position(len(r.data)) }
+
 // SysFlag returns the storage bits.
 func (r Record) SysFlag() SysFlag { return SysFlag(r.int32At(36)) }
 

@@ -211,7 +211,7 @@ func (n *Node) apply(m *pb.Message) error {
 	for _, e := range m.GetEntries() {
 		n.mu.applying = n.mu.storage.frame(n.mu.applied, e)
 		err := n.applyFrame(&n.mu.applying)
-		if err == nil && e.GetType() != pb.EntryNormal {
+		if err == nil && e.GetType() == pb.EntryConfChange {
 			err = n.applyChange(e)
 		}
 		if err != nil {

@@ -214,7 +214,7 @@ func (s *State) Topic(name string) *Topic {
 func (s *State) TopicOf(r *message.Record) *Topic {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if t := s.mu.topics.rows[string(r.Topic())]; t != nil && max(message.Position(t.ID), t.Cleared) < r.Position() {
+	if t := s.mu.topics.rows[string(r.Topic())]; t != nil && max(message.Position(t.ID), t.Cleared) < r.End() {
 		return t
 	}
 	return nil

@@ -112,7 +112,7 @@ func (s *State) Floor(id control.TopicID) message.Position {
 func (s *State) HomeOf(r *message.Record) *Topic {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if t := s.named(r.Topic()); t != nil && message.Position(t.ID) < r.Position() {
+	if t := s.named(r.Topic()); t != nil && message.Position(t.ID) < r.End() {
 		return t
 	}
 	return nil

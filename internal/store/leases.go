@@ -50,7 +50,7 @@ func (s *Store) applyGrants(position message.Position, g *control.Grants) error 
 		s.history.AddLeaseEvents(at, g.ID, g.Reader, appendFiltered(events, q)...)
 		for _, m := range q.Messages {
 			// A new lease, whose message the keeping that prepares a trim has passed already.
-			if max(s.progress.Start, 1) <= m.Position && m.Position < s.progress.Kept && s.leases.Leased(q.Queue, m.Offset) {
+			if q.IsNew(&m) && s.progress.Start <= m.Position && m.Position < s.progress.Kept && s.leases.Leased(q.Queue, m.Offset) {
 				if err := s.keepLeased(m.Position); err != nil {
 					return err
 				}

@@ -63,7 +63,7 @@ func (r *Reader) appendUnsized(dst []byte, position message.Position) ([]byte, m
 
 // finish reads the rest of a record, of which have bytes already lie beyond dst's length.
 func (r *Reader) finish(dst []byte, have int, position message.Position, size int) ([]byte, message.Record, error) {
-	start, whole := len(dst), size+batch.ChecksumSize
+	start, whole := len(dst), r.storedSize(position, size)
 	if have < whole {
 		dst = slices.Grow(dst[:start+have], whole-have)[:start]
 		if err := r.log.Read(dst[start+have:start+whole], position+message.Position(have)); err != nil {
@@ -71,8 +71,9 @@ func (r *Reader) finish(dst []byte, have int, position message.Position, size in
 		}
 	}
 	stored := dst[start : start+whole]
+	intact := r.intact(position, stored)
 	record, err := message.ParseRecord(stored[:size])
-	if err != nil || !batch.Intact(stored) || record.Position() != position {
+	if err != nil || !intact || record.Position() != position {
 		return dst, message.Record{}, r.store.log.Damage(position, "a message does not match its checksum")
 	}
 	return dst[:start+size], record, nil
@@ -121,6 +122,9 @@ func (r *Reader) peek(dst []byte, position message.Position) (_ []byte, have int
 	read := func(size int) []byte {
 		dst, have = slices.Grow(dst, size), size
 		err = r.log.ReadLone(dst[len(dst):][:size], position)
+		if r.unmask(position, dst[len(dst):][:size]) {
+			have = 0
+		}
 		return dst[len(dst):][:size]
 	}
 	data := read(min(room, firstRead))

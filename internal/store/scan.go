@@ -135,7 +135,11 @@ func (s *Store) readStretch(scan *Scan, from commitlog.Mark) (wanted []message.P
 				if err != nil {
 					return nil, p, err
 				}
-				if item.IsControl() || item.Position < start || item.Position >= scan.Before || b.Millis < scan.SinceMillis {
+				if item.IsControl() || item.Position < start || item.Position >= scan.Before {
+					continue
+				}
+				// The messages of an imported batch have times of their own.
+				if millis := item.Message.StoreMillis(); millis < scan.SinceMillis || millis > scan.UntilMillis {
 					continue
 				}
 				p.Records++

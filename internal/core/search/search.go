@@ -6,6 +6,7 @@ package search
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -194,7 +195,8 @@ func (s *Service) resume(query *keyindex.Query, text string) error {
 	case err != nil && fault.KindOf(err) != fault.NotFound:
 		return err
 	case err == nil && (last.uniqueKey == string(r.Properties().Get(message.PropertyUniqueKey)) || last.uniqueKey == r.OffsetID().String()):
-		query.After.Position = last.position
+		// No entry has this number, which keeps position 0 from reading as no cursor.
+		query.After = keyindex.Candidate{Position: last.position, Entry: math.MaxUint32}
 	default:
 		query.UntilMillis = min(query.UntilMillis, last.hourMillis+time.Hour.Milliseconds()-1)
 	}

@@ -145,7 +145,10 @@ func (in *inquiry) narrate(st *story) []protocol.Event {
 	for i, r := range own {
 		place := fmt.Sprintf("queue %d at offset %d", r.QueueID, r.offset)
 		if r.parked() {
-			place, sources[r.status.Copy] = in.heldAs(r), r.status
+			place = in.heldAs(r)
+		}
+		if r.status.Copy != 0 {
+			sources[r.status.Copy] = r.status
 		}
 		switch source, isCopy := sources[r.id.Position]; {
 		case isCopy && source.Status == control.Committed:
