@@ -16,6 +16,8 @@ const (
 	// handOverTime is how long a transfer is waited for. The leader gives up after about a second.
 	handOverTime = 5 * time.Second
 	handOverPoll = 50 * time.Millisecond
+	// promotionTime allows for the restart that a promotion takes.
+	promotionTime = time.Minute
 )
 
 // Replica is a [protocol.ReplicaStatus], with what its group has in common.
@@ -23,7 +25,7 @@ type Replica struct {
 	Broker  string `json:"broker"`
 	Peer    string `json:"peer"`
 	Address string `json:"address,omitempty"`
-	// Role is leader, follower or joining, and Health is current, behind, copying, unreachable or unknown.
+	// Role is leader, follower, joining or learner, and Health is current, behind, copying, unreachable or unknown.
 	Role       protocol.ReplicaRole   `json:"role"`
 	Health     protocol.ReplicaHealth `json:"health"`
 	Reason     string                 `json:"reason,omitempty"`
@@ -33,6 +35,9 @@ type Replica struct {
 	// FeatureLevel is the highest that its release can apply, and GroupLevel the one in force.
 	FeatureLevel uint32 `json:"featureLevel,omitempty"`
 	GroupLevel   uint32 `json:"groupLevel"`
+	// BrokerRole is SYNC_MASTER, ASYNC_MASTER or SLAVE in a pair. Refusal says why that takes no sends.
+	BrokerRole string `json:"brokerRole,omitempty"`
+	Refusal    string `json:"refusal,omitempty"`
 }
 
 func replicasOf(g *protocol.ReplicaGroup) (all []Replica) {
@@ -40,7 +45,9 @@ func replicasOf(g *protocol.ReplicaGroup) (all []Replica) {
 		return nil
 	}
 	for _, r := range g.Replicas {
-		all = append(all, Replica{g.Broker, r.Peer, r.Addr, r.Role, r.Health, r.Reason, r.LagEntries, r.LagMillis, g.Term, r.FeatureLevel, g.FeatureLevel})
+		all = append(all, Replica{
+			g.Broker, r.Peer, r.Addr, r.Role, r.Health, r.Reason, r.LagEntries, r.LagMillis, g.Term, r.FeatureLevel, g.FeatureLevel, r.BrokerRole, g.Refusal,
+		})
 	}
 	return all
 }
@@ -108,7 +115,7 @@ func (s *Service) RemoveReplica(ctx context.Context, peer string) (string, error
 	if err != nil {
 		return "", err
 	}
-	if leader, _ := g.value.Leader(); isNamed(peer)(leader) && len(g.value.Replicas) > 1 {
+	if leader, _ := g.value.Leader(); isNamed(peer)(leader) && len(g.value.Replicas) > 1 && leader.BrokerRole == "" {
 		if _, err := s.On(g.broker.Name).TransferLead(ctx, ""); err != nil {
 			return "", err
 		}
@@ -133,14 +140,39 @@ func (s *Service) TransferLead(ctx context.Context, peer string) (Replica, error
 	if failed, ok := errors.AsType[*BrokersError](err); err != nil && (!ok || !failed.Failures[0].Silent()) {
 		return Replica{}, err
 	}
-	for deadline := time.Now().Add(handOverTime); time.Now().Before(deadline) && link.Pause(ctx, handOverPoll); {
-		groups, _ := s.On(g.broker.Name).replicaGroups(ctx) // It is asked again.
+	return s.On(g.broker.Name).awaitLeader(ctx, handOverTime, func(r protocol.ReplicaStatus) bool {
+		return isNamed(peer)(r) || peer == "" && r.Peer != old.Peer
+	})
+}
+
+// Promote makes a member the only one of a group that cannot go on as it is. It returns that
+// member once the name servers name it as the master.
+func (s *Service) Promote(ctx context.Context, peer string) (Replica, error) {
+	g, err := s.groupOf(ctx, peer)
+	if err != nil {
+		return Replica{}, err
+	}
+	member := g.value.Replicas[slices.IndexFunc(g.value.Replicas, isNamed(peer))]
+	if member.Addr == "" {
+		return Replica{}, fmt.Errorf("%s is not running, or has no usable data; 'contrail cluster status' shows which replicas are left", peer)
+	}
+	b := link.Broker{Name: g.broker.Name, Addr: member.Addr}
+	// It starts again, perhaps before its answer has left.
+	if f := (Failure{b, s.call(ctx, b, protocol.Promote, protocol.ReplicaRequest{Peer: peer}, nil)}); f.Err != nil && !f.Silent() {
+		return Replica{}, &BrokersError{[]Failure{f}}
+	}
+	return s.On(b.Name).awaitLeader(ctx, promotionTime, isNamed(peer))
+}
+
+// awaitLeader needs a service for one broker.
+func (s *Service) awaitLeader(ctx context.Context, patience time.Duration, wanted func(protocol.ReplicaStatus) bool) (Replica, error) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && link.Pause(ctx, handOverPoll); {
+		groups, _ := s.replicaGroups(ctx) // It is asked again.
 		for _, now := range groups {
-			self := now.value.Self()
-			if now.broker.Master && self.Role == protocol.RoleLeader && (isNamed(peer)(self) || peer == "" && self.Peer != old.Peer) {
+			if self := now.value.Self(); now.broker.Master && self.Role == protocol.RoleLeader && wanted(self) {
 				return replicasOf(&now.value)[slices.Index(now.value.Replicas, self)], nil
 			}
 		}
 	}
-	return Replica{}, errors.Join(ctx.Err(), fmt.Errorf("the lead of %s has not moved within %v; see 'contrail cluster status'", g.broker.Name, handOverTime))
+	return Replica{}, errors.Join(ctx.Err(), fmt.Errorf("the lead of %s has not moved within %v; see 'contrail cluster status'", s.only, patience))
 }

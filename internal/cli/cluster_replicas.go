@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/config"
+	"github.com/contrailmq/contrail/internal/protocol"
 )
 
 func newClusterStatusCommand() *cobra.Command {
@@ -16,8 +20,18 @@ func newClusterStatusCommand() *cobra.Command {
 			if r.LagEntries > 0 {
 				lag = shownAge(r.LagMillis)
 			}
-			return []any{r.Broker, r.Peer, r.Address, string(r.Role), string(r.Health), lag, r.Term, r.GroupLevel, r.Reason}
+			role := string(r.Role)
+			if r.BrokerRole != "" && r.Role != protocol.RoleJoining {
+				role = r.BrokerRole
+			}
+			return []any{r.Broker, r.Peer, r.Address, role, string(r.Health), lag, r.Term, r.GroupLevel, r.Reason}
 		})
+		err = cmp.Or(err, o.out.flush())
+		for _, r := range slices.CompactFunc(replicas, func(a, b admin.Replica) bool { return a.Broker == b.Broker }) {
+			if r.Refusal != "" && !o.json {
+				notef(cmd, "%s refuses sends: %s", r.Broker, r.Refusal)
+			}
+		}
 		return err
 	})
 }
@@ -94,5 +108,30 @@ func newClusterTransferCommand() *cobra.Command {
 		}
 		leader, err := o.admin.TransferLead(o.ctx, peer)
 		return o.changedReplica("elected", leader.Peer, leader.Broker, err)
+	})
+}
+
+func newClusterPromoteCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "promote PEER", Short: "Have one replica go on alone, when the others are gone for good",
+		Long: `Make PEER the only member of its group: a slave whose master is gone, a SYNC_MASTER whose slave
+is, or a survivor of a group that has lost its majority. It is refused while the group can go on
+as it is. Messages that PEER never got are lost. The other members stop when they next meet it,
+keep their data, and can return only on empty directories.`,
+		Example: "  contrail cluster status\n  contrail cluster promote 10.0.0.2:10912",
+	}
+	return operate(addYesFlag(cmd), func(o *operation) error {
+		peer, err := o.peer()
+		if err == nil {
+			err = o.confirm("%s will go on alone: messages that only the other replicas have are lost, and those can return only on empty directories", peer)
+		}
+		if err != nil {
+			return err
+		}
+		leader, err := o.admin.Promote(o.ctx, peer)
+		if err == nil {
+			defer notef(cmd, "it has the only copy until another replica joins; Apache's clients take up to 30 s to find it")
+		}
+		return o.changedReplica("promoted", leader.Peer, leader.Broker, err)
 	})
 }

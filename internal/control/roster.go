@@ -1,6 +1,9 @@
 package control
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 const typeRoster Type = 32
 
@@ -12,6 +15,8 @@ const (
 	Voter Role = "voter"
 	// Joining gets the log, counts towards no majority, and becomes a voter once it has caught up.
 	Joining Role = "joining"
+	// Learner gets the log, and never a vote: it is the slave of an ASYNC_MASTER.
+	Learner Role = "learner"
 )
 
 // Replica is one member of a replica group.
@@ -27,12 +32,39 @@ type Replica struct {
 
 // Roster is a replica group's members, oldest first. As a record it replaces the one before, from
 // which it differs by at most one member, and is alone in an entry that Raft knows for such a change.
+// Only one that a node has forced on itself drops all other members at once.
 type Roster struct {
 	// Version counts the changes since the genesis.
 	Version  uint64    `json:"version"`
 	Replicas []Replica `json:"replicas"`
 	// Level is the feature level that every member can apply.
 	Level uint32 `json:"level"`
+
+	// Master is the one member that may lead, or 0 in a group that elects.
+	Master uint64 `json:"master,omitempty"`
+	// Sync says that the master's slaves vote. Waived lets it take sends all the same until one
+	// does, since an operator has promoted it.
+	Sync   bool `json:"sync,omitempty"`
+	Waived bool `json:"waived,omitempty"`
+
+	Promotion Promotion `json:"promotion,omitzero"`
+	// Former is the addresses of those that an operator's promotion dropped, until a member is
+	// added. They are called, so that whatever starts there learns that it is not the master.
+	Former []string `json:"former,omitempty"`
+}
+
+// Promotion names a history of a group's log. One begins when a member goes on by force, without
+// entries that others may have. Members of different ones must never exchange any.
+type Promotion struct {
+	Count  uint32 `json:"count"`
+	Millis int64  `json:"millis"`
+	// Node is the member that was promoted.
+	Node uint64 `json:"node"`
+}
+
+// Compare orders histories. The greater one goes on, and members of the other stop.
+func (p Promotion) Compare(other Promotion) int {
+	return cmp.Or(cmp.Compare(p.Count, other.Count), cmp.Compare(p.Millis, other.Millis), cmp.Compare(p.Node, other.Node))
 }
 
 // Type implements [Record].
@@ -68,7 +100,29 @@ func (r Roster) IDs(role Role) (ids []uint64) {
 	return ids
 }
 
+// Voters counts the members that have a vote.
+func (r Roster) Voters() (count int) {
+	for _, m := range r.Replicas {
+		if m.Role == Voter {
+			count++
+		}
+	}
+	return count
+}
+
+// IsPair reports whether the members are a master and one or more slaves.
+func (r Roster) IsPair() bool { return r.Master != 0 && len(r.Replicas) > 1 }
+
+// Eligible returns the members that may lead.
+func (r Roster) Eligible() []uint64 {
+	if r.Master != 0 {
+		return []uint64{r.Master}
+	}
+	return r.IDs(Voter)
+}
+
 // Next returns a copy with the next version, to be edited.
 func (r Roster) Next() Roster {
-	return Roster{Version: r.Version + 1, Replicas: slices.Clone(r.Replicas), Level: r.Level}
+	r.Version, r.Replicas = r.Version+1, slices.Clone(r.Replicas)
+	return r
 }

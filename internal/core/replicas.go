@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"log/slog"
 
 	"github.com/contrailmq/contrail/internal/config"
@@ -27,7 +28,16 @@ func (b *Broker) Grouped() bool { return b.node.Grouped() }
 func (b *Broker) MeetPeers(cfg replicaset.Config, parts replicaset.Parts) {
 	parts.Store, parts.Node, parts.Guarded = b.store, b.node, b.Guard.Enforcing
 	b.Replicas = replicaset.New(cfg, parts)
-	b.Progress.Replicas = b.Replicas.Report
+	b.Progress.Replicas, b.Redeliveries.Refusal = b.Replicas.Report, b.refusal
+	b.Progress.Refusal = func() error { return cmp.Or(b.keeper.Refusal(), b.Replicas.Outage()) }
+}
+
+// refusal says why a leader takes no sends at present, or returns nil.
+func (b *Broker) refusal() error {
+	if err := b.keeper.Refusal(); err != nil || b.Replicas == nil {
+		return err
+	}
+	return b.Replicas.Refusal()
 }
 
 // CheckLeads says why a replica serves no client at present, or returns nil.

@@ -8,18 +8,35 @@ import (
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
+// NoSlave is the kind of finding for a master that is meant to have a slave, and has none.
+const NoSlave Kind = "no-slave"
+
+// pairRefusal returns why a pair takes no sends, or "".
+func pairRefusal(b *admin.Broker) string {
+	if len(b.Replicas) == 0 {
+		return ""
+	}
+	return b.Replicas[0].Refusal
+}
+
 func (e *exam) examineReplicas(b *admin.Broker) {
 	if len(b.Replicas) == 0 {
 		return
 	}
 	var voters int64
-	var away []string
+	var away, running []string
+	paired := b.Replicas[0].BrokerRole != ""
 	for _, r := range b.Replicas {
-		if r.Role != protocol.RoleJoining {
+		if r.Address != "" {
+			running = append(running, r.Peer)
+		}
+		if r.Role.Votes() {
 			voters++
 		}
 		f := Finding{Severity: Warning, Broker: b.Broker}
 		switch {
+		case r.Health == protocol.HealthUnreachable && r.Refusal != "":
+			away = append(away, r.Peer) // The refusal names it.
 		case r.Health == protocol.HealthUnreachable:
 			away = append(away, r.Peer)
 			f.Kind, f.Fix = ReplicaDown, "start it, on an empty directory if its data are gone; or drop it with 'contrail cluster remove "+r.Peer+"'"
@@ -35,14 +52,24 @@ func (e *exam) examineReplicas(b *admin.Broker) {
 			e.found(f, "the replica %s of %s may not lead: %s", r.Peer, b.Broker, r.Reason)
 		}
 	}
-	if !slices.ContainsFunc(b.Replicas, func(r admin.Replica) bool { return r.Role == protocol.RoleLeader }) {
-		fix := "an election takes about a second; if this lasts, read the replicas' logs"
-		if len(away) > 0 {
-			fix = "start " + strings.Join(away, " or ") + ", on its own data"
+	fix := "an election takes about a second; if this lasts, read the replicas' logs"
+	if len(away) > 0 && len(running) > 0 {
+		fix = "start " + strings.Join(away, " or ") + ", on its own data; if that is gone for good, run 'contrail cluster promote " + running[0] + "'"
+	}
+	switch led := slices.ContainsFunc(b.Replicas, func(r admin.Replica) bool { return r.Role == protocol.RoleLeader }); {
+	case pairRefusal(b) != "":
+		f := Finding{Kind: NoLeader, Severity: Error, Broker: b.Broker, Fix: fix}
+		if led {
+			f.Kind, f.Fix = NoSlave, "start a broker with this brokerName and brokerRole=SLAVE; if one is running, its log says what it waits for"
 		}
+		e.found(f, "%s refuses sends: %s", b.Broker, pairRefusal(b))
+	case !led:
 		e.found(Finding{Kind: NoLeader, Severity: Error, Broker: b.Broker, Fix: fix},
 			"%s has no leader, and serves no clients; an election takes %d of its %s", b.Broker, voters/2+1, counted(voters, "voter"))
-	} else if voters == 2 && len(b.Replicas) == 2 {
+	case paired && len(b.Replicas) == 1:
+		e.found(Finding{Kind: NoSlave, Severity: Warning, Broker: b.Broker, Fix: "start a broker with this brokerName and brokerRole=SLAVE, on an empty directory"},
+			"%s was promoted, and has the only copy of its messages", b.Broker)
+	case !paired && voters == 2 && len(b.Replicas) == 2:
 		e.found(Finding{Kind: NoFailover, Severity: Warning, Broker: b.Broker, Fix: "add a third with 'contrail cluster add'"},
 			"%s has two replicas, so it stops if either does", b.Broker)
 	}

@@ -9,7 +9,7 @@ func oneIf(condition bool) int64 {
 	return 0
 }
 
-// replicas reports whether the broker leads, as a lone one does.
+// replicas reports whether the broker speaks for its group, as a lone one does.
 func (s *scrape) replicas() bool {
 	g, n := s.status.Replicas, s.node
 	if g == nil {
@@ -23,12 +23,14 @@ func (s *scrape) replicas() bool {
 	n.count("contrail_replica_feature_level", "The feature level that the group has agreed on.", int64(g.FeatureLevel))
 	var voters int64
 	for _, r := range g.Replicas {
-		if voters += oneIf(r.Role != protocol.RoleJoining); r.Self || leads {
+		if voters += oneIf(r.Role.Votes()); r.Self || leads || r.BrokerRole != "" && r.Health == protocol.HealthUnreachable {
 			n.count("contrail_replica_current", "1 while a replica answers and is less than a second behind.", oneIf(r.Health == protocol.HealthCurrent), "peer", r.Peer)
 			n.count("contrail_replica_lag_entries", "Committed entries of the log that a replica lacks.", int64(r.LagEntries), "peer", r.Peer)
 			n.count("contrail_replica_lag_milliseconds", "For how long it has lacked the oldest of them.", r.LagMillis, "peer", r.Peer)
 		}
 	}
 	n.count("contrail_replica_voters", "Members that count towards a majority.", voters)
-	return leads
+	n.count("contrail_replica_members", "All members, with or without a vote.", int64(len(g.Replicas)))
+	// A SYNC_MASTER without its slave still has the figures, and no other member reports them.
+	return leads || g.Self().BrokerRole == protocol.SyncMaster
 }

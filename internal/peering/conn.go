@@ -84,16 +84,27 @@ type Card struct {
 	Level uint32 `json:"level"`
 	// Peers is the members that it was started with.
 	Peers []string `json:"peers,omitempty"`
+	// Slave is its brokerId if it was started as a SLAVE, and Sync is set for a SYNC_MASTER.
+	Slave int64 `json:"slave,omitempty"`
+	Sync  bool  `json:"sync,omitempty"`
 
 	// The rest is a member's.
 	Group   uint64         `json:"group,omitempty"`
 	Roster  control.Roster `json:"roster,omitzero"`
 	Leading bool           `json:"leading,omitempty"`
+	// LastTerm and LastIndex are those of the last entry in its log.
+	LastTerm  uint64 `json:"lastTerm,omitempty"`
+	LastIndex uint64 `json:"lastIndex,omitempty"`
 	// Broker is where clients reach it, and NameServer its process's name server, if it has one.
 	Broker     string `json:"broker,omitempty"`
 	NameServer string `json:"nameServer,omitempty"`
 	// Trouble says why it may not lead at present.
 	Trouble string `json:"trouble,omitempty"`
+}
+
+// SharesLog reports whether both are members whose committed entries are the same.
+func (c *Card) SharesLog(other *Card) bool {
+	return c.State == Member && other.State == Member && c.Group == other.Group && c.Roster.Promotion == other.Roster.Promotion
 }
 
 // Conn is a connection to a peer that has proved itself. One goroutine may read while one writes.

@@ -236,7 +236,7 @@ func (m *Mesh) warn(c *Conn, reason error) {
 // isFellow reports whether Raft's messages may pass between the host and a node.
 func (m *Mesh) isFellow(card *Card) bool {
 	own := m.host.Card()
-	return m.raft != nil && card.State == Member && card.Group == own.Group && card.Node != own.Node
+	return m.raft != nil && card.SharesLog(&own) && card.Node != own.Node
 }
 
 func (m *Mesh) countCaller(addr string, change int) {
@@ -263,7 +263,7 @@ func (m *Mesh) serveStream(c *Conn) {
 	if fellow {
 		defer m.raft.Lost(c.Peer.Node)
 	}
-	if fellow || len(c.Peer.Roster.Replicas) > 1 && c.Peer.BrokerName == m.host.Card().BrokerName {
+	if r := &c.Peer.Roster; fellow || len(r.Replicas)+len(r.Former) > 1 && c.Peer.BrokerName == m.host.Card().BrokerName {
 		m.countCaller(c.Peer.Addr, 1)
 		defer m.countCaller(c.Peer.Addr, -1)
 	}

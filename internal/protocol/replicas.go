@@ -11,6 +11,19 @@ const (
 	TransferLead  remoting.Code = 28043
 )
 
+// Any member answers these two for itself. GetPeerAddr is answered with a [ReplicaRequest].
+const (
+	GetPeerAddr remoting.Code = 28044
+	Promote     remoting.Code = 28045
+)
+
+// The values of brokerRole.
+const (
+	AsyncMaster = "ASYNC_MASTER"
+	SyncMaster  = "SYNC_MASTER"
+	Slave       = "SLAVE"
+)
+
 // DefaultPeerPort is where replicas reach each other, one above the broker's port.
 const DefaultPeerPort = 10912
 
@@ -30,7 +43,12 @@ type ReplicaGroup struct {
 	// FeatureLevel is what every member can apply.
 	FeatureLevel uint32          `json:"featureLevel"`
 	Replicas     []ReplicaStatus `json:"replicas"`
+	// Refusal says why a pair takes no sends.
+	Refusal string `json:"refusal,omitempty"`
 }
+
+// IsLone reports whether the broker has no replica, and is not meant to have one.
+func (g ReplicaGroup) IsLone() bool { return len(g.Replicas) <= 1 && g.Self().BrokerRole == "" }
 
 // Leader returns the member that leads, if one is known to.
 func (g ReplicaGroup) Leader() (ReplicaStatus, bool) {
@@ -61,7 +79,12 @@ const (
 	RoleFollower ReplicaRole = "follower"
 	// RoleJoining has no vote until it has caught up.
 	RoleJoining ReplicaRole = "joining"
+	// RoleLearner never has a vote: it is the slave of an ASYNC_MASTER.
+	RoleLearner ReplicaRole = "learner"
 )
+
+// Votes reports whether a member counts towards a majority.
+func (r ReplicaRole) Votes() bool { return r == RoleLeader || r == RoleFollower }
 
 // ReplicaHealth says whether a member keeps up.
 type ReplicaHealth string
@@ -87,6 +110,8 @@ type ReplicaStatus struct {
 	Role   ReplicaRole   `json:"role"`
 	Self   bool          `json:"self,omitempty"`
 	Health ReplicaHealth `json:"health"`
+	// BrokerRole is its part in a pair, which a promotion may have made other than its setting.
+	BrokerRole string `json:"brokerRole,omitempty"`
 	// Reason says why it is not reached, or may not lead at present.
 	Reason string `json:"reason,omitempty"`
 	// LagEntries of the log are committed and it lacks them, the oldest for about LagMillis.

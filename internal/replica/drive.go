@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -92,7 +93,12 @@ func (n *Node) finishSync(round syncRound) {
 }
 
 func (n *Node) flush() {
-	if err := n.cfg.Log.Settle(); err != nil {
+	var err error
+	// A member of a pair that starts without the other serves what it knows to be committed.
+	if n.Status().Roster.IsPair() {
+		err = n.cfg.Log.NoteCommit()
+	}
+	if err = cmp.Or(err, n.cfg.Log.Settle()); err != nil {
 		n.run(func() { n.stop(err) })
 	}
 }

@@ -106,6 +106,7 @@ type Node struct {
 
 		heir      uint64 // leads next, once nothing is in flight
 		barred    bool
+		unled     int // ticks since a leader was last heard
 		syncTicks int // for how long the fsync under way has run
 		followers map[uint64]*follower
 		own       lag    // behind the leader
@@ -123,6 +124,10 @@ type Node struct {
 
 // New returns a node that does nothing until it is started.
 func New(cfg Config) (*Node, error) {
+	changes, err := applyForced(cfg.Log, cfg.Machine)
+	if err != nil {
+		return nil, err
+	}
 	progress := cfg.Machine.Progress()
 	cfg.Level = cmp.Or(cfg.Level, batch.FeatureLevel)
 	n := &Node{
@@ -138,7 +143,6 @@ func New(cfg Config) (*Node, error) {
 	}
 	// Raft is safe with members that are one change out of date, but not two, and the stored commit
 	// index lags. A change is proposed only once the one before it has committed.
-	changes := cfg.Log.Special()
 	if len(changes) > 1 {
 		n.mu.storage.committed = changes[len(changes)-2]
 	}

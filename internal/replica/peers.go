@@ -11,6 +11,9 @@ import (
 	"github.com/contrailmq/contrail/internal/disk"
 )
 
+// masterTick is how often a pair's master stands for election. It has no rival to give way to.
+const masterTick = 4
+
 // ErrBehind stops a node whose log ends before its leader's begins. It needs a copy of a peer's data.
 var ErrBehind = errors.New("the log that this replica needs has expired on its leader")
 
@@ -33,7 +36,7 @@ func (n *Node) Unreachable(peer uint64) { n.run(func() { n.mu.raft.ReportUnreach
 func (n *Node) Lost(peer uint64) {
 	n.run(func() {
 		for i := 0; i < electionTick-2 && peer != n.id && n.mu.raft.BasicStatus().Lead == peer; i++ {
-			n.mu.raft.Tick()
+			n.tickRaft()
 		}
 	})
 }
@@ -48,11 +51,14 @@ func (n *Node) admit(m *pb.Message) bool {
 	if f := n.mu.followers[m.GetFrom()]; f != nil {
 		f.heard = time.Now()
 	}
+	if kind := m.GetType(); kind == pb.MsgApp || kind == pb.MsgHeartbeat {
+		n.mu.unled = 0
+	}
 	switch m.GetType() {
 	case pb.MsgProp: // It would have no place in the sequencer's order.
 		return false
 	case pb.MsgTimeoutNow:
-		return !n.mu.barred
+		return n.mayLead()
 	case pb.MsgApp:
 		n.mu.offered = max(n.mu.offered, m.GetCommit())
 	case pb.MsgHeartbeat:
@@ -82,7 +88,7 @@ func (n *Node) holds(index, term uint64) bool {
 func (n *Node) send(m *pb.Message) {
 	switch m.GetType() {
 	case pb.MsgPreVote, pb.MsgVote:
-		if n.mu.barred {
+		if !n.mayLead() {
 			return
 		}
 	case pb.MsgSnap:
@@ -92,8 +98,34 @@ func (n *Node) send(m *pb.Message) {
 	n.cfg.Send(m)
 }
 
+func (n *Node) mayLead() bool {
+	master := n.mu.storage.roster.Master
+	return !n.mu.barred && (master == 0 || master == n.id)
+}
+
+func (n *Node) tickRaft() {
+	roster, status := &n.mu.storage.roster, n.mu.raft.BasicStatus()
+	if status.RaftState == raft.StateLeader || !roster.IsPair() {
+		n.mu.raft.Tick()
+		return
+	}
+	switch n.mu.unled++; {
+	case roster.Master != n.id:
+		// A slave stands for no election, which is how Raft would come to forget its leader.
+		if n.mu.unled >= electionTick && status.Lead != raft.None {
+			_ = n.mu.raft.ForgetLeader() // It fails only for a proposal.
+			ask(n.flushSoon)
+		}
+	case n.mu.barred: // As the only voter it would win without a message.
+	case n.mu.unled%masterTick == 0 && status.RaftState != raft.StateCandidate:
+		_ = n.mu.raft.Campaign() // It fails only without a vote.
+	default:
+		n.mu.raft.Tick()
+	}
+}
+
 func (n *Node) tick() {
-	n.mu.raft.Tick()
+	n.tickRaft()
 	n.measure(time.Now())
 	n.watchOwnHealth()
 	n.publish()

@@ -19,7 +19,7 @@ var (
 )
 
 // Change proposes a roster that was made from the present one by [control.Roster.Next]. It may
-// add, promote or remove one member other than the leader.
+// add, promote, demote or remove one member other than the leader.
 func (n *Node) Change(w Waiter, next control.Roster) {
 	err := ErrNotLeader
 	n.run(func() { err = n.proposeChange(w, &next) })
@@ -68,7 +68,7 @@ func difference(present, next control.Roster, leader uint64) (*pb.ConfChange, er
 	}
 	for _, m := range next.Replicas {
 		switch old, _ := present.Find(m.ID); {
-		case old.Role == m.Role:
+		case old.Role == m.Role, old.ID != 0 && old.Role != control.Voter && m.Role != control.Voter:
 		case m.Role == control.Voter:
 			add(pb.ConfChangeAddNode, m.ID)
 		default:

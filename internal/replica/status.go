@@ -25,6 +25,8 @@ type Status struct {
 	// Leading says that the node takes proposals, which a leader does not as its term begins and ends.
 	Leading bool
 	Roster  control.Roster
+	// LastTerm and LastIndex are those of the last entry in its log.
+	LastTerm, LastIndex uint64
 	// Own is this node's progress behind its leader, and Followers is what a leader knows of the others.
 	Own       Progress
 	Followers map[uint64]Progress
@@ -112,6 +114,8 @@ func (n *Node) measure(now time.Time) {
 func (n *Node) publish() {
 	now, basic := time.Now(), n.mu.raft.BasicStatus()
 	s := &Status{At: now, ID: n.id, Grouped: !n.mu.lone, Term: basic.GetTerm(), Leader: basic.Lead, Leading: n.mu.leading, Roster: n.mu.storage.roster}
+	last := n.cfg.Log.Last()
+	s.LastTerm, s.LastIndex = uint64(last.Term), uint64(last.Index)
 	switch {
 	case n.mu.err != nil:
 		s.Leader = raft.None

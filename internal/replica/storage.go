@@ -43,7 +43,7 @@ func (s *storage) InitialState() (*pb.HardState, *pb.ConfState, error) {
 }
 
 func (s *storage) confState() *pb.ConfState {
-	return &pb.ConfState{Voters: s.roster.IDs(control.Voter), Learners: s.roster.IDs(control.Joining)}
+	return &pb.ConfState{Voters: s.roster.IDs(control.Voter), Learners: append(s.roster.IDs(control.Joining), s.roster.IDs(control.Learner)...)}
 }
 
 func (s *storage) FirstIndex() (uint64, error) { return uint64(s.log.First().Index) + 1, nil }

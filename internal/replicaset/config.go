@@ -27,7 +27,11 @@ type Config struct {
 	// Peers is the members that it was started with, itself included, or none.
 	Peers      []string
 	BrokerName string
-	Mesh       peering.Config
+	// Slave is the brokerId of a SLAVE, and otherwise 0. Sync is set for a SYNC_MASTER.
+	Slave     int64
+	Sync      bool
+	Directory Directory
+	Mesh      peering.Config
 	// CopyBytesPerSecond bounds what it sends to a replica that fetches a copy.
 	CopyBytesPerSecond int64
 	// Level is the highest feature level that it can apply; zero for this release's.
@@ -38,7 +42,7 @@ type Config struct {
 func (c *Config) card(state peering.State, node uint64) peering.Card {
 	return peering.Card{
 		State: state, Node: node, Addr: c.Addr, BrokerName: c.BrokerName, Level: max(c.Level, batch.FeatureLevel),
-		Peers: slices.Sorted(slices.Values(c.Peers)),
+		Peers: slices.Sorted(slices.Values(c.Peers)), Slave: c.Slave, Sync: c.Sync,
 	}
 }
 
@@ -58,13 +62,13 @@ func (c *Config) admit(from net.Addr) error {
 	return nil
 }
 
-// request asks a member for a copy of its store, or for a patch of its log.
+// request asks a member for a copy of its store, for a patch of its log, or for a place as its slave.
 type request struct {
 	Want string         `json:"want"`
 	From commitlog.Mark `json:"from"`
 }
 
-const wantCopy, wantPatch = "copy", "patch"
+const wantCopy, wantPatch, wantPlace = "copy", "patch", "place"
 
 // throttle keeps work to a rate.
 type throttle struct {

@@ -1,6 +1,7 @@
 package replicaset
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/peering"
+	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/replica"
 	"github.com/contrailmq/contrail/internal/store"
 )
@@ -44,10 +46,12 @@ type Parts struct {
 type Standing struct {
 	// Leads outlasts a hand-over that fails.
 	Leads bool
-	// Term is 0 for a lone node, which leads for good.
+	// Term is 0 for a lone node, which leads for good, unless it has a promotion to uphold.
 	Term uint64
 	// Number is its broker id while it does not lead.
 	Number int64
+	// Paired says that it is a master with slaves, or a slave.
+	Paired bool
 	// NameServers are those of the other members.
 	NameServers []string
 }
@@ -57,6 +61,7 @@ type Member struct {
 	cfg Config
 	Parts
 	trouble atomic.Pointer[string]
+	found   atomic.Pointer[lookup] // nil until the name servers have been asked
 
 	// Owned by watch.
 	standing    Standing
@@ -90,6 +95,7 @@ func (m *Member) Start() {
 	m.stop = stop
 	m.Mesh.Start(m.Listener, m, m.Node)
 	m.running.Go(func() { m.watch(ctx) })
+	m.running.Go(func() { m.consult(ctx) })
 	m.running.Go(func() { (&scrubber{Member: m}).run(ctx) })
 }
 
@@ -118,7 +124,9 @@ func (m *Member) Card() peering.Card {
 	card := m.cfg.card(peering.Member, status.ID)
 	card.Group, card.Roster, card.Leading = m.Store.Log().Genesis().Group, status.Roster, status.Leading
 	card.Broker, card.NameServer = m.Broker, m.NameServer
-	if own, _ := status.Roster.Find(status.ID); len(status.Roster.Replicas) > 1 && own.Addr != "" {
+	card.LastTerm, card.LastIndex = status.LastTerm, status.LastIndex
+	// The members of a pair were given no names, and go by where they are now.
+	if own, _ := status.Roster.Find(status.ID); len(status.Roster.Replicas) > 1 && own.Addr != "" && status.Roster.Master == 0 {
 		card.Addr = own.Addr
 	}
 	if trouble := m.trouble.Load(); trouble != nil {
@@ -140,6 +148,12 @@ func (m *Member) Answer(ctx context.Context, c *peering.Conn, text []byte) error
 	var req request
 	if err := json.Unmarshal(text, &req); err != nil {
 		return err
+	}
+	if req.Want == wantPlace {
+		if err := m.takeSlave(c.Peer); err != nil {
+			return err
+		}
+		return c.SendPiece(nil)
 	}
 	if _, listed := m.Node.Status().Roster.Find(c.Peer.Node); !listed {
 		return errors.New("the node that asks is no member of this group")
@@ -197,10 +211,10 @@ func (m *Member) look() {
 	v := m.view()
 	members := addrsOf(v.Roster)
 	// If it was started under another name than the roster's, it calls that one too, to see who is there.
-	m.Mesh.Keep(m.cfg.others(members, m.cfg.Peers))
+	m.Mesh.Keep(m.cfg.others(members, m.cfg.Peers, v.Roster.Former, cmp.Or(m.found.Load(), &lookup{}).peers))
 	m.reportAbsences(members)
 	if standing := m.standingIn(v); standing.Number != m.standing.Number || standing.Leads != m.standing.Leads ||
-		standing.Term != m.standing.Term || !slices.Equal(standing.NameServers, m.standing.NameServers) {
+		standing.Term != m.standing.Term || standing.Paired != m.standing.Paired || !slices.Equal(standing.NameServers, m.standing.NameServers) {
 		if standing.Leads != m.standing.Leads && standing.Term > 0 {
 			m.cfg.Log.Info("this replica's part has changed", "leads", standing.Leads, "term", standing.Term)
 		}
@@ -234,11 +248,16 @@ func (m *Member) beside(work func()) {
 
 func (m *Member) standingIn(v View) Standing {
 	own, _ := v.Roster.Find(v.ID)
-	s := Standing{Leads: true, Number: max(own.Number, 1)}
+	s := Standing{Leads: true, Number: max(own.Number, 1), Paired: m.paired(v.Status)}
+	if v.Roster.Master == v.ID {
+		s.Number = protocol.MasterID // Clients must reach it, to read and to be told why it takes no sends.
+	}
+	if v.Grouped || v.Roster.Promotion.Count > 0 {
+		s.Term = v.Term
+	}
 	if !v.Grouped {
 		return s
 	}
-	s.Term = v.Term
 	s.Leads = (v.Leading || m.standing.Leads && v.Leader == v.ID) && time.Since(v.At) < stuckAfter
 	for _, r := range v.Roster.Replicas {
 		if card := v.Cards[r.Addr]; card.Node == r.ID && card.State == peering.Member {
@@ -252,9 +271,9 @@ func (m *Member) standingIn(v View) Standing {
 }
 
 func (m *Member) reportAbsences(members []string) {
-	own := m.Store.Log().Genesis().Group
+	own := m.Card()
 	for addr, s := range m.Mesh.Sightings() {
-		if s.Card.State == peering.Member && s.Card.Group != own {
+		if s.Card.State == peering.Member && !s.Card.SharesLog(&own) {
 			s.Err = errors.New("it belongs to another replica group; to add it to this one, delete its data directory first")
 		}
 		switch away := s.Err != nil; {

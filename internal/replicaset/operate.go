@@ -20,6 +20,9 @@ import (
 func (m *Member) Report() protocol.ReplicaGroup {
 	v, seen := m.view(), m.Mesh.Sightings()
 	g := protocol.ReplicaGroup{Broker: m.cfg.BrokerName, Term: v.Term, FeatureLevel: v.Roster.Level}
+	if err := m.Outage(); err != nil {
+		g.Refusal = err.Error()
+	}
 	stuck := v.Grouped && time.Since(v.At) >= stuckAfter
 	for _, r := range v.Roster.Replicas {
 		card, progress, known := v.Cards[r.Addr], v.Own, true
@@ -32,8 +35,19 @@ func (m *Member) Report() protocol.ReplicaGroup {
 			Peer: r.Addr, Number: r.Number, Role: protocol.RoleFollower, Self: r.ID == v.ID, Health: protocol.HealthCurrent,
 			Addr: card.Broker, FeatureLevel: card.Level, Reason: card.Trouble,
 		}
+		switch sync := v.Roster.Sync; {
+		case len(v.Roster.Replicas) == 1 && (v.Self.Sync || r.ID == v.Roster.Master && v.Roster.Promotion.Count > 0):
+			status.BrokerRole = masterRole(syncs(&v.Self, &v.Roster))
+		case !v.Roster.IsPair():
+		case r.ID == v.Roster.Master:
+			status.BrokerRole = masterRole(sync)
+		default:
+			status.BrokerRole = protocol.Slave
+		}
 		if r.Role == control.Joining {
 			status.Role = protocol.RoleJoining
+		} else if r.Role == control.Learner {
+			status.Role = protocol.RoleLearner
 		} else if r.ID == v.Leader && !stuck && (status.Self || seen[r.Addr].Err == nil) {
 			status.Role = protocol.RoleLeader
 		}
@@ -65,6 +79,9 @@ func (m *Member) NotLeading() error {
 	if !m.Node.Grouped() {
 		return fault.Unavailable.Wrap(replica.ErrNotLeader)
 	}
+	if m.paired(m.Node.Status()) {
+		return m.pairNotLeading(m.view())
+	}
 	leader := m.Node.Status().Leader
 	for _, s := range m.Mesh.Sightings() {
 		if card := &s.Card; card.Node == leader && leader != 0 {
@@ -74,17 +91,26 @@ func (m *Member) NotLeading() error {
 	return fault.Unavailable.Errorf("the replicas of %s are choosing a leader, which takes a majority of them; try again shortly", m.cfg.BrokerName)
 }
 
+// PeerAddr returns where another replica would reach this node, or why none can.
+func (m *Member) PeerAddr() (string, error) {
+	switch {
+	case m.NoListener != nil:
+		return "", fault.Impossible.Errorf("this broker must be restarted before it can gain replicas: %w", m.NoListener)
+	case len(m.cfg.Mesh.Secret) == 0 && m.Guarded():
+		return "", fault.Impossible.Wrap(errNoSecret)
+	}
+	return m.Card().Addr, nil
+}
+
 // Add lets in the node that waits at a peer address. It returns before that has its copy.
 func (m *Member) Add(ctx context.Context, addr string) error {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	switch _, _, err := net.SplitHostPort(addr); {
-	case err != nil:
+	if _, _, err := net.SplitHostPort(addr); err != nil {
 		return fault.Invalid.Errorf("%.200q is not host:port", addr)
-	case m.NoListener != nil:
-		return fault.Impossible.Errorf("this broker must be restarted before it can gain replicas: %w", m.NoListener)
-	case len(m.cfg.Mesh.Secret) == 0 && m.Guarded():
-		return fault.Impossible.Wrap(errNoSecret)
+	}
+	if _, err := m.PeerAddr(); err != nil {
+		return err
 	}
 	c, err := m.Mesh.Dial(ctx, addr)
 	if err != nil {
@@ -109,6 +135,9 @@ func (m *Member) Transfer(name string) (err error) {
 		if id, err = m.find(name); err != nil || id == m.Node.Status().ID {
 			return err
 		}
+	}
+	if m.Node.Status().Roster.IsPair() {
+		return fault.Impossible.Errorf("only the master of %s leads; stop it, and run 'contrail cluster promote' for its slave", m.cfg.BrokerName)
 	}
 	if err = m.Node.HandOver(id); errors.Is(err, replica.ErrNoHeir) {
 		return fault.Impossible.Errorf("%w; see 'contrail cluster status'", err)

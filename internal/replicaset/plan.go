@@ -25,6 +25,25 @@ func addrsOf(r control.Roster) (addrs []string) {
 	return addrs
 }
 
+// reaches reports whether a member answers at its address.
+func (v View) reaches(m control.Replica) bool {
+	card := v.Cards[m.Addr]
+	return card.Node == m.ID && card.SharesLog(&v.Self)
+}
+
+// cardOf returns the card of this node, or of a member that answers, wherever that is.
+func (v View) cardOf(id uint64) (peering.Card, bool) {
+	if id == v.ID {
+		return v.Self, true
+	}
+	for _, card := range v.Cards {
+		if card.Node == id && card.SharesLog(&v.Self) {
+			return card, true
+		}
+	}
+	return peering.Card{}, false
+}
+
 // Next returns the change that a leader makes unasked, and what it is, or "" if none is due.
 //
 // A node that comes back without its data gets its predecessor's place in three steps: it is added,
@@ -44,11 +63,16 @@ func (v View) Next() (control.Roster, string) {
 			}
 		}
 	}
+	if next.IsPair() {
+		if next, what := v.nextInPair(); what != "" {
+			return next, what
+		}
+	}
 	level := v.Self.Level
 	for i, m := range next.Replicas {
 		card := v.Cards[m.Addr]
 		if m.Role == control.Joining && v.Followers[m.ID].Current() {
-			next.Replicas[i].Role = control.Voter
+			next.Replicas[i].Role, next.Waived = control.Voter, false
 			return next, "giving a vote to " + m.Addr
 		}
 		if m.ID != v.ID && card.Node == m.ID {
@@ -85,6 +109,19 @@ func (v View) With(card peering.Card) (control.Roster, error) {
 		return next, errors.New("it takes itself for this leader; check its --advertise and --peers")
 	case predecessor < 0 && len(next.Replicas) >= MaxReplicas:
 		return next, fmt.Errorf("a group has at most %d members", MaxReplicas)
+	case card.Slave > 0 && (len(v.Self.Peers) > 1 || len(next.Replicas) > 1 && next.Master == 0):
+		return next, errors.New("it is a SLAVE, and this group elects its leader; start it with --peers, and without brokerRole and brokerId")
+	case card.Slave == 0 && (next.IsPair() || v.Self.Sync || v.Self.Slave > 0):
+		return next, errors.New("only a SLAVE can join a master; start it with brokerRole=SLAVE, and without --peers")
+	}
+	if next.Former = nil; next.Replicas[0].ID == v.ID && len(next.Replicas) == 1 {
+		next.Replicas[0].Addr = v.Self.Addr // A lone node had none, or may have moved.
+	}
+	if card.Slave > 0 {
+		return v.withSlave(next, &card)
+	}
+	if next.Master != 0 { // It has had slaves, and elects from now on.
+		next.Master, next.Sync, next.Waived, next.Replicas[0].Number = 0, false, false, 1
 	}
 	added := control.Replica{ID: card.Node, Number: 1, Addr: card.Addr, Role: control.Joining}
 	for slices.ContainsFunc(next.Replicas, func(m control.Replica) bool { return m.Number == added.Number && m.Addr != added.Addr }) {
@@ -92,9 +129,6 @@ func (v View) With(card peering.Card) (control.Roster, error) {
 	}
 	if predecessor >= 0 {
 		added.Number = next.Replicas[predecessor].Number
-	}
-	if next.Replicas[0].ID == v.ID && len(next.Replicas) == 1 {
-		next.Replicas[0].Addr = v.Self.Addr // A lone node had none, or may have moved.
 	}
 	next.Replicas = append(next.Replicas, added)
 	return next, nil
@@ -111,6 +145,8 @@ func (v View) Without(id uint64) (control.Roster, error) {
 		}
 	}
 	switch {
+	case id == v.Roster.Master:
+		return next, errors.New("it is the master; stop it, and run 'contrail cluster promote' for its slave")
 	case id == v.ID && len(voters) == 0:
 		return next, errors.New("it is the only voter")
 	case id == v.ID:

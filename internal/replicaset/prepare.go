@@ -29,11 +29,11 @@ const (
 	foundingPause = 300 * time.Millisecond
 )
 
-// Prepare returns once a data directory can be opened: at once, unless it is empty and has peers,
+// Prepare returns once a data directory can be opened: at once, unless it is empty and has peers or a master,
 // or was marked by [Rejoin]. Only in those cases does it call listen, for the peers' port.
 func Prepare(ctx context.Context, cfg Config, dir store.Config, listen func() (net.Listener, error)) (err error) {
 	if !store.AwaitsCopy(dir) {
-		if len(cfg.Peers) < 2 || !store.IsNew(dir) {
+		if len(cfg.Peers) < 2 && cfg.Slave == 0 || !store.IsNew(dir) {
 			return nil
 		}
 		if err := store.RequestCopy(dir, store.Need{Cause: store.Empty, Node: store.NewID()}); err != nil {
@@ -82,6 +82,9 @@ type waiter struct {
 	copying atomic.Bool
 	// listening is when its port opened.
 	listening time.Time
+	// A slave has last asked its master for a place at this peer address, with this answer.
+	master, answer string
+	asked          time.Time
 }
 
 func (w *waiter) Card() peering.Card {
@@ -104,6 +107,7 @@ func (w *waiter) Answer(context.Context, *peering.Conn, []byte) error {
 func (w *waiter) wait(ctx context.Context, listen func() (net.Listener, error)) error {
 	others := w.cfg.others(w.cfg.Peers, w.need.Peers)
 	switch {
+	case w.cfg.Slave > 0:
 	case len(others) == 0 && w.need.Cause == store.Empty:
 		return errAlone
 	case len(others) == 0:
@@ -121,7 +125,7 @@ func (w *waiter) wait(ctx context.Context, listen func() (net.Listener, error)) 
 		for _, s := range seen {
 			others = w.cfg.others(others, addrsOf(s.Card.Roster))
 		}
-		w.mesh.Keep(others)
+		w.mesh.Keep(w.cfg.others(others, []string{w.master}))
 		reason, err := w.try(ctx, seen)
 		if err != nil || w.in.Complete {
 			return err
@@ -171,6 +175,15 @@ func (w *waiter) try(ctx context.Context, seen map[string]peering.Sighting) (rea
 		return "the copy was interrupted", nil
 	case group != nil && group.Roster.Level > w.Card().Level:
 		return "", fmt.Errorf("the replica group has feature level %d, and this Contrail has level %d; run a newer release", group.Roster.Level, w.Card().Level)
+	case w.cfg.Slave > 0:
+		if time.Since(w.asked) >= retryPause {
+			w.master, w.answer = w.askMaster(ctx)
+			w.asked = time.Now()
+			w.mesh.Keep(w.cfg.others(slices.Collect(maps.Keys(seen)), []string{w.master}))
+		}
+		return w.answer, nil
+	case group != nil && group.Roster.Master != 0:
+		return "a master cannot take its data from a slave; run 'contrail cluster promote " + group.Addr + "', and start this node as its SLAVE", nil
 	case group != nil && slices.Contains(addrsOf(group.Roster), w.cfg.Addr):
 		return "its leader has yet to give this node the place of its predecessor, which takes a majority of the old members", nil
 	case group != nil:

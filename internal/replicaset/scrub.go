@@ -9,7 +9,6 @@ import (
 	"github.com/contrailmq/contrail/internal/commitlog"
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/message"
-	"github.com/contrailmq/contrail/internal/peering"
 )
 
 const (
@@ -43,7 +42,8 @@ func (s *scrubber) run(ctx context.Context) {
 	log := s.Store.Log()
 	s.checkState(ctx, nil)
 	s.checkLog(ctx, log.MarkBefore(s.Store.End()-firstCheckBytes), s.Store.End(), nil)
-	s.checked = true
+	s.awaitPeers(ctx)
+	s.checked = ctx.Err() == nil
 	s.setTrouble("")
 	for ctx.Err() == nil {
 		next, pace := time.Now().Add(scrubInterval), &throttle{bytesPerSecond: scrubBytesPerSecond}
@@ -134,8 +134,9 @@ func (s *scrubber) mend(ctx context.Context, after commitlog.Mark, damage error)
 	}
 	for deadline := time.Now().Add(patience); ; {
 		var failures error
-		for addr, card := range s.view().Cards {
-			if card.State != peering.Member || card.Group != s.Store.Log().Genesis().Group {
+		v := s.view()
+		for addr, card := range v.Cards {
+			if !card.SharesLog(&v.Self) {
 				continue
 			}
 			err := s.patch(ctx, addr, after)

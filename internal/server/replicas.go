@@ -17,6 +17,7 @@ import (
 	"github.com/contrailmq/contrail/internal/peering"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/registrar"
+	"github.com/contrailmq/contrail/internal/replica"
 	"github.com/contrailmq/contrail/internal/replicaset"
 	"github.com/contrailmq/contrail/internal/secure"
 	"github.com/contrailmq/contrail/internal/store"
@@ -31,8 +32,8 @@ const (
 // errRejoin says that a replica has stopped in order to fetch a copy of its group's data.
 var errRejoin = errors.New("the next start replaces this replica's data by a copy of a peer's")
 
-// Run serves until ctx ends or the server fails. A replica whose data have to be replaced starts
-// again by itself, so ready may be called more than once.
+// Run serves until ctx ends or the server fails. A replica that is promoted, or whose data have to be
+// replaced, starts again by itself, so ready may be called more than once.
 func Run(ctx context.Context, cfg Config, ready func(*Server)) error {
 	for {
 		s, err := launch(ctx, cfg)
@@ -46,8 +47,10 @@ func Run(ctx context.Context, cfg Config, ready func(*Server)) error {
 			err = s.Close()
 		}
 		switch {
-		case ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, errRejoin)):
+		case ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, errRejoin) || errors.Is(err, replica.ErrForced)):
 			return nil
+		case errors.Is(err, replica.ErrForced):
+			continue
 		case !errors.Is(err, errRejoin):
 			return err
 		}
@@ -106,6 +109,11 @@ func (cfg *Config) listenForPeers() (net.Listener, error) {
 func (cfg *Config) replicaConfig(ctx context.Context) (c replicaset.Config, err error) {
 	s := &cfg.Settings
 	c = replicaset.Config{Peers: s.Peers, BrokerName: s.BrokerName, CopyBytesPerSecond: s.CopyBytesPerSecond, Log: cfg.Log}
+	kin := &registrar.Kin{BrokerName: s.BrokerName, NameServers: s.NameServers}
+	if kin.Dialer, err = cfg.dialer(); err != nil {
+		return c, err
+	}
+	c.Slave, c.Sync, c.Directory = s.Role.Slave, s.Role.Sync, kin
 	c.Mesh = peering.Config{Secret: []byte(cfg.ClusterSecret), Dial: peering.NewDialer(nil), Log: cfg.Log}
 	if s.DialTLS || s.TLS.Mode == secure.Enforcing || s.TLS.Mode == secure.Permissive && s.TLS.Cert != "" {
 		// Unless told to check certificates, it relies on the cluster secret, which is bound to the session.
@@ -119,6 +127,12 @@ func (cfg *Config) replicaConfig(ctx context.Context) (c replicaset.Config, err 
 		c.Mesh.Dial = cfg.WrapPeerDialer(c.Mesh.Dial)
 	}
 	switch {
+	case (c.Slave > 0 || c.Sync) && !cfg.mayHavePeers():
+		return c, errPeersNeedSecret
+	case c.Slave > 0 && len(s.NameServers) == 0:
+		return c, errors.New("a SLAVE finds its master through the name servers; give them with -n HOST:PORT, or in namesrvAddr")
+	case c.Slave > 0 && cfg.peerPort() == anyPort:
+		return c, errors.New("a SLAVE needs a fixed port for replication; set listenPort or haListenPort")
 	case len(s.Peers) == 0:
 		return c, nil
 	case len(s.Peers) > replicaset.MaxReplicas:
@@ -184,7 +198,7 @@ func (cfg *Config) prepare(ctx context.Context) (replicaset.Config, error) {
 
 // meetPeers opens the peers' port, which a lone broker can do without.
 func (s *Server) meetPeers(cfg *Config, c replicaset.Config, mesh *peering.Mesh) (err error) {
-	hasPeers := s.broker.Grouped() || len(c.Peers) > 1
+	hasPeers := s.broker.Grouped() || len(c.Peers) > 1 || c.Sync
 	if hasPeers && s.Guarded() && cfg.ClusterSecret == "" {
 		return errPeersNeedSecret // The accounts outlast the environment that made them.
 	}
@@ -204,6 +218,9 @@ func (s *Server) meetPeers(cfg *Config, c replicaset.Config, mesh *peering.Mesh)
 		parts.NameServer = s.listeners.advertised(s.listeners.nameServer).String()
 	}
 	s.broker.MeetPeers(c, parts)
+	if err := s.broker.Replicas.CheckRole(); err != nil {
+		return err
+	}
 	s.led = s.broker.Replicas.Standing().Leads
 	s.grpcPort = newLeaderPort(s.listeners.grpc, s.led)
 	return nil
@@ -235,7 +252,7 @@ func (s *Server) PeerAddr() netip.AddrPort { return s.listeners.advertised(s.lis
 func (s *Server) Replicas() protocol.ReplicaGroup { return s.broker.Replicas.Report() }
 
 func (s *Server) role() string {
-	if s.broker.CheckLeads() != nil {
+	if s.broker.CheckLeads() != nil && s.Replicas().Self().Number != protocol.MasterID {
 		return "slave"
 	}
 	return "master"
