@@ -96,6 +96,8 @@ func shortfall(report *lookup.Report) error {
 	for _, b := range report.Brokers {
 		if b.Err != nil {
 			failures = append(failures, fmt.Errorf("%v: %w", b.Broker, exported(b.Err)))
+		} else if b.StandsIn() {
+			failures = append(failures, fmt.Errorf("%v: %w", b.Broker, lookup.ErrStandIn))
 		} else if b.CutOff {
 			failures = append(failures, fmt.Errorf("%v: %w", b.Broker, ErrCutOff))
 		}

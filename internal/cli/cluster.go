@@ -19,7 +19,7 @@ func newClusterCommand() *cobra.Command {
   contrail cluster update fileReservedTime=24
   contrail cluster status`,
 		newClusterListCommand(), newClusterShowCommand(), newClusterUpdateCommand(),
-		newClusterStatusCommand(), newClusterAddCommand(), newClusterRemoveCommand(), newClusterTransferCommand())
+		newClusterStatusCommand(), newClusterAddCommand(), newClusterRemoveCommand(), newClusterTransferCommand(), newClusterPromoteCommand())
 }
 
 func brokerState(b *admin.Broker) string {

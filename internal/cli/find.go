@@ -150,6 +150,8 @@ func (o *findOptions) conclude(cmd *cobra.Command, report *lookup.Report) error 
 		switch {
 		case b.Err != nil:
 			notef(cmd, "cannot search %v: %v", b.Broker, b.Err)
+		case b.StandsIn():
+			notef(cmd, "the result may be incomplete: %v: %v", b.Broker, lookup.ErrStandIn)
 		case b.CutOff:
 			notef(cmd, "%v is Apache's, and may have cut its answer off; narrow the search with --since and --until", b.Broker)
 		case b.Apache:

@@ -27,6 +27,9 @@ func inert() []inertKeys {
 			"storePathConsumeQueue storePathConsumerQueue storePathIndex storeCheckpoint abortFile mappedFileSizeConsumeQueue* " +
 				"flushIntervalConsumeQueue flushConsumerOffset* flushDelayOffsetInterval checkCRCOnRecover enableConsumeQueueExt " +
 				"enableCalcFilterBitMap rocketmqHome brokerConfigPath"},
+		{"a slave finds its master through the name servers, and serves reads while that is down",
+			"haMasterAddress haSendHeartbeatInterval haHousekeepingInterval haTransferBatchSize haSlaveFallbehindMax haMaxGapNotInSync " +
+				"slaveReadEnable offsetCheckInSlave slaveTimeout"},
 		{"a full disk refuses sends, and never loses unexpired messages",
 			"cleanFileForciblyEnable diskSpaceCleanForciblyRatio"},
 		{"always on, or needing no setting",

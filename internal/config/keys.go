@@ -47,6 +47,10 @@ func (s *Settings) keys() []key {
 
 		{"replicaPeers", "", peers(&s.Peers),
 			"The members of the broker's replica group, itself included: `host[:port]`, separated by `;` or `,`"},
+		{"brokerRole", "ASYNC_MASTER", brokerRole(s),
+			"`ASYNC_MASTER`, `SYNC_MASTER` or `SLAVE`, for a [pair](pairs.md); the first is a lone broker until a slave joins"},
+		{"brokerId", "0", brokerID(&s.Role),
+			"0 for a master; a slave's id in routes, which is 1 if it is not set"},
 		{"haListenPort", "0", number(&s.PeerPort, 0, math.MaxUint16),
 			"The port for the other replicas; 0 for one above the broker's"},
 		{"replicaCopyRate", "64MiB", size(&s.CopyBytesPerSecond, 4*kib, tib),
@@ -158,8 +162,6 @@ func (s *Settings) keys() []key {
 		{"msgTraceTopicName", message.TraceTopic, only(message.TraceTopic, "the trace topic cannot be renamed"), "No other value is accepted"},
 		{"rejectTransactionMessage", "false", only("false", "transactions cannot be switched off"), "No other value is accepted"},
 		{"timerWheelEnable", "true", only("true", "timers cannot be switched off"), "No other value is accepted"},
-		{"brokerRole", "ASYNC_MASTER", only("ASYNC_MASTER", noReplicas), "No other value is accepted"},
-		{"brokerId", "0", only("0", noReplicas), "No other value is accepted"},
 		{"enableDLegerCommitLog", "false", only("false", noReplicas), "No other value is accepted"},
 		{"enableControllerMode", "false", only("false", noReplicas), "No other value is accepted"},
 	}

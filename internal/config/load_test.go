@@ -187,8 +187,8 @@ func TestEveryBadLineIsReportedWithItsFix(t *testing.T) {
 		{"aclEnable=1", "true or false"},
 		{"tls.server.mode=enforced", "enforcing"},
 		{"tls.protocols=TLSv1.1", "TLSv1.2"},
-		{"brokerRole=SYNC_MASTER", "--peers"},
-		{"brokerId=1", "--peers"},
+		{"brokerRole=MASTER", "SYNC_MASTER or SLAVE"},
+		{"brokerId=1", "brokerRole=SLAVE"},
 		{"enableDLegerCommitLog=true", "--peers"},
 		{"enableControllerMode=true", "--peers"},
 	} {

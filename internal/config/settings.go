@@ -51,6 +51,7 @@ type Settings struct {
 
 	// Peers holds each "host:port" of a replica group's members once, or none.
 	Peers []string
+	Role  Role
 	// PeerPort is 0 for one above BrokerPort.
 	PeerPort           int
 	CopyBytesPerSecond int64

@@ -169,7 +169,7 @@ func (b *Broker) assemble(s *config.Settings) {
 	b.Retries = &retry.Service{Groups: b.Groups, Topics: b.Topics, Log: node, Schedule: delays, View: b.Search.View, HoldsLocks: b.Locks.Holds}
 	b.Producer = produce.New(produce.Config{
 		Topics: b.Topics, Retries: b.Retries, Log: node, Schedule: delays, FirstCheck: s.FirstCheck, Cluster: s.Cluster,
-		Stats: b.Stats, Refusal: b.keeper.Refusal,
+		Stats: b.Stats, Refusal: b.refusal,
 	})
 	b.Parked = parked.New(parked.Config{
 		Store: st, Log: node, TopicOf: state.TopicOf, Sent: b.Producer.Sent, Schedule: delays,

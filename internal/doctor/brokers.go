@@ -55,7 +55,7 @@ func (e *exam) examineNameServers(ctx context.Context) {
 func (e *exam) examineIntake(b *admin.Broker) {
 	disk := Finding{Kind: Disk, Severity: Warning, Broker: b.Broker, Fix: fmt.Sprintf(
 		"free or add space, or keep messages for less than %v: contrail cluster update fileReservedTime=HOURS --broker %s", millis(b.RetainMillis), b.Broker)}
-	if used := b.DiskPercent(); b.Refusal != "" {
+	if used := b.DiskPercent(); b.Refusal != "" && b.Refusal != pairRefusal(b) {
 		disk.Severity = Error
 		e.found(disk, "%s refuses sends: %s", b.Broker, b.Refusal)
 	} else if used >= float64(b.DiskRefusePercent-diskMargin) {

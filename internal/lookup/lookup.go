@@ -131,7 +131,7 @@ func (r *Report) ExpiredMessage(term string) *Summary {
 
 // Complete reports whether every broker answered in full.
 func (r *Report) Complete() bool {
-	return !slices.ContainsFunc(r.Brokers, func(b BrokerReport) bool { return b.Err != nil || b.CutOff })
+	return !slices.ContainsFunc(r.Brokers, func(b BrokerReport) bool { return b.Err != nil || b.CutOff || b.StandsIn() })
 }
 
 // Find delivers the records that match q, newest first, in runs: it calls deliver before it

@@ -47,7 +47,7 @@ type fakeCluster map[string]*fakeBroker
 
 func (c fakeCluster) Brokers(context.Context) (brokers []link.Broker, _ error) {
 	for _, name := range slices.Sorted(maps.Keys(c)) {
-		brokers = append(brokers, link.Broker{Name: name})
+		brokers = append(brokers, link.Broker{Name: name, Master: true})
 	}
 	return brokers, nil
 }

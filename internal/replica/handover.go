@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"go.etcd.io/raft/v3"
-
-	"github.com/contrailmq/contrail/internal/control"
 )
 
 // stallTicks is for how long a leader's fsync may run while a follower has what it is syncing.
@@ -45,7 +43,7 @@ func (n *Node) handOver(to uint64) error {
 }
 
 func (n *Node) chooseHeir(wanted uint64) (heir uint64) {
-	for _, id := range n.mu.storage.roster.IDs(control.Voter) {
+	for _, id := range n.mu.storage.roster.Eligible() {
 		f := n.mu.followers[id]
 		if f != nil && f.progress(time.Now(), 0).Current() && (id == wanted || wanted == raft.None) &&
 			(heir == raft.None || f.betterHeirThan(n.mu.followers[heir])) {

@@ -118,7 +118,7 @@ func launch(ctx context.Context, cfg Config) (*Server, error) {
 	}
 	if cfg.Role != RoleNameServer {
 		if err := s.startBroker(&cfg, replicas); err != nil {
-			if ls.close(); errors.Is(err, disk.ErrDamaged) && len(replicas.Peers) > 1 {
+			if ls.close(); errors.Is(err, disk.ErrDamaged) && (len(replicas.Peers) > 1 || replicas.Slave > 0) {
 				err = cfg.rejoin(store.Need{Cause: store.Damaged}, err)
 			}
 			return nil, err
@@ -188,7 +188,7 @@ func (s *Server) startBroker(cfg *Config, replicas replicaset.Config) (err error
 	catalog.OnDelete(s.registrar.Withdraw)
 	s.broker.Tuning.Follow(func(now *config.Settings) { s.registrar.SetPermission(now.Permission) })
 	front := &classic.Front{Services: s.broker.Services, AwaitRoutes: s.registrar.Sync, BrokerName: settings.BrokerName, Addr: s.BrokerAddr(), Log: cfg.Log}
-	s.remoting = cfg.newRemoting(front.Open)
+	s.remoting = cfg.newRemoting(front.OrStandby(s.broker.NewStandby()))
 	s.remoting.Serve(s.listeners.broker)
 	s.remoting.Serve(s.listeners.vip)
 	s.grpc = grpcfront.NewServer(s.broker.Services, s.broker.Tuning.Now, cfg.Log)

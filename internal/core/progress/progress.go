@@ -167,7 +167,7 @@ func (s *Service) Broker() (status protocol.BrokerStatus, err error) {
 		InPerSecond: s.Stats.Over(&s.Stats.In.Messages, stats.Minute).PerSecond, OutPerSecond: s.Stats.Over(&s.Stats.Out.Messages, stats.Minute).PerSecond,
 	}
 	if s.Replicas != nil {
-		if g := s.Replicas(); len(g.Replicas) > 1 {
+		if g := s.Replicas(); !g.IsLone() {
 			status.Replicas = &g
 		}
 	}

@@ -165,6 +165,7 @@ func show(s *config.Settings) map[string]string {
 	shown := make(map[string]string)
 	for key, value := range map[string]any{
 		"brokerClusterName": s.Cluster, "brokerName": s.BrokerName, "listenPort": s.BrokerPort, "brokerPermission": s.Permission,
+		"brokerRole": s.Role, "brokerId": s.Role.Slave,
 		"flushDiskType": flush, "flushIntervalCommitLog": s.FlushInterval.Milliseconds(),
 		"mappedFileSizeCommitLog": s.SegmentBytes, "maxMessageSize": s.MaxMessageBytes,
 		"messageIndexEnable": s.Indexes, "indexRocksDBEnable": s.OrderedIndex, "maxHashSlotNum": s.IndexSlots, "maxIndexNum": s.IndexEntries,

@@ -177,6 +177,8 @@ func (c *call) searched(report *lookup.Report, err error) error {
 	for _, b := range report.Brokers {
 		if b.Err != nil {
 			failed.Failures = append(failed.Failures, admin.Failure{Broker: b.Broker, Err: b.Err})
+		} else if b.StandsIn() {
+			failed.Failures = append(failed.Failures, admin.Failure{Broker: b.Broker, Err: lookup.ErrStandIn})
 		} else if b.CutOff {
 			failed.Failures = append(failed.Failures, admin.Failure{Broker: b.Broker, Err: errCutOff})
 		}

@@ -18,6 +18,8 @@ var replicaRoutes = map[remoting.Code]route{
 	}))},
 	protocol.RemoveReplica: {permit.Admin("remove replica"), beside(changeReplicas((*replicaset.Member).Remove))},
 	protocol.TransferLead:  {permit.Admin("transfer the lead"), beside(changeReplicas((*replicaset.Member).Transfer))},
+	protocol.Promote:       {permit.Admin("promote replica"), beside(changeReplicas((*replicaset.Member).Promote))},
+	protocol.GetPeerAddr:   {permit.Peer(), (*session).peerAddr},
 }
 
 // changeReplicas returns a handler that makes a change, if it has one, and describes the group.
@@ -43,7 +45,7 @@ func changeReplicas(change func(m *replicaset.Member, peer string) error) handle
 // client puts to the address inside the id whoever leads now.
 var servedByFollowers = map[remoting.Code]bool{
 	protocol.GetReplicas: true, protocol.ShowBroker: true, protocol.GetBrokerConfig: true, protocol.GetRuntimeStats: true,
-	protocol.GetStatsItem: true, protocol.ViewMessageByID: true,
+	protocol.GetStatsItem: true, protocol.ViewMessageByID: true, protocol.Promote: true, protocol.GetPeerAddr: true,
 }
 
 // followerRoutes stand in for requests that clients put to any member in a route.
