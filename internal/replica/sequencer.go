@@ -56,6 +56,7 @@ type Batch struct {
 	steps   control.Steps // written when the batch is closed
 	waiters []Waiter
 	early   []Waiter // those who wait until Written
+	held    int      // see Hold
 	// Set when the batch is closed.
 	change []byte // Raft's form of a batch that changes the roster
 	size   int
@@ -96,6 +97,10 @@ func (b *Batch) AddStep(s control.Step) { b.steps = append(b.steps, s) }
 
 // AddControl adds a control record.
 func (b *Batch) AddControl(r control.Record) { b.builder.AddControl(r) }
+
+// Hold counts memory that a proposer keeps until it is told, for something that takes next to no
+// room in the batch, toward the bound on what is pending.
+func (b *Batch) Hold(bytes int) { b.held += bytes }
 
 // sequencer puts proposals in order and stamps them with the positions and offsets that they
 // will have if they commit. It is open only on a leader that has applied its whole log, and is
@@ -182,7 +187,7 @@ func (s *sequencer) add(w Waiter, until Until, fill func(*Batch)) (duty, error) 
 		b.waiters = append(b.waiters, w)
 	}
 	size := b.builder.Size()
-	if size >= batchBytes {
+	if size+b.held >= batchBytes {
 		s.closeBatch()
 	}
 	if s.mu.driving {
@@ -229,7 +234,7 @@ func (s *sequencer) newBatch() *Batch {
 		b = &Batch{seq: s}
 	}
 	b.builder.Reset(s.mu.end, s.mu.millis)
-	b.builder.Level, b.change = s.mu.level, nil
+	b.builder.Level, b.change, b.held = s.mu.level, nil, 0
 	return b
 }
 
@@ -246,7 +251,7 @@ func (s *sequencer) closeBatch() {
 		s.mu.end += message.Position(commitlog.HeaderSize + b.size)
 	}
 	b.end = s.mu.end
-	s.mu.pending += b.size
+	s.mu.pending += b.size + b.held
 	s.mu.closed, s.mu.filling = append(s.mu.closed, b), nil
 }
 
@@ -284,7 +289,7 @@ func (s *sequencer) recycle(b *Batch) {
 	if s.mu.pending > pendingBytes {
 		s.room.Broadcast()
 	}
-	s.mu.pending -= b.size
+	s.mu.pending -= b.size + b.held
 	if len(s.mu.spare) < spareBatches && b.size < 2*batchBytes {
 		s.mu.spare = append(s.mu.spare, b)
 	}

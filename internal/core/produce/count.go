@@ -30,9 +30,13 @@ func (r *counted) Done(err error) {
 // countTopic counts the leading items that share a topic, and returns the others.
 func countTopic(registry *stats.Registry, items []Item, sizes *stats.Tally) []Item {
 	name, n, before := items[0].Topic, 0, sizes.Sum
-	var timers, halves int64
+	var timers, halves, repeats int64
 	for ; n < len(items) && items[n].Topic == name; n++ {
 		item := &items[n]
+		if item.Repeat {
+			repeats++
+			continue
+		}
 		sizes.Observe(int64(len(item.Body)))
 		switch {
 		case item.via >= retried:
@@ -46,7 +50,8 @@ func countTopic(registry *stats.Registry, items []Item, sizes *stats.Tally) []It
 		}
 	}
 	t := registry.Topic(name)
-	if t.In.Add(int64(n), sizes.Sum-before); timers+halves > 0 {
+	if t.In.Add(int64(n)-repeats, sizes.Sum-before); timers+halves+repeats > 0 {
+		t.Repeats.Add(repeats)
 		t.Timers.Add(timers)
 		t.Halves.Add(halves)
 		registry.Timers.Add(timers)

@@ -24,10 +24,12 @@ type Item struct {
 	DueMillis int64
 	// Recallable is set for a timer.
 	Recallable bool
-	// At is set once the run is submitted.
-	At    message.Placement
-	queue control.Queue
-	via   route
+	// Repeat and At are set once the run is submitted. A repeat is not stored, and has the first
+	// copy's place, queue id and due time.
+	Repeat bool
+	At     message.Placement
+	queue  control.Queue
+	via    route
 }
 
 // route is how a send reaches its topic.
@@ -59,6 +61,8 @@ func (r *Run) add(template *Item, via route) (noWait bool, err error) {
 	if item.UniqueKey == nil {
 		var room [32]byte
 		item.UniqueKey = r.addProperty([]byte(message.PropertyUniqueKey), r.producer.uniqueKeys.AppendNext(room[:0], time.Now()))
+	} else if r.window > 0 && via < retried && !w.half {
+		r.guards.Add(len(r.items)-1, r.topic, r.window, item.UniqueKey, &item.Message)
 	}
 	if err := r.producer.park(item, &w, via); err != nil {
 		return false, err

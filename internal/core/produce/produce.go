@@ -1,7 +1,7 @@
 // Package produce checks what producers send, and stores it.
 //
 // Sends go through a [Run], which gathers all that one read of a connection brought and makes
-// them one proposal. Nothing here allocates per message.
+// them one proposal. Nothing here allocates per message, unless its topic de-duplicates.
 package produce
 
 import (
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/core/dedup"
 	"github.com/contrailmq/contrail/internal/core/schedule"
 	"github.com/contrailmq/contrail/internal/core/stats"
 	"github.com/contrailmq/contrail/internal/core/topics"
@@ -47,6 +48,7 @@ type Config struct {
 	Stats      *stats.Registry
 	// Refusal returns why sends are refused for now, or nil.
 	Refusal func() error
+	Dedup   *dedup.Gate
 }
 
 // Producer takes sends. It is safe for concurrent use.

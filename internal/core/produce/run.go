@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"time"
 
+	"github.com/contrailmq/contrail/internal/core/dedup"
+	"github.com/contrailmq/contrail/internal/core/topics"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/replica"
@@ -19,6 +21,9 @@ type Run struct {
 	items      []Item
 	properties message.Properties // of all items, which so outlive the request
 	topic      *state.Topic       // of the last send
+	window     time.Duration      // in which that topic de-duplicates
+	guards     dedup.Guards
+	stale      bool // it was sequenced under a later leadership than its guards, and took no effect
 	awaitsDisk bool
 	began      time.Time
 	waiter     replica.Waiter
@@ -27,7 +32,7 @@ type Run struct {
 
 // NewRun returns an empty run.
 func (p *Producer) NewRun() *Run {
-	r := &Run{producer: p}
+	r := &Run{producer: p, guards: p.cfg.Dedup.NewGuards()}
 	r.fill = r.addTo
 	return r
 }
@@ -38,6 +43,7 @@ func (r *Run) Items() []Item { return r.items }
 // Reset empties the run, and keeps its memory.
 func (r *Run) Reset() {
 	clear(r.items)
+	r.guards.Drop(0)
 	r.waiter = nil
 	r.items, r.properties, r.topic, r.awaitsDisk = r.items[:0], r.properties[:0], nil, false
 }
@@ -73,6 +79,7 @@ func (r *Run) Add(s *Send) error {
 	}
 	if err != nil {
 		r.items, r.properties = r.items[:items], r.properties[:properties]
+		r.guards.Drop(items)
 		return err
 	}
 	r.awaitsDisk = r.awaitsDisk || !noWait
@@ -91,7 +98,9 @@ func (r *Run) destination(s *Send) (t *state.Topic, via route, err error) {
 		return t, retried, err
 	}
 	if r.topic == nil || r.topic.Name != string(s.TopicName) {
-		r.topic, err = r.producer.topic(s)
+		if r.topic, err = r.producer.topic(s); err == nil {
+			r.window = topics.DedupWindow(&r.topic.TopicConfig)
+		}
 	}
 	if s.Batch {
 		via = batched
@@ -128,13 +137,18 @@ func (r *Run) Submit(w replica.Waiter) {
 		until = replica.Applied
 	}
 	r.producer.sent.Add(int64(len(r.items)))
-	r.waiter = w
+	if r.waiter = w; r.guards.Any() {
+		(*guarded)(r).submit()
+		return
+	}
 	r.producer.cfg.Log.Submit((*counted)(r), until, r.fill)
 }
 
-func (r *Run) addTo(b *replica.Batch) {
-	for i := range r.items {
-		if item := &r.items[i]; item.Status == 0 {
+func (r *Run) addTo(b *replica.Batch) { addItems(b, r.items) }
+
+func addItems(b *replica.Batch, items []Item) {
+	for i := range items {
+		if item := &items[i]; item.Status == 0 {
 			item.At = b.AddMessage(item.queue, &item.Message)
 		} else {
 			item.At = b.Park(&item.Message, item.Status, item.DueMillis)

@@ -2,6 +2,7 @@
 package topics
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -125,7 +126,7 @@ func (c *Catalog) Put(cfg control.TopicConfig) error {
 	case cfg.Permission&^allPermissions != 0:
 		return fault.Invalid.Errorf("the permission %d is not a sum of 4 (read), 2 (write) and 1 (template)", cfg.Permission)
 	}
-	if err := c.checkRetention(&cfg); err != nil {
+	if err := cmp.Or(c.checkRetention(&cfg), checkDedup(&cfg)); err != nil {
 		return err
 	}
 	_, err := c.put(&control.PutTopic{TopicConfig: cfg})
