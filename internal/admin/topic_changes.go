@@ -27,6 +27,8 @@ type TopicSettings struct {
 	Readable, Writable      *bool
 	// Retention is 0 for as long as the log.
 	Retention *time.Duration
+	// DedupWindow is 0 for no de-duplication.
+	DedupWindow *time.Duration
 }
 
 func set[T any](field, to *T) {
@@ -46,12 +48,33 @@ func (c *TopicSettings) applyTo(t *protocol.TopicConfig) bool {
 		}
 	}
 	if c.Retention != nil && *c.Retention != retentionOf(t) {
-		t.Attributes = make(map[string]string)
-		maps.Copy(t.Attributes, before.Attributes)
-		t.Attributes[retentionAttribute] = retentionText(*c.Retention)
+		setAttribute(t, retentionAttribute, retentionText(*c.Retention))
+	}
+	if c.DedupWindow != nil && *c.DedupWindow != dedupWindowOf(t) {
+		setAttribute(t, protocol.DedupAttribute, protocol.DedupWindowText(*c.DedupWindow))
 	}
 	return t.ReadQueueNums != before.ReadQueueNums || t.WriteQueueNums != before.WriteQueueNums || t.Perm != before.Perm ||
 		!maps.Equal(t.Attributes, before.Attributes)
+}
+
+// setAttribute leaves the old map as it was.
+func setAttribute(t *protocol.TopicConfig, name, value string) {
+	attributes := make(map[string]string)
+	maps.Copy(attributes, t.Attributes)
+	attributes[name], t.Attributes = value, attributes
+}
+
+func dedupWindowOf(t *protocol.TopicConfig) time.Duration {
+	window, _ := protocol.ParseDedupWindow(t.Attributes[protocol.DedupAttribute]) // Its broker has checked it.
+	return window
+}
+
+// shownDedupWindow is empty for a topic that does not de-duplicate.
+func shownDedupWindow(t *protocol.TopicConfig) string {
+	if window := dedupWindowOf(t); window > 0 {
+		return protocol.DedupWindowText(window)
+	}
+	return ""
 }
 
 // retentionOf is 0 for as long as the log.
@@ -112,8 +135,15 @@ func (s *Service) putTopic(ctx context.Context, b link.Broker, t *protocol.Topic
 	fields := field("topic", t.TopicName).With("defaultTopic", message.TemplateTopic).With("topicFilterType", "SINGLE_TAG").
 		WithInt("readQueueNums", int64(t.ReadQueueNums)).WithInt("writeQueueNums", int64(t.WriteQueueNums)).
 		WithInt("perm", int64(t.Perm)).WithInt("topicSysFlag", int64(t.TopicSysFlag)).With("order", strconv.FormatBool(t.Order))
+	var attributes []string
 	if keep := t.Attributes[retentionAttribute]; changes.Retention != nil && keep != "" {
-		fields = fields.With("attributes", "+"+retentionAttribute+"="+keep)
+		attributes = append(attributes, "+"+retentionAttribute+"="+keep)
+	}
+	if window := t.Attributes[protocol.DedupAttribute]; changes.DedupWindow != nil && window != "" {
+		attributes = append(attributes, "+"+protocol.DedupAttribute+"="+window)
+	}
+	if len(attributes) > 0 {
+		fields = fields.With("attributes", strings.Join(attributes, ","))
 	}
 	return s.get(ctx, b, protocol.UpdateTopic, fields, nil)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/lookup"
+	"github.com/contrailmq/contrail/internal/protocol"
 )
 
 func newTopicCommand() *cobra.Command {
@@ -67,7 +68,11 @@ func newTopicShowCommand() *cobra.Command {
 			if s.ReadQueues != s.WriteQueues {
 				queues = fmt.Sprintf("%s to write and %d to read", queues, s.ReadQueues)
 			}
-			facts.add("on "+s.Broker, fmt.Sprintf("%s, %s, kept for %s", queues, shownAccess(s.Readable, s.Writable), cmp.Or(s.Retention, "as long as the log")))
+			text := fmt.Sprintf("%s, %s, kept for %s", queues, shownAccess(s.Readable, s.Writable), cmp.Or(s.Retention, "as long as the log"))
+			if s.DedupWindow != "" {
+				text += ", de-duplicated within " + s.DedupWindow
+			}
+			facts.add("on "+s.Broker, text)
 		}
 		o.print(facts, "  ")
 		o.printf("")
@@ -81,12 +86,13 @@ func newTopicShowCommand() *cobra.Command {
 // addTopicFlags returns how to read the settings that were given.
 func addTopicFlags(cmd *cobra.Command) func() (admin.TopicSettings, error) {
 	var queues, writeQueues int32
-	var access, retention string
+	var access, retention, dedup string
 	flags := cmd.Flags()
 	flags.Int32Var(&queues, "queues", 0, fmt.Sprintf("`N` queues on each broker (%d for a new topic)", admin.DefaultQueues))
 	flags.Int32Var(&writeQueues, "write-queues", 0, "send only to the first `N` queues, so that the others drain")
 	flags.StringVar(&access, "access", "", "`ACCESS` is read-write, read-only, write-only or closed")
 	flags.StringVar(&retention, "retention", "", "keep messages for `TIME`, such as 12h or 2d, or with 'log' for as long as the log")
+	flags.StringVar(&dedup, "dedup-window", "", "store once a send that is repeated within `TIME`, such as 10m, or with 'off' store every send")
 	return func() (s admin.TopicSettings, _ error) {
 		s.ReadQueues = given(cmd, "queues", &queues)
 		if s.WriteQueues = cmp.Or(given(cmd, "write-queues", &writeQueues), s.ReadQueues); s.ReadQueues != nil && queues < 1 || s.WriteQueues != nil && *s.WriteQueues < 1 {
@@ -103,6 +109,10 @@ func addTopicFlags(cmd *cobra.Command) func() (admin.TopicSettings, error) {
 		keep, ok := lookup.ParseSpan(retention)
 		if s.Retention = given(cmd, "retention", &keep); s.Retention != nil && retention != "log" && (!ok || keep < time.Second) {
 			return s, usagef("--retention %q is not 'log' or a time of a second or more, such as 90m, 12h or 2d", retention)
+		}
+		window, err := protocol.ParseDedupWindow(dedup)
+		if s.DedupWindow = given(cmd, "dedup-window", &window); err != nil {
+			return s, usagef("%v", err)
 		}
 		return s, nil
 	}
@@ -123,19 +133,19 @@ func newTopicCreateCommand() *cobra.Command {
 
 func newTopicUpdateCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "update TOPIC", Short: "Change a topic's queues, access or retention",
+		Use: "update TOPIC", Short: "Change a topic's queues, access, retention or de-duplication",
 		Long: `Change a topic on every broker that has it. New queues are read from their start.
 
 A change in the number of queues moves sharding keys to other queues, so an ordered
 consumer should have caught up first. To shrink, lower --write-queues, let the other
 queues drain, and then lower --queues.`,
-		Example: "  contrail topic update orders --queues 32\n  contrail topic update orders --access read-only",
+		Example: "  contrail topic update orders --queues 32\n  contrail topic update orders --access read-only\n  contrail topic update orders --dedup-window 10m",
 	}
 	settings := addTopicFlags(cmd)
 	return operate(addYesFlag(cmd), func(o *operation) error {
 		s, err := settings()
 		if err == nil && s == (admin.TopicSettings{}) {
-			err = usagef("give what to change: --queues, --write-queues, --access or --retention")
+			err = usagef("give what to change: --queues, --write-queues, --access, --retention or --dedup-window")
 		}
 		if err == nil {
 			err = o.confirmLosses(s)
