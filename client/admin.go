@@ -121,6 +121,8 @@ type TopicSettings struct {
 	Queues int
 	// Retention makes messages expire sooner than the broker's log does. A negative one undoes that.
 	Retention time.Duration
+	// DedupWindow, from 1 s to 24 h, has a send that is repeated within it stored once. A negative one undoes that.
+	DedupWindow time.Duration
 }
 
 func (t TopicSettings) internal() (s admin.TopicSettings) {
@@ -130,6 +132,9 @@ func (t TopicSettings) internal() (s admin.TopicSettings) {
 	}
 	if t.Retention != 0 {
 		s.Retention = new(max(t.Retention, 0))
+	}
+	if t.DedupWindow != 0 {
+		s.DedupWindow = new(max(t.DedupWindow, 0))
 	}
 	return s
 }

@@ -29,8 +29,10 @@ type TopicShare struct {
 	Readable    bool   `json:"readable"`
 	Writable    bool   `json:"writable"`
 	// Retention is absent if the topic keeps its messages for as long as the log does.
-	Retention  string            `json:"retention,omitempty"`
-	Attributes map[string]string `json:"attributes,omitempty"`
+	Retention string `json:"retention,omitempty"`
+	// DedupWindow is absent if the topic does not de-duplicate.
+	DedupWindow string            `json:"dedupWindow,omitempty"`
+	Attributes  map[string]string `json:"attributes,omitempty"`
 }
 
 // TopicStatus is a topic with what it holds.
@@ -60,7 +62,7 @@ func isGroupTopic(name string) bool {
 func newShare(b link.Broker, t *protocol.TopicConfig) TopicShare {
 	return TopicShare{
 		Broker: b.Name, ReadQueues: t.ReadQueueNums, WriteQueues: t.WriteQueueNums, Retention: shownRetention(t),
-		Readable: t.Perm&protocol.PermRead != 0, Writable: t.Perm&protocol.PermWrite != 0, Attributes: t.Attributes,
+		Readable: t.Perm&protocol.PermRead != 0, Writable: t.Perm&protocol.PermWrite != 0, DedupWindow: shownDedupWindow(t), Attributes: t.Attributes,
 	}
 }
 

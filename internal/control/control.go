@@ -85,6 +85,10 @@ func newRecord(t Type) Record {
 		return new(Unsubscribe)
 	case typeImport:
 		return new(Import)
+	case typeReceipts:
+		return new(Receipts)
+	case typeRepeats:
+		return new(Repeats)
 	case typeTune:
 		return new(Tune)
 	}

@@ -74,13 +74,4 @@ func (u *unpacker) number() uint64 {
 	return n
 }
 
-func (u *unpacker) text() string {
-	size := u.number()
-	if size > uint64(len(u.rest)) {
-		u.fail()
-		return ""
-	}
-	text := string(u.rest[:size])
-	u.rest = u.rest[size:]
-	return text
-}
+func (u *unpacker) text() string { return string(u.bytes(u.number())) }

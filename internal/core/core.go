@@ -18,6 +18,7 @@ import (
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/accounts"
 	"github.com/contrailmq/contrail/internal/core/consume"
+	"github.com/contrailmq/contrail/internal/core/dedup"
 	"github.com/contrailmq/contrail/internal/core/filter"
 	"github.com/contrailmq/contrail/internal/core/groups"
 	"github.com/contrailmq/contrail/internal/core/lease"
@@ -90,6 +91,7 @@ type Broker struct {
 	log     *slog.Logger
 	offsets *offsets.Book
 	keeper  *retention.Keeper
+	dedup   *dedup.Gate
 	elected chan struct{}
 	// beginLead may be nil.
 	beginLead func() error
@@ -167,13 +169,14 @@ func (b *Broker) assemble(s *config.Settings) {
 	}
 	delays := &schedule.Policy{Levels: s.DelayLevels, MaxDelay: s.MaxDelay}
 	b.Retries = &retry.Service{Groups: b.Groups, Topics: b.Topics, Log: node, Schedule: delays, View: b.Search.View, HoldsLocks: b.Locks.Holds}
+	b.dedup = &dedup.Gate{Find: st.Receipts().Find, Parked: st.Parked().Get}
 	b.Producer = produce.New(produce.Config{
 		Topics: b.Topics, Retries: b.Retries, Log: node, Schedule: delays, FirstCheck: s.FirstCheck, Cluster: s.Cluster,
-		Stats: b.Stats, Refusal: b.refusal,
+		Stats: b.Stats, Refusal: b.refusal, Dedup: b.dedup,
 	})
 	b.Parked = parked.New(parked.Config{
 		Store: st, Log: node, TopicOf: state.TopicOf, Sent: b.Producer.Sent, Schedule: delays,
-		Checks: b.checks, Stats: b.Stats, BrokerName: s.BrokerName, Recalls: s.Recalls, Logger: b.log,
+		Checks: b.checks, Stats: b.Stats, BrokerName: s.BrokerName, Recalls: s.Recalls, Logger: b.log, Dedup: b.dedup,
 	})
 }
 
@@ -183,7 +186,7 @@ func (b *Broker) assembleHindsight(s *config.Settings) {
 	b.Why = &why.Service{
 		Search: b.Search, Store: st, State: state, History: st.History(), Offsets: b.offsets, Filters: b.Filters,
 		Parked: st.Parked().Get, Online: b.Members.Online, Owner: b.Locks.Owner, BrokerName: s.BrokerName,
-		Leases: st.Leases(), LastReceive: b.Leases.LastReceive,
+		Leases: st.Leases(), LastReceive: b.Leases.LastReceive, Repeats: st.Receipts().Repeats,
 	}
 	b.Redeliveries = &redeliver.Service{
 		Search: b.Search, State: state, Parked: st.Parked().Get, RetryTopic: b.Groups.RetryTopic,
@@ -229,6 +232,7 @@ func (b *Broker) lead() {
 	now := time.Now()
 	b.Members.Lead(now)
 	b.Locks.Lead(now)
+	b.dedup.Lead()
 	b.Parked.Lead()
 	b.Leases.Lead(now)
 	b.offsets.Lead()

@@ -48,6 +48,9 @@ func (s *scrape) sends(topic string, t *stats.Topic) {
 	s.node.counter("rocketmq_throughput_in_total", "Bytes of body in acknowledged sends.", t.In.Bytes.Load(), "topic", topic, "is_system", system)
 	s.exporter.gauge("rocketmq_producer_tps", "Messages sent per second, over the last minute.", s.perSecond(&t.In.Messages), "topic", topic)
 	s.exporter.gauge("rocketmq_producer_message_size", "Bytes sent per second, over the last minute.", s.perSecond(&t.In.Bytes), "topic", topic)
+	if repeats := t.Repeats.Load(); repeats > 0 {
+		s.node.counter("contrail_deduplicated_messages_total", "Repeated sends and commits that stored no second copy.", repeats, "topic", topic)
+	}
 	if released := t.Released.Load(); timers+released > 0 {
 		s.node.counter("rocketmq_messages_in_total", help, timers, "topic", topic, "is_system", system, "message_type", "delay")
 		s.node.counter("rocketmq_timer_enqueue_total", "Delayed messages sent.", timers, "topic", topic)

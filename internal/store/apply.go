@@ -96,6 +96,12 @@ func (s *Store) applyControl(item *batch.Item) error {
 	case *control.Steps:
 		s.due -= message.Position(len(*r)) * stepBytes
 		return s.parked.Apply(*r, s.progress.Kept)
+	case *control.Receipts:
+		s.due -= message.Position(len(*r)) * stepBytes
+		return s.receipts.Issue(*r)
+	case *control.Repeats:
+		s.due -= message.Position(len(*r)) * stepBytes
+		return s.receipts.Note(item.Position, s.progress.Millis, *r)
 	case *control.Grants:
 		return s.applyGrants(item.Position, r)
 	case *control.Returns:

@@ -27,6 +27,7 @@ import (
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/parking"
 	"github.com/contrailmq/contrail/internal/queues"
+	"github.com/contrailmq/contrail/internal/receipts"
 	"github.com/contrailmq/contrail/internal/state"
 )
 
@@ -58,6 +59,8 @@ type Store struct {
 	queues  *managed[*queues.View]
 	index   indexes
 	scans   scans
+
+	receipts *receipts.Book
 
 	// Copies of progress for readers.
 	start, end atomic.Int64
@@ -140,6 +143,9 @@ func (s *Store) recover() (err error) {
 	if s.history, err = history.Open(s.state.DB(), s.progress.Applied.Position); err != nil {
 		return beyondRepair(err)
 	}
+	if s.receipts, err = receipts.Open(s.state.DB()); err != nil {
+		return beyondRepair(err)
+	}
 	if s.leases, err = leasing.Open(s.state.DB()); err != nil {
 		return beyondRepair(err)
 	}
@@ -172,7 +178,7 @@ func (s *Store) kvConfig(dir string) kv.Config {
 // openState falls back on replaying from genesis, for as long as the log reaches back there.
 func (s *Store) openState() (err error) {
 	genesis, cfg := s.log.Genesis(), s.kvConfig(stateDir)
-	cfg.Fences = parking.Fences
+	cfg.Fences = receipts.Fences + parking.Fences
 	s.state, s.progress, err = state.Open(cfg)
 	if errors.Is(err, disk.ErrDamaged) && s.log.First() == genesis.Mark() {
 		s.cfg.Log.Warn("rebuilding the state store from the commit log", "cause", err)

@@ -70,7 +70,7 @@ func (s *Store) Checkpoint() error {
 	for _, v := range s.views() {
 		v.trim(start)
 	}
-	return errors.Join(s.log.Trim(start), s.expireHistory(start))
+	return errors.Join(s.log.Trim(start), s.expireHistory(start), s.receipts.Expire(s.Progress().Millis, start))
 }
 
 // saveViews returns the start of the log at the checkpoint.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/core/dedup"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/replica"
 	"github.com/contrailmq/contrail/internal/store"
@@ -19,6 +20,7 @@ type Moves struct {
 	era     uint64
 	claimed []message.Position
 	moves   []move
+	guards  dedup.Guards
 	reader  store.Reader
 	bytes   []byte // the records that were read, and their copies' properties
 
@@ -35,10 +37,14 @@ type move struct {
 	copyDueMillis int64
 	// topic is set for a step that the statistics count.
 	topic string
+	// repeat is set for a commit whose copy an earlier one has made.
+	repeat bool
 }
 
 // NewMoves returns no steps.
-func (s *Service) NewMoves() *Moves { return &Moves{service: s, reader: s.cfg.Store.NewReader()} }
+func (s *Service) NewMoves() *Moves {
+	return &Moves{service: s, reader: s.cfg.Store.NewReader(), guards: s.cfg.Dedup.NewGuards()}
+}
 
 // Full reports whether it is time to submit.
 func (m *Moves) Full() bool { return len(m.bytes) >= keptBytes/2 }
@@ -84,27 +90,28 @@ func (m *Moves) Submit(w replica.Waiter) {
 	m.reader.Close()
 	if m.waiter, m.void = w, false; len(m.moves) == 0 {
 		m.Done(nil)
+	} else if err := m.guards.Claim(); err != nil {
+		m.Done(err)
 	} else {
 		m.service.cfg.Log.Submit(m, replica.Applied, m.addTo)
 	}
 }
 
 func (m *Moves) addTo(b *replica.Batch) {
-	if m.void = m.era != m.service.era.Load(); m.void {
+	if m.void = m.era != m.service.era.Load() || m.guards.Stale(); m.void {
 		return
 	}
 	for i := range m.moves {
 		mv := &m.moves[i]
-		if mv.copyDueMillis != 0 {
-			mv.step.Copy = b.Park(&mv.copy, control.Scheduled, mv.copyDueMillis).Position
-		} else if mv.copy.Topic != "" {
-			mv.step.Copy = b.AddMessage(mv.queue, &mv.copy).Position
+		if mv.copy.Topic != "" {
+			mv.step.Copy = m.placeCopy(b, i)
 		}
 		if !mv.step.Status.Pending() && mv.step.SettledMillis == 0 {
 			mv.step.SettledMillis = b.Millis()
 		}
 		b.AddStep(mv.step)
 	}
+	m.guards.Log(b)
 }
 
 // Done implements [replica.Waiter].
@@ -115,6 +122,7 @@ func (m *Moves) Done(err error) {
 	if err == nil {
 		m.count()
 	}
+	m.guards.Release()
 	m.service.claims.release(m.claimed)
 	clear(m.moves)
 	if m.claimed, m.moves, m.bytes = m.claimed[:0], m.moves[:0], m.bytes[:0]; cap(m.bytes) > keptBytes {
@@ -133,6 +141,9 @@ func (m *Moves) count() {
 			registry.Topic(mv.topic).Released.Add(1)
 		case mv.step.Status == control.Committed:
 			registry.Topic(mv.topic).Commits.Add(1)
+			if mv.repeat {
+				registry.Topic(mv.topic).Repeats.Add(1)
+			}
 		case mv.step.Status == control.RolledBack:
 			registry.Topic(mv.topic).Rollbacks.Add(1)
 		}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/contrailmq/contrail/internal/core/dedup"
 	"github.com/contrailmq/contrail/internal/core/directory"
 	"github.com/contrailmq/contrail/internal/core/schedule"
 	"github.com/contrailmq/contrail/internal/core/stats"
@@ -57,6 +58,7 @@ type Config struct {
 	// Checks says how often a half message is checked, and how many checks may reach a producer.
 	Checks     func() (interval time.Duration, most int32)
 	Stats      *stats.Registry
+	Dedup      *dedup.Gate
 	BrokerName string
 	Recalls    bool
 	Logger     *slog.Logger

@@ -63,6 +63,7 @@ func (m *Moves) conclude(step control.Step, r message.Record) error {
 	}
 	mv.copy.SysFlag = mv.copy.SysFlag&^message.MaskTransaction | message.FlagCommitted
 	mv.copy.Prepared = step.Position
+	m.guardCommit(r)
 	// The wish was good when it was sent. If the limit has been lowered since, it is delayed to that.
 	wish, policy := schedule.WishOf(r.Properties()), m.service.cfg.Schedule
 	if mv.copyDueMillis, _, err = policy.Due(&wish); err != nil {

@@ -38,6 +38,8 @@ type Topic struct {
 	// In is acknowledged sends, of which Timers were delayed and Halves were transactional.
 	In             Flow
 	Timers, Halves atomic.Int64
+	// Repeats are the sends, which are no part of In, and the commits that de-duplication stored no copy of.
+	Repeats atomic.Int64
 	// Released counts the timers and retries that fell due.
 	Released, Commits, Rollbacks atomic.Int64
 }

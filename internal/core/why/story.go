@@ -10,6 +10,7 @@ import (
 	"github.com/contrailmq/contrail/internal/history"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/receipts"
 )
 
 // maxStory bounds the records of one message that are looked at; the newest count.
@@ -32,6 +33,7 @@ type record struct {
 	// byOperator is set for a redelivery or a republication.
 	byOperator bool
 	events     []history.Event
+	repeats    []receipts.Repeat
 }
 
 func (r *record) parked() bool { return r.offset == message.NotQueued }
@@ -89,6 +91,9 @@ func (in *inquiry) load(id identity, seed message.Record) (*story, error) {
 			r.status, _, err = in.Parked(r.id.Position)
 		} else {
 			r.events, err = in.History.Of(r.queue, r.offset)
+		}
+		if err == nil && r.group == "" {
+			r.repeats, err = in.Repeats(r.id.Position, maxRepeats+1)
 		}
 		if err != nil {
 			return nil, err
@@ -148,7 +153,10 @@ func (in *inquiry) narrate(st *story) []protocol.Event {
 			place = in.heldAs(r)
 		}
 		if r.status.Copy != 0 {
-			sources[r.status.Copy] = r.status
+			// Of half messages that share a copy, the first to be committed made it.
+			if other, shared := sources[r.status.Copy]; !shared || r.status.SettledMillis < other.SettledMillis {
+				sources[r.status.Copy] = r.status
+			}
 		}
 		switch source, isCopy := sources[r.id.Position]; {
 		case isCopy && source.Status == control.Committed:
@@ -162,7 +170,7 @@ func (in *inquiry) narrate(st *story) []protocol.Event {
 		default:
 			events = append(events, seen(r.millis, "stored", r, "stored on %s: %s", in.BrokerName, place))
 		}
-		events = append(events, in.endings(r)...)
+		events = append(append(events, repeated(r)...), in.endings(r)...)
 	}
 	sortEvents(events[1:]) // The producer's clock may be wrong, but it was born first.
 	return events

@@ -20,6 +20,7 @@ import (
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/queues"
+	"github.com/contrailmq/contrail/internal/receipts"
 	"github.com/contrailmq/contrail/internal/state"
 	"github.com/contrailmq/contrail/internal/store"
 )
@@ -78,6 +79,8 @@ type Service struct {
 	Filters *filter.Cache
 	Parked  func(message.Position) (control.Parked, bool, error)
 	Online  func(group string) []groups.Online
+	// Repeats returns the oldest sends and commits that the record at a position stood for.
+	Repeats func(first message.Position, limit int) ([]receipts.Repeat, error)
 	// LastReceive returns when a group last asked for leases in a topic, or 0.
 	LastReceive func(group string, topic control.TopicID) int64
 	// Owner returns the client that has a queue locked, or "".

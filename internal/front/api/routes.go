@@ -18,7 +18,7 @@ func routes() []*route {
 		once("GET /topics", "listTopics", "List the topics, by name", listTopics),
 		once("POST /topics", "createTopic", "Create a topic on every broker", createTopic),
 		once("GET /topics/{topic}", "showTopic", "Show a topic's settings, queues and groups", showTopic),
-		once("POST /topics/{topic}/update", "updateTopic", "Change a topic's queues, access or retention", updateTopic),
+		once("POST /topics/{topic}/update", "updateTopic", "Change a topic's queues, access, retention or de-duplication", updateTopic),
 		once("POST /topics/{topic}/delete", "deleteTopic", "Delete a topic with its messages and its groups' offsets", deleteTopic),
 		once("POST /topics/{topic}/messages", "send", "Send a message", send).upTo(maxMessageBody),
 		once("GET /topics/{topic}/message", "showMessageAt", "Show the message at an offset of a queue", showMessageAt),

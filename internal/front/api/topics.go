@@ -8,6 +8,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/lookup"
+	"github.com/contrailmq/contrail/internal/protocol"
 )
 
 type topicName struct {
@@ -79,6 +80,7 @@ type topicSettings struct {
 	Readable    *bool   `json:"readable"`
 	Writable    *bool   `json:"writable"`
 	Retention   *string `json:"retention" doc:"A time such as 12h or 2d, or log for as long as the log"`
+	DedupWindow *string `json:"dedupWindow" doc:"A send that is repeated within this time, from 1s to 24h, is stored once; or off"`
 }
 
 func (t *topicSettings) parse() (admin.TopicSettings, error) {
@@ -91,6 +93,12 @@ func (t *topicSettings) parse() (admin.TopicSettings, error) {
 		keep, ok := lookup.ParseSpan(text)
 		if s.Retention = &keep; text != "log" && (!ok || keep < time.Second) {
 			return s, invalidf("the retention %.60q is not log or a time of a second or more, such as 90m, 12h or 2d", text)
+		}
+	}
+	if t.DedupWindow != nil {
+		window, err := protocol.ParseDedupWindow(*t.DedupWindow)
+		if s.DedupWindow = &window; err != nil {
+			return s, invalidf("%v", err)
 		}
 	}
 	return s, nil
@@ -117,7 +125,7 @@ type topicChange struct {
 func updateTopic(c *call, in *topicChange) (changed, error) {
 	s, err := in.parse()
 	if err == nil && s == (admin.TopicSettings{}) {
-		err = invalidf("give what to change: queues, writeQueues, readable, writable or retention")
+		err = invalidf("give what to change: queues, writeQueues, readable, writable, retention or dedupWindow")
 	}
 	if err != nil {
 		return changed{}, err

@@ -44,6 +44,7 @@ const events = {
   delivered: [t('Delivered'), 'info', 'arrow'], filtered: [t('Filtered'), 'plain', 'filter'], passed: [t('Offset passed'), 'plain', 'past'],
   rewound: [t('Rewound'), 'odd', 'again'], failed: [t('Failed'), 'warn', 'cross'], 'dead-lettered': [t('Dead-lettered'), 'bad', 'cross'],
   redelivered: [t('Redelivered'), 'odd', 'again'], acknowledged: [t('Acknowledged'), 'good', 'check'], deferred: [t('Deferred'), 'warn', 'timers'],
+  deduplicated: [t('De-duplicated'), 'plain', 'again'],
   trace: [t('Client trace'), 'plain', 'overview'], copied: [t('Copied'), 'odd', 'copy'], restricted: [t('Restricted'), 'plain', 'accounts'],
 };
 

@@ -8,7 +8,7 @@ import { button, card, copyable, count, empty, facts, field, filters, heading, l
 import { navigate } from '../view.js';
 import { groupTable } from './groups.js';
 import { filterNames, messageTable, results, searchFields } from './search.js';
-import { marksOf, retentionOf, sizeFields } from './topics.js';
+import { dedupOf, marksOf, retentionOf, sizeFields } from './topics.js';
 
 /** @typedef {import('../dom.js').Json} Json */
 /** @typedef {import('../view.js').View} View */
@@ -59,9 +59,9 @@ function edit(topic) {
     async run(values) {
       const wanted = {
         queues: Number(values.queues), writeQueues: Number(values.writeQueues || values.queues), retention: values.retention.trim() || 'log',
-        readable: Boolean(values.readable), writable: Boolean(values.writable),
+        readable: Boolean(values.readable), writable: Boolean(values.writable), dedupWindow: values.dedupWindow.trim() || 'off',
       };
-      const present = { ...share, queues: share.readQueues, retention: share.retention ?? 'log' };
+      const present = { ...share, queues: share.readQueues, retention: share.retention ?? 'log', dedupWindow: share.dedupWindow ?? 'off' };
       const altered = Object.fromEntries(Object.entries(wanted).filter(([name, value]) => value !== present[name]));
       if (!Object.keys(altered).length) return undefined;
       if (altered.queues) altered.writeQueues = wanted.writeQueues;
@@ -95,7 +95,8 @@ function remove(topic) {
 const summary = (view, name) => view.part(async read => {
   const topic = await read(path`/topics/${name}`), groups = await read('/groups', { topic: name, sort: 'lag', limit: 1000 });
   return [
-    tiles([t('Messages'), number(topic.messages)], [t('In per second'), decimal(topic.perSecond)], [t('Queues'), topic.queues.length], [t('Retention'), retentionOf(topic)]),
+    tiles([t('Messages'), number(topic.messages)], [t('In per second'), decimal(topic.perSecond)], [t('Queues'), topic.queues.length], [t('Retention'), retentionOf(topic)],
+      [t('De-duplication window'), dedupOf(topic)]),
     card(t('Subscribers'), null, groups.total ? groupTable(groups.items, name) : empty(t('No group subscribes to it'), t('Start a consumer of this topic, and its group appears here.'))),
     card(t('Queues'), null, table(topic.queues,
       [t('Broker'), q => q.broker], [t('Queue'), q => q.queueId, 'number'], [t('Messages'), q => count(q.end - q.first), 'number'],

@@ -14,6 +14,9 @@ import { firstStep } from './overview.js';
 /** @param {Json} topic @returns {string} */
 export const retentionOf = topic => [...new Set(topic.brokers.map(b => b.retention ?? t('Broker default')))].join(', ');
 
+/** @param {Json} topic @returns {string} */
+export const dedupOf = topic => [...new Set(topic.brokers.map(b => b.dedupWindow ?? t('Off')))].join(', ');
+
 /** @param {Json} topic */
 export const marksOf = topic => [
   topic.system && badge(t('System')),
@@ -24,13 +27,14 @@ export const marksOf = topic => [
 export const sizeFields = (share = {}) => [
   field(t('Queues on each broker'), 'queues', { type: 'number', min: 1, required: true, value: share.readQueues ?? 8 }),
   field(t('Retention'), 'retention', { value: share.retention, placeholder: t('Broker default') }, t('Such as 12h or 2d.')),
+  field(t('De-duplication window'), 'dedupWindow', { value: share.dedupWindow, placeholder: t('Off') }, t('A send that is repeated within this time, such as 10m, is stored once.')),
 ];
 
 function create() {
   ask(t('Create a topic'), {
     action: t('Create'), content: [field(t('Name'), 'topic', { required: true }), sizeFields()],
-    run: async ({ topic, queues, retention }) =>
-      await change('/topics', { topic: topic.trim(), queues: Number(queues), retention: retention || undefined }) ?? navigate(path`/topics/${topic.trim()}`),
+    run: async ({ topic, queues, retention, dedupWindow }) =>
+      await change('/topics', { topic: topic.trim(), queues: Number(queues), retention: retention || undefined, dedupWindow: dedupWindow || undefined }) ?? navigate(path`/topics/${topic.trim()}`),
   });
 }
 
