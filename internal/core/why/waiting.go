@@ -133,18 +133,10 @@ func (c *groupCase) front(r *record) *obstacle {
 	if committed >= r.offset {
 		return nil
 	}
-	var room [1]queues.Entry
-	entries, _, err := c.Store.Entries(room[:], r.queue, committed)
-	if c.fail(err); len(entries) == 0 || err != nil {
-		return nil
+	first, got := c.readAt(r.queue, committed)
+	if len(got.deliveries) == 0 && len(got.drops) > 0 {
+		first, got = c.readAt(r.queue, c.FirstSelected(got.drops[len(got.drops)-1].Filter, r.queue, committed, r.offset))
 	}
-	_, stored, err := c.Search.View(nil, entries[0].Position)
-	if c.fail(err); err != nil {
-		return nil
-	}
-	first := c.keep(stored)
-	first.events = c.history(first.queue, committed)
-	got := c.read(first, func(protocol.Event) {})
 	if len(got.deliveries) == 0 {
 		return nil
 	}
@@ -156,6 +148,22 @@ func (c *groupCase) front(r *record) *obstacle {
 		}
 	}
 	return o
+}
+
+// readAt returns the record at an offset and what the group did with it, or nothing if it is gone.
+func (c *groupCase) readAt(q control.Queue, offset message.QueueOffset) (*record, reading) {
+	var room [1]queues.Entry
+	entries, _, err := c.Store.Entries(room[:], q, offset)
+	if c.fail(err); len(entries) == 0 || err != nil {
+		return nil, reading{}
+	}
+	_, stored, err := c.Search.View(nil, entries[0].Position)
+	if c.fail(err); err != nil {
+		return nil, reading{}
+	}
+	r := c.keep(stored)
+	r.events = c.history(q, offset)
+	return r, c.read(r, func(protocol.Event) {})
 }
 
 func (c *groupCase) fail(err error) {
