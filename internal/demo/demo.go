@@ -40,7 +40,7 @@ type Shop struct {
 func Open(ctx context.Context, dir string, cluster ...client.Option) (*Shop, error) {
 	life, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s := &Shop{cluster: cluster, dir: dir, stop: stop}
-	for _, step := range []func(context.Context) error{s.createTopics, s.startServices, s.openForBusiness} {
+	for _, step := range []func(context.Context) error{s.createTopics, s.retireAnalytics, s.startServices, s.openForBusiness} {
 		if err := step(ctx); err != nil {
 			s.Close()
 			return nil, fmt.Errorf("the demo's shop cannot open: %w", err)
@@ -123,11 +123,10 @@ func pick(_ context.Context, d *client.Delivery) error {
 }
 
 func (s *Shop) startServices(ctx context.Context) (err error) {
-	start := func(group, instance string, handle handler, options ...client.Option) (c *client.PushConsumer) {
+	start := func(group, instance string, handle handler, options ...client.Option) {
 		if err == nil {
-			c, err = s.consume(ctx, group, instance, handle, append(options, client.StartFromFirst())...)
+			_, err = s.consume(ctx, group, instance, handle, append(options, client.StartFromFirst())...)
 		}
-		return c
 	}
 	start("billing", "billing-1", bill(), client.Subscribe("orders"), client.MaxRetries(2))
 	start("shipping", "shipping-1", succeed, client.Subscribe("orders"))
@@ -139,8 +138,24 @@ func (s *Shop) startServices(ctx context.Context) (err error) {
 	// Half of this group has been deployed with another filter.
 	start("ledger", "ledger-1", succeed, client.Subscribe("payments", "captured"))
 	start("ledger", "ledger-2", succeed, client.Subscribe("payments", "captured", "refunded"))
-	if analytics := start("analytics", "analytics-1", succeed, client.Subscribe("orders")); err == nil {
-		err = analytics.Close(ctx)
-	}
 	return err
+}
+
+// retireAnalytics leaves a group that has subscribed and gone. It is paused meanwhile, since a pull
+// that the broker still held after its consumer had left would be given the first orders.
+func (s *Shop) retireAnalytics(ctx context.Context) error {
+	const group = "analytics"
+	admin, err := client.NewAdmin(s.cluster...)
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	if err := errors.Join(admin.CreateGroup(ctx, group), admin.PauseGroup(ctx, group)); err != nil {
+		return err
+	}
+	analytics, err := s.consume(ctx, group, "analytics-1", succeed, client.Subscribe("orders"), client.StartFromFirst())
+	if err != nil {
+		return err
+	}
+	return errors.Join(analytics.Close(ctx), admin.ResumeGroup(ctx, group))
 }
