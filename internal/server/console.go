@@ -33,7 +33,8 @@ func (s *Server) newConsole(cfg *Config) http.Handler {
 	life, end := context.WithCancel(context.Background())
 	s.endConsole = end
 	console := cfg.Console(web.Backend{
-		Life: life, Guard: s.guard, NameServers: nameServers, Hosts: cfg.Settings.WebHosts, Port: port, Broker: cfg.Settings.BrokerName,
+		Life: life, Guard: s.guard, NameServers: nameServers, Hosts: cfg.Settings.WebHosts, ForStrangers: cfg.Settings.WebForStrangers,
+		Port: port, Broker: cfg.Settings.BrokerName,
 		Connect: func(ctx context.Context, addr string, from netip.AddrPort) (net.Conn, error) {
 			if l := own[addr]; l != nil {
 				return l.Dial(ctx, from)

@@ -113,6 +113,7 @@ func TestASessionEndsWithItsLogoutOrItsKeys(t *testing.T) {
 	root.get("/users").has("data.items.name", "ops/1 root", "data.items.secret", "")
 	root.post("/users/ops%2F1/delete", "").has()
 	root.get("/users").has("data.items.name", "root")
+	root.post("/users/ops%2F1/delete", "").is(http.StatusConflict, "there is no account")
 }
 
 func TestPermissionsAreThoseOfTheWireAlsoUnderTLS(t *testing.T) {

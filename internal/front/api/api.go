@@ -77,8 +77,11 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	header.Set("Referrer-Policy", "same-origin")
 	header.Set("Cross-Origin-Resource-Policy", "same-origin")
 	header.Set("Cache-Control", "no-store")
-	switch {
-	case !h.cfg.Guard.Enforcing() && !h.isOwnHost(req.Host):
+	switch open := !h.cfg.Guard.Enforcing(); {
+	case open && !h.cfg.ForStrangers && !isFromOwnMachine(req):
+		refuse(w, req, statusf(http.StatusForbidden, "this broker has no accounts, so its console and API answer only its own machine; create an account, "+
+			"or start it with --set httpAllowAnonymous=true, which lets whoever reaches this port do everything"))
+	case open && !h.isOwnHost(req.Host):
 		refuse(w, req, statusf(http.StatusForbidden, "this broker has no accounts, so it does not answer to the name %.100q, which any web site could "+
 			"point at it; use its IP address, add the name to httpAllowedHosts, or create an account", req.Host))
 	case h.origins.Check(req) != nil:
@@ -86,6 +89,13 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	default:
 		h.mux.ServeHTTP(w, req)
 	}
+}
+
+// isFromOwnMachine tells an operator from a network that was let in to read metrics.
+func isFromOwnMachine(req *http.Request) bool {
+	from, _ := netip.ParseAddrPort(req.RemoteAddr) // An unknown address is neither.
+	own, ok := req.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return from.Addr().IsLoopback() || ok && own.AddrPort().Addr().Unmap() == from.Addr().Unmap()
 }
 
 // isOwnHost takes any IP address, since a page can be given this server's origin only through a name.

@@ -147,8 +147,8 @@ func TestDeadLettersAreRedrivenOnceAndGroupsAreSteered(t *testing.T) {
 	}
 	u.get(dead+"/export?term=b").has("keys.0", "b", "outcome", "dead-lettered")
 	u.get("/groups?sort=deadLetters").has("data.items.group", "G idle", "data.items.deadLetters", "3 0")
-	u.get("/groups?topic=T").has("data.items.group", "G")
-	u.get("/trails?term=a").has("data.items.groups.outcome", "dead-lettered")
+	u.get("/groups?topic=T+").has("data.items.group", "G")
+	u.get("/trails?term=a&topic=+T").has("data.items.groups.outcome", "dead-lettered")
 
 	mended.Store(true)
 	u.post(dead+"/redrive", `{"all":true,"dryRun":true}`).has("total", "3", "result.result", "would-redeliver would-redeliver would-redeliver")
@@ -259,6 +259,7 @@ func TestBadRequestsNameTheirFault(t *testing.T) {
 		path, body, _ := strings.Cut(request, " ")
 		u.post(path, body).is(http.StatusBadRequest, want)
 	}
+	u.post("/groups/G/dead-letters/redrive", `{"terms":[`+strings.Repeat(`"k",`, 1000)+`"k"]}`).is(http.StatusBadRequest, "the limit is 1000")
 	u.post("/topics", strings.Repeat(" ", 1<<20+1)).is(http.StatusRequestEntityTooLarge, "1 MiB")
 	u.get("/timers/cancel").is(http.StatusMethodNotAllowed, "POST")
 	u.get("/topic").is(http.StatusNotFound, "openapi.json")

@@ -39,7 +39,7 @@ func listGroups(c *call, in *groupListing) (out groupPage, _ error) {
 		return out, err
 	}
 	all = slices.DeleteFunc(all, func(g admin.Group) bool {
-		return in.Topic != "" && !slices.ContainsFunc(g.Topics, func(t admin.GroupTopic) bool { return t.Topic == in.Topic })
+		return in.Topic != "" && !slices.ContainsFunc(g.Topics, func(t admin.GroupTopic) bool { return t.Topic == trimmed(in.Topic) })
 	})
 	slices.SortStableFunc(all, func(a, b admin.Group) int { return cmp.Compare(weight(&b), weight(&a)) })
 	out.Items, out.Total, err = choose(&in.listing, all, func(g *admin.Group) string { return g.Group })

@@ -26,21 +26,21 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // user makes requests to one server.
 type user struct {
-	t      *testing.T
+	t      testing.TB
 	server *server.Server
 	http   *http.Client
 	base   string
 	header http.Header
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func start(t *testing.T, cfg server.Config, sets ...string) user {
+func start(t testing.TB, cfg server.Config, sets ...string) user {
 	t.Helper()
 	var err error
 	cfg.Settings, _, err = config.Load("", append([]string{"storePathRootDir=/data", "maxHashSlotNum=1000"}, sets...))
@@ -89,7 +89,7 @@ func (u user) open(method, path, body string) *http.Response {
 }
 
 type answer struct {
-	t      *testing.T
+	t      testing.TB
 	to     string
 	status int
 	header http.Header

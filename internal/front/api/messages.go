@@ -53,7 +53,7 @@ type filters struct {
 
 func (f *filters) query() (q lookup.Query, _ error) {
 	now, err := f.now()
-	q = lookup.Query{Term: f.Term, Prefix: f.Prefix, Topic: cmp.Or(strings.TrimSpace(f.Topic), f.Topic), Tag: f.Tag, Where: f.Where, Grep: f.Grep, Zone: now.Location()}
+	q = lookup.Query{Term: f.Term, Prefix: f.Prefix, Topic: trimmed(f.Topic), Tag: f.Tag, Where: f.Where, Grep: f.Grep, Zone: now.Location()}
 	if f.Since != "" && err == nil {
 		q.Since, err = lookup.ParseSince(f.Since, now)
 	}
@@ -171,7 +171,7 @@ func why(c *call, in *inquiry) (out trails, _ error) {
 	case in.Limit > maxTrails:
 		return out, invalidf("up to %d trails are given at once; page through /messages, and ask by offset id", maxTrails)
 	}
-	q := lookup.Query{Term: in.Term, Topic: in.Topic, Limit: cmp.Or(in.Limit, maxTrails), Zone: now.Location()}
+	q := lookup.Query{Term: in.Term, Topic: trimmed(in.Topic), Limit: cmp.Or(in.Limit, maxTrails), Zone: now.Location()}
 	stories, err := c.lookup.Why(c.ctx, q, in.Group)
 	if err == nil && stories.Found == 0 && stories.Complete() {
 		// A search says best why there is nothing: an expired id, a topic that does not exist.
@@ -247,8 +247,8 @@ func send(c *call, in *letter) (m lookup.Summary, _ error) {
 type placeInQueue struct {
 	topicName
 	Broker  string              `json:"broker" required:"true"`
-	QueueID int32               `json:"queueId" required:"true"`
-	Offset  message.QueueOffset `json:"offset" required:"true"`
+	QueueID int32               `json:"queueId" doc:"0 by default"`
+	Offset  message.QueueOffset `json:"offset" doc:"0 by default"`
 }
 
 func showMessageAt(c *call, in *placeInQueue) (*lookup.Message, error) {

@@ -1,13 +1,18 @@
 package api
 
 import (
+	"context"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/contrailmq/contrail/internal/access"
+	"github.com/contrailmq/contrail/internal/front/web"
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
@@ -26,6 +31,32 @@ func FuzzBind(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestWithoutAccountsOtherMachinesMustBeLetIn(t *testing.T) {
+	own := &net.TCPAddr{IP: net.ParseIP("192.0.2.1"), Port: 8080}
+	for _, c := range []struct {
+		from    string
+		backend web.Backend
+		want    int
+	}{
+		{"127.0.0.1:1", web.Backend{Guard: &access.Guard{}}, http.StatusNotFound},
+		{"[::1]:1", web.Backend{Guard: &access.Guard{}}, http.StatusNotFound},
+		{"192.0.2.1:1", web.Backend{Guard: &access.Guard{}}, http.StatusNotFound},
+		{"192.0.2.2:1", web.Backend{Guard: &access.Guard{}}, http.StatusForbidden},
+		{"192.0.2.2:1", web.Backend{Guard: &access.Guard{}, ForStrangers: true}, http.StatusNotFound},
+		{"192.0.2.2:1", web.Backend{Guard: &access.Guard{Accounts: access.Fixed{}}}, http.StatusNotFound},
+	} {
+		for _, path := range []string{"/", "/api/v1/nothing"} {
+			w := httptest.NewRecorder()
+			req := httptest.NewRequestWithContext(context.WithValue(t.Context(), http.LocalAddrContextKey, own), http.MethodGet, path, nil)
+			req.Host, req.RemoteAddr = own.String(), c.from
+			New(Config{Backend: c.backend}, http.NotFoundHandler()).ServeHTTP(w, req)
+			if w.Code != c.want || strings.Contains(w.Body.String(), "httpAllowAnonymous") != (c.want == http.StatusForbidden) {
+				t.Errorf("%s from %s, with %+v: %d %s", path, c.from, c.backend, w.Code, w.Body)
+			}
+		}
+	}
 }
 
 func TestSessionsEndWithTimeAndWithTheirOwnAccountsLogins(t *testing.T) {

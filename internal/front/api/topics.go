@@ -15,6 +15,9 @@ type topicName struct {
 	Topic string `path:"topic" json:"-"`
 }
 
+// trimmed takes stray spaces off a name. One that is all spaces stays, since none would mean every one.
+func trimmed(name string) string { return cmp.Or(strings.TrimSpace(name), name) }
+
 // listing chooses part of a list of names.
 type listing struct {
 	Name   string `json:"name" doc:"Text in the name, in any letter case"`

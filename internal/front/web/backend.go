@@ -19,6 +19,8 @@ type Backend struct {
 	Connect func(ctx context.Context, addr string, from netip.AddrPort) (net.Conn, error)
 	// Hosts are the names, beside localhost, under which a server without accounts may be reached.
 	Hosts []string
+	// ForStrangers lets other machines use a server without accounts.
+	ForStrangers bool
 	// Port tells this server's cookie from those of others on its host.
 	Port   uint16
 	Broker string
