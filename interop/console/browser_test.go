@@ -15,7 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
@@ -168,15 +167,6 @@ func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 
 func (b *tab) resize(width, height int64) { b.do(chromedp.EmulateViewport(width, height)) }
 func (b *tab) open(path string)           { b.do(chromedp.Navigate("http://" + b.server.addr(8080) + path)) }
-func (b *tab) press(keys string)          { b.do(chromedp.KeyEvent(keys)) }
-
-// search uses the keyboard alone. A slash is one event, as from a real key, or it would be typed too.
-func (b *tab) search(term string) {
-	b.t.Helper()
-	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: "/", Text: "/"})
-	check(b.t, err)
-	b.press(term + kb.Enter)
-}
 
 // await returns the first value of a script that is not empty. In it, a and b are the arguments, and
 // all finds elements in the open dialog, or else in the page.
@@ -202,21 +192,10 @@ func (b *tab) see(selector, text string) {
 	b.await(`all(a).some(e => e.textContent.includes(b))`, selector, text)
 }
 
-// click waits for an element with exactly that text.
-func (b *tab) click(selector, text string) {
-	b.t.Helper()
-	b.await(`all(a).filter(e => e.textContent === b && !e.disabled).some(e => !e.click())`, selector, text)
-}
-
-func (b *tab) fill(name, value string) {
-	b.t.Helper()
-	b.await(`all('[name=' + a + ']').slice(-1).some(e => (e.value = b, e.dispatchEvent(new Event('change', {bubbles: true}))))`, name, value)
-}
-
 // dismiss closes a dialog, and waits until it has gone.
 func (b *tab) dismiss() {
 	b.t.Helper()
-	b.await(`all('footer button').some(e => /^(Close|Cancel|关闭|取消)$/.test(e.textContent) && !e.click())`)
+	b.press(kb.Escape)
 	b.settle()
 }
 
@@ -240,6 +219,7 @@ func (b *tab) inspect(name string) {
 			document.querySelector('.notice.bad')?.textContent,
 			/undefined|NaN|\[object|\{\d\}/.exec(document.body.innerText)?.[0],
 			all('input:not([type=hidden]), select, textarea').find(e => !e.labels.length && !e.ariaLabel)?.outerHTML,
+			document.documentElement.lang !== 'en' && all('.sentence').map(e => e.textContent).find(text => /\b(the|is|of|has|to|at)\b/.test(text)),
 			all('a, button').find(e => !e.textContent && !e.ariaLabel)?.outerHTML,
 		].filter(Boolean).join('; ') || 'none'`)
 		if faults != "none" {

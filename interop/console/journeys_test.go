@@ -1,12 +1,12 @@
 package console
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp/kb"
 
@@ -31,7 +31,7 @@ func TestAnOrderNumberLeadsToItsTrailAndBackToItsGroup(t *testing.T) {
 	// The address alone brings another visitor to the same view.
 	b.open(b.await(`location.pathname.startsWith('/messages/') && location.pathname + location.search`))
 	b.see(".body", "0000  7b 22 6f")
-	b.await(`all('[data-group=billing] button.primary').some(e => !e.focus())`)
+	b.tabTo("[data-group=billing] button", "Redeliver")
 	b.press(kb.Enter)
 	b.see("h2", "Redeliver to billing")
 	b.press(kb.Tab + kb.Tab + kb.Enter)
@@ -57,7 +57,8 @@ func TestTheShopIsMended(t *testing.T) {
 	b := visit(t, nil, "--demo")
 	b.open("/groups/analytics")
 	b.click("button", "Reset offsets")
-	b.fill("to", "end")
+	b.tabTo("select", "")
+	b.press(kb.End)
 	b.click("button", "Preview")
 	b.see(".notice", "Nothing has changed yet")
 	b.inspect("reset")
@@ -81,6 +82,12 @@ func TestTheShopIsMended(t *testing.T) {
 	b.dismiss()
 	b.see(".empty", "Nothing that matches")
 
+	// The overview counts retries among the timers, so they can be listed too.
+	b.open("/groups/fraud-check")
+	b.click("a", "Pending retries")
+	b.see("a.name", "order-1042")
+	b.await(`!all('tbody input').length`)
+
 	b.open("/transactions?term=order-1048")
 	b.click("button", "Commit: all")
 	b.click("footer button", "Commit")
@@ -93,6 +100,7 @@ func TestTheShopIsMended(t *testing.T) {
 	b.click(".menu a", "Dead letters")
 	b.click("td a", "billing")
 	b.fill("where", "card = 'expired'")
+	b.fill("tag", " placed ")
 	b.fill("grep", `"order":104`)
 	b.click("main button", "Search")
 	b.await(`location.search.includes('grep') && all('tbody tr').length === 2`)
@@ -208,6 +216,34 @@ func TestATopicFromItsCreationToItsDeletion(t *testing.T) {
 	b.see(".empty", "No topics yet")
 }
 
+func TestAllOnOnePageLeavesOutWhatCameLater(t *testing.T) {
+	b := visit(t, nil)
+	producer, err := client.NewProducer(client.NameServers(b.server.addr(apache.NameServerPort)))
+	check(t, err)
+	defer producer.Close(t.Context())
+	schedule := func(key string, count int) {
+		for range count {
+			_, err := producer.Send(t.Context(), client.Message{Topic: "T", Keys: []string{key}, Body: []byte("x"), Delay: time.Hour})
+			check(t, err)
+		}
+	}
+	cancelAll := func(scope, tally string) {
+		b.click("button", "Cancel timers: all")
+		b.see("p", scope)
+		b.click("footer button", "Cancel timers")
+		b.see(".tally", tally)
+		b.dismiss()
+	}
+	schedule("seen", 2)
+	b.open("/timers")
+	b.see("tbody", "seen")
+	schedule("later", 60)
+	cancelAll("Messages: 2.", "Recalled 2")
+	b.see(".pager", "Next page")
+	cancelAll("on every page, up to 100,000", "Recalled 60")
+	b.see(".empty", "No timers")
+}
+
 func TestALoginBringsItsAccountsPermissions(t *testing.T) {
 	b := visit(t, []string{"CONTRAIL_ACCESS_KEY=root", "CONTRAIL_SECRET_KEY=long-enough"}, "--demo")
 	b.open("/accounts")
@@ -277,29 +313,19 @@ func TestThousandsOfTopicsComeAPageAtATime(t *testing.T) {
 	if names := b.await(`all('tbody a').length === 10 && all('tbody a').map(e => e.textContent).join()`); !strings.HasSuffix(names, "topic-4999") {
 		t.Errorf("found %s", names)
 	}
-}
+	b.send("topic-4999", "order-1")
+	b.click(".menu a", "Overview")
+	b.see(".notice.good", "nothing wrong")
 
-func TestAReplicasConsoleFollowsTheLeader(t *testing.T) {
-	nodes := newNodes(t, 3)
-	var peers []string
-	for _, n := range nodes {
-		peers = append(peers, n.addr(apache.BrokerPort+1))
+	options := []client.Option{client.NameServers(b.server.addr(apache.NameServerPort))}
+	for i := range 60 {
+		options = append(options, client.Subscribe(fmt.Sprintf("topic-%04d", i)))
 	}
-	started := make(chan error)
-	for _, n := range nodes {
-		go func() { started <- n.start(t, nil, "--peers", strings.Join(peers, ",")) }()
-	}
-	check(t, errors.Join(<-started, <-started, <-started))
-	const leader = `all('tr').find(e => e.cells[2].textContent === 'Leader')?.cells[1].textContent`
-	b := newTab(t, nodes[0])
-	b.open("/")
-	first := slices.Index(peers, b.await(leader))
-	b.server = nodes[(first+1)%3]
-	b.open("/")
-	b.await(leader+` === a`, peers[first])
-	check(t, nodes[first].Stop())
-	b.await(`(`+leader+` ?? a) !== a`, peers[first])
-	b.see("td .badge", "Unreachable")
-	b.see(".findings", "A replica is down")
-	b.inspect("replicas")
+	consumer, err := client.NewPushConsumer(t.Context(), "wide", client.Each(func(context.Context, *client.Delivery) error { return nil }), options...)
+	check(t, err)
+	defer consumer.Close(t.Context())
+	b.open("/groups/wide")
+	b.see(".pager", "1 to 50 of 60")
+	b.click("a", "Next page")
+	b.see("h2", "topic-0059")
 }

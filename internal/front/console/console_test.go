@@ -17,7 +17,7 @@ import (
 func source(t *testing.T) (all string) {
 	for _, pattern := range []string{"assets/*.js", "assets/pages/*.js"} {
 		names, _ := fs.Glob(assets, pattern)
-		for _, name := range slices.DeleteFunc(names, func(name string) bool { return name == "assets/zh-CN.js" }) {
+		for _, name := range slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, "assets/zh-CN") }) {
 			text, err := assets.ReadFile(name)
 			if err != nil {
 				t.Fatal(err)
@@ -28,16 +28,23 @@ func source(t *testing.T) (all string) {
 	return all
 }
 
-func TestEveryTextIsTranslated(t *testing.T) {
-	file, _ := assets.ReadFile("assets/zh-CN.js")
+// catalog reads a file of translations.
+func catalog(t *testing.T, name string) (chinese map[string]string) {
+	file, _ := assets.ReadFile(name)
 	_, text, _ := strings.Cut(string(file), "export default")
-	var chinese map[string]string
 	if err := json.Unmarshal([]byte(strings.TrimSuffix(text, ";\n")), &chinese); err != nil {
 		t.Fatal(err)
 	}
-	values := func(text string) []string {
-		return slices.Sorted(slices.Values(regexp.MustCompile(`\{\d\}`).FindAllString(text, -1)))
-	}
+	return chinese
+}
+
+// values returns the places for values in a text, sorted.
+func values(text string) []string {
+	return slices.Sorted(slices.Values(regexp.MustCompile(`\{\d\}`).FindAllString(text, -1)))
+}
+
+func TestEveryTextIsTranslated(t *testing.T) {
+	chinese := catalog(t, "assets/zh-CN.js")
 	used := make(map[string]bool)
 	for _, match := range regexp.MustCompile(`\bt\('([^']+)'`).FindAllStringSubmatch(source(t), -1) {
 		english := match[1]

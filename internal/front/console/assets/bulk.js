@@ -16,6 +16,9 @@ import { button, messageLink, notice, row, save, table } from './ui.js';
 
 const shownResults = 200;
 
+/** The API's limit, beyond which it changes nothing. */
+const maxBulk = 100_000;
+
 /** @param {Json[]} results @param {Action} action */
 function report(results, action) {
   const failed = (/** @type {Json} */ r) => Number(['refused', 'unknown'].includes(action.word(r)));
@@ -58,15 +61,16 @@ function run(action, request, scope) {
 
 /**
  * Returns a table's column of boxes to tick, and buttons that act on the ticked messages or, while
- * there are none, on all that the search matches.
- * @param {Json[]} items @param {Json} search @param {Action[]} actions
+ * there are none, on all that the search matches. Where one page has them all, that means those that
+ * are shown, and not what has arrived since.
+ * @param {{items: Json[], next?: string}} page @param {string | undefined} cursor @param {Json} search @param {Action[]} actions
  */
-export function selection(items, search, actions) {
-  const chosen = () => items.filter(m => boxes.get(m).checked).map(m => m.offsetId);
+export function selection({ items, next }, cursor, search, actions) {
+  const chosen = () => items.filter(m => boxes.get(m).checked), whole = !next && !cursor;
   const buttons = actions.map(action => button('', () => {
-    const terms = chosen();
-    if (terms.length) run(action, { terms, topic: search.topic, outcome: search.outcome }, t('Selected messages: {0}.', terms.length));
-    else run(action, { ...search, all: true }, t('All messages that this search matches, on every page.'));
+    const terms = (chosen().length || !whole ? chosen() : items).map(m => m.offsetId);
+    if (terms.length) run(action, { terms, topic: search.topic, outcome: search.outcome }, t('Messages: {0}.', terms.length));
+    else run(action, { ...search, all: true }, t('All messages that this search matches now, on every page, up to {0}.', maxBulk));
   }, action.danger ? '' : 'primary'));
   function update() {
     const n = chosen().length;

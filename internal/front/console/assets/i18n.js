@@ -1,4 +1,6 @@
+import { translator } from './phrases.js';
 import chinese from './zh-CN.js';
+import chinesePhrases from './zh-CN.phrases.js';
 
 /** Keeps a choice for later visits, where the browser allows that. @param {string} name @param {string} value */
 export function remember(name, value) {
@@ -28,3 +30,6 @@ export function t(text, ...values) {
   const pattern = (language === 'zh-CN' && chinese[text]) || text;
   return pattern.replace(/\{(\d)\}/g, (_, i) => values[i].toLocaleString(language));
 }
+
+/** Translates a sentence of a trail or a finding, as far as its phrases are known. @type {(sentence: string) => string} */
+export const retell = language === 'zh-CN' ? translator(chinesePhrases) : String;

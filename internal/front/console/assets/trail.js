@@ -1,7 +1,7 @@
 // A message's trail, drawn with a lane for each group.
 import { h, icon } from './dom.js';
 import { moment, span } from './format.js';
-import { t } from './i18n.js';
+import { retell, t } from './i18n.js';
 import { eventKind, outcomes, status } from './labels.js';
 
 /** @typedef {import('./dom.js').Json} Json */
@@ -34,7 +34,7 @@ function columnsOf(lanes) {
 function stop(event, outcome) {
   const [label, ...usual] = eventKind(event.kind);
   const [look, shape] = event.kind === 'passed' && outcome === 'consumed' ? ['good', 'check'] : usual;
-  return h(`span.stop.${look}`, { title: `${moment(event.time, true)}\n${event.text}` }, h('span.dot', icon(shape)), label);
+  return h(`span.stop.${look}`, { title: `${moment(event.time, true)}\n${retell(event.text)}` }, h('span.dot', icon(shape)), label);
 }
 
 /** @param {Json} story @param {Json[]} groups in the order of their lanes */
@@ -44,7 +44,7 @@ export function trail(story, groups) {
   const lane = (/** @type {number} */ index, /** @type {Json | undefined} */ group) => {
     const first = columns.findIndex(c => c.events.has(index));
     return h(`tr.${outcomes[group?.outcome]?.[1] ?? 'info'}`, { 'data-lane': group?.group ?? '' },
-      h('th', { scope: 'row' }, group ? group.group : h('span.muted', t('Producer and broker'))),
+      h('th', { scope: 'row' }, group ? [group.group, h('div.outcome', status(group.outcome))] : h('span.muted', t('Producer and broker'))),
       columns.map((c, i) => h(`td.${first < 0 || i < first ? 'before' : i === first ? 'first' : 'after'}`,
         c.events.has(index) && stop(c.events.get(index), group?.outcome))),
       h('td.end', status(group ? group.outcome : story.state)));

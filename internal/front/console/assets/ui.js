@@ -115,7 +115,7 @@ const pageLink = (text, changes) => h('a.button.small', { href: here(changes) },
 export const cursorPager = (page, cursor) => (page.next || cursor) && h('footer.pager', muted(t('{0} on this page', page.items.length)),
   row(cursor && pageLink(t('First page'), { cursor: '' }), page.next && pageLink(t('Next page'), { cursor: page.next })));
 
-const pageSize = 50;
+export const pageSize = 50;
 
 /** @param {Json} page with items and total @param {string | undefined} offset */
 export function offsetPager(page, offset) {

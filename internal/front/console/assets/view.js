@@ -24,7 +24,9 @@ export function catchNavigation() {
   addEventListener('submit', event => {
     if (!event.defaultPrevented) {
       event.preventDefault();
-      navigate(address(event.target.getAttribute('action'), Object.fromEntries(new FormData(event.target))));
+      // What is pasted brings spaces along, which only a search in bodies can mean.
+      const fields = [...new FormData(event.target)].map(([name, value]) => [name, name === 'grep' ? value : value.trim()]);
+      navigate(address(event.target.getAttribute('action'), Object.fromEntries(fields)));
     }
   });
 }
@@ -90,7 +92,8 @@ export class View {
         } catch (error) {
           trouble = notice('bad', error.message);
         }
-        redraw(box, [trouble, shown]);
+        // A click or a selection may have begun while the answer was on its way.
+        if (box.hasAttribute('aria-busy') || !inUse(box)) redraw(box, [trouble, shown]);
         box.removeAttribute('aria-busy');
       }
       // What is slow to answer is asked for less often.

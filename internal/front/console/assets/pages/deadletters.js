@@ -28,7 +28,7 @@ const ofGroup = (view, group, search) => view.part(async read => {
   const page = await read(route, { ...search, cursor });
   if (!page.items.length) return card(null, null, empty(t('No message was found'), t('Widen the search, or choose another outcome.')), cursorPager(page, cursor));
   const dead = page.items[0].outcome === 'dead-lettered';
-  const { column, buttons } = selection(page.items, { ...search, prefix: Boolean(search.prefix) }, [{
+  const { column, buttons } = selection(page, cursor, { ...search, prefix: Boolean(search.prefix) }, [{
     title: t('Redrive'), route: `${route}/redrive`, word: r => r.result, effect: t('They are sent again to {0} alone, oldest first.', group),
     fields: () => [
       tick(t('Also those that have been redelivered before'), 'again'),

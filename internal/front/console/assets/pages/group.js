@@ -1,11 +1,11 @@
-import { get, path, post } from '../api.js';
+import { address, get, path, post } from '../api.js';
 import { ask, change } from '../dialog.js';
 import { h } from '../dom.js';
 import { decimal, number, span, zone } from '../format.js';
 import { t } from '../i18n.js';
 import { badge } from '../labels.js';
 import {
-  bar, button, card, choice, count, empty, field, heading, incomplete, link, messageLink, muted, notice, row, table, tick, tiles, time, topicLink,
+  bar, button, card, choice, count, empty, field, heading, incomplete, link, messageLink, muted, notice, offsetPager, pageSize, row, table, tick, tiles, time, topicLink,
 } from '../ui.js';
 import { navigate } from '../view.js';
 import { deadLetterCount, marksOf, stuckQueues } from './groups.js';
@@ -62,6 +62,7 @@ const forget = (group, topic) => ask(t('Forget the subscription'), {
 function actions(g) {
   const base = path`/groups/${g.group}`, toggle = g.paused ? t('Resume') : t('Pause');
   return [
+    h('a.button', { href: address('/timers', { topic: `%RETRY%${g.group}` }) }, t('Pending retries')),
     button(toggle, () => ask(`${toggle} ${g.group}`, {
       action: toggle, run: () => change(`${base}/${g.paused ? 'resume' : 'pause'}`),
       content: h('p', g.paused ? t('Its consumers get messages again.') : t('Its consumers get no new messages until it is resumed. Nothing is lost meanwhile.')),
@@ -80,7 +81,9 @@ function actions(g) {
 
 /** @param {View} view @param {Json} g */
 async function blockers(view, g) {
-  const stuck = g.topics.flatMap(x => stuckQueues(x).map(q => ({ ...q, topic: x.topic })))
+  const stuck = g.topics.flatMap(x => stuckQueues(x).map(q => ({
+    ...q, topic: x.topic, leases: x.leases, offset: q.stuckOffset ?? 0, behind: q.lag.messages - 1 - ((q.stuckOffset ?? 0) - q.offset),
+  })))
     .sort((a, b) => b.stuckMillis - a.stuckMillis).slice(0, shownBlockers);
   await Promise.all(stuck.map(async q => {
     q.message = await get(path`/topics/${q.topic}/message`, { broker: q.broker, queueId: q.queueId, offset: q.offset }, view.signal)
@@ -88,8 +91,9 @@ async function blockers(view, g) {
   }));
   return stuck.length > 0 && card(t('Blocking messages'), null, table(stuck,
     [t('Message'), q => q.message], [t('Place'), q => t('{0}, queue {1}, offset {2}', `${q.topic}@${q.broker}`, String(q.queueId), String(q.offset))],
-    [t('Held by'), q => h('code', q.owner)], [t('Held for'), q => span(q.stuckMillis), 'number'], [t('Behind it'), q => count(q.lag.messages - 1), 'number'],
-    ['', q => button(t('Skip'), () => skip(g.group, q), 'small'), 'tight']));
+    [t('Held by'), q => h('code', q.owner)], [t('Held for'), q => span(q.stuckMillis), 'number'], [t('Behind it'), q => count(q.behind), 'number'],
+    // Where a group leases, a reset would bring back what it has acknowledged.
+    ['', q => !q.leases && button(t('Skip'), () => skip(g.group, q), 'small'), 'tight']));
 }
 
 /** @param {Json} g @param {Json} x one of its topics */
@@ -106,8 +110,8 @@ function reading(g, x) {
       [t('Consumer'), q => row(q.owner ? h('code', q.owner) : muted(x.leases ? t('Shared by all') : '–'), q.locked && badge(t('In order')), q.unread && badge(t('Unread'), 'bad'), q.resetting && badge(t('Resetting'), 'warn'))]));
 }
 
-/** @param {Json} g */
-function members(g) {
+/** @param {Json} g @param {Json[]} topics those on this page */
+function members(g, topics) {
   const subscription = (/** @type {Json} */ m, /** @type {Json} */ x) => {
     const filter = Object.hasOwn(m.subscriptions, x.topic) && m.subscriptions[x.topic];
     return (filter || x.conflict) && row(x.topic, filter ? h('code.excerpt', filter.expression) : muted(t('Not subscribed')), x.conflict && badge(t('Conflict'), 'bad'));
@@ -116,7 +120,7 @@ function members(g) {
     g.topics.some(x => x.conflict) && notice('warn', t('The members differ in their subscriptions, so some messages reach none of them. Give all the same.')),
     g.members.length ? table(g.members,
       [t('Client'), m => row(h('code', m.client), m.addresses.length > 1 && badge(t('Shared id'), 'bad'))], [t('Address'), m => h('code', m.addresses.join(', '))],
-      [t('Joined at'), m => time(m.joinedTime)], [t('Subscriptions'), m => g.topics.filter(x => !x.topic.startsWith('%RETRY%')).map(x => subscription(m, x))])
+      [t('Joined at'), m => time(m.joinedTime)], [t('Subscriptions'), m => topics.filter(x => !x.topic.startsWith('%RETRY%')).map(x => subscription(m, x))])
       : empty(t('No consumer is online'), t('Start one. Messages wait for the group until they expire.')));
 }
 
@@ -126,12 +130,13 @@ export function groupPage(view, name) {
   return view.part(async read => {
     const g = await read(path`/groups/${name}`);
     const retries = (/** @type {Json} */ x) => x.topic.startsWith('%RETRY%');
+    const topics = [...g.topics.filter(x => !retries(x)), ...g.topics.filter(x => retries(x) && x.queues.some(q => q.end > 0))];
+    const from = Number(view.query.offset) || 0, items = topics.slice(from, from + pageSize);
     return [
       heading(name, { above: link('/groups', t('Groups')), beside: marksOf(g), actions: actions(g) }),
       tiles([t('Lag'), number(g.lag.messages), t('{0} in flight', g.lag.inFlight)], [t('Oldest waiting'), g.lag.messages ? span(g.lag.ageMillis) : '–'],
         [t('Members'), g.members.length], [t('Dead letters'), deadLetterCount(g)]),
-      await blockers(view, g), members(g),
-      [...g.topics.filter(x => !retries(x)), ...g.topics.filter(x => retries(x) && x.queues.some(q => q.end > 0))].map(x => reading(g, x)),
+      await blockers(view, g), members(g, items), items.map(x => reading(g, x)), offsetPager({ items, total: topics.length }, String(from)),
     ];
   }, 5000);
 }

@@ -10,12 +10,8 @@ import { navigate } from '../view.js';
 /** @typedef {import('../dom.js').Json} Json */
 /** @typedef {import('../view.js').View} View */
 
-/**
- * The queues of a group's topic whose offset stands still. Behind a filter that takes longer to tell,
- * since the offset passes what was dropped only when a held pull returns.
- * @param {Json} x @returns {Json[]}
- */
-export const stuckQueues = x => x.queues.filter(q => q.stuckMillis >= ((x.filter?.expression ?? '*') === '*' ? 10e3 : 60e3));
+/** The queues of a group's topic whose consumer has had one message for two of its commits. @param {Json} x @returns {Json[]} */
+export const stuckQueues = x => x.queues.filter(q => q.stuckMillis >= 10e3);
 
 /** @param {Json} g */
 export const marksOf = g => [
@@ -35,9 +31,10 @@ export function groupTable(groups, topic) {
   const own = (/** @type {Json} */ g) => g.topics.filter(x => !x.topic.startsWith('%RETRY%'));
   return table(groups,
     [t('Group'), g => h('strong', groupLink(g.group))], [t('State'), g => row(marksOf(g))],
+    [t('Lag'), g => [bar(reading(g).lag.messages, most), count(reading(g).lag.messages)]],
     topic ? [t('Filter'), g => h('code.excerpt', reading(g).filter?.expression)]
       : [t('Topics'), g => row(own(g).slice(0, 3).map(x => topicLink(x.topic)), own(g).length > 3 && muted(t('{0} more', own(g).length - 3)))],
-    [t('Members'), g => count(g.members.length), 'number'], [t('Lag'), g => [bar(reading(g).lag.messages, most), count(reading(g).lag.messages)]],
+    [t('Members'), g => count(g.members.length), 'number'],
     [t('Oldest waiting'), g => (reading(g).lag.messages ? span(reading(g).lag.ageMillis) : muted('–')), 'number'], [t('Dead letters'), deadLetterCount, 'number']);
 }
 

@@ -1,10 +1,11 @@
-import { address, path, post } from '../api.js';
+import { address, post } from '../api.js';
 import { bodyCard } from '../body.js';
 import { ask, toast } from '../dialog.js';
 import { fill, h } from '../dom.js';
 import { zone } from '../format.js';
 import { t } from '../i18n.js';
 import { badge, eventKind, outcomes, status } from '../labels.js';
+import { sentence } from '../sentence.js';
 import { trail } from '../trail.js';
 import { button, card, copyable, empty, facts, groupLink, heading, link, messageName, muted, notice, row, table, tick, time, topicLink } from '../ui.js';
 import { nothingFound } from './search.js';
@@ -14,13 +15,6 @@ import { nothingFound } from './search.js';
 
 /** Lanes begin with what needs a person. */
 const urgency = ['dead-lettered', 'retrying', 'skipped', 'unknown', 'waiting', 'delivered', 'filtered', 'consumed'];
-
-/** Links the ids in one of the broker's sentences, and sets the command at its end apart. @param {string} text */
-function sentence(text) {
-  const [, words, command] = /^(.*?)((?:contrail (?:redeliver|why) [0-9A-F]{32,56}[^:]*)?)$/s.exec(text);
-  const linked = words.split(/\b([0-9A-F]{32}|[0-9A-F]{56})\b/).map((part, i) => (i % 2 ? link(path`/messages/${part}`, h('code', part)) : part));
-  return h('span', { lang: 'en' }, linked, command && copyable(command));
-}
 
 /** @param {Json[]} timeline */
 const eventList = timeline => timeline.length > 0 && h('details', h('summary', t('Events: {0}', timeline.length)),

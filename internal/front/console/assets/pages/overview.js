@@ -4,6 +4,7 @@ import { h, icon } from '../dom.js';
 import { bytes, compact, decimal, number, span, sum } from '../format.js';
 import { t } from '../i18n.js';
 import { badge, findings, status } from '../labels.js';
+import { sentence } from '../sentence.js';
 import { bar, card, copyable, count, empty, groupLink, heading, link, muted, notice, row, table, tiles, topicLink } from '../ui.js';
 
 /** @typedef {import('../dom.js').Json} Json */
@@ -15,7 +16,7 @@ const shownFindings = 6, step = 5000;
 const finding = f => h('li', status(f.severity), h('div',
   row(h('strong', findings[f.kind] ?? f.kind), f.group && groupLink(f.group), f.topic && topicLink(f.topic),
     f.kind === 'old-half-messages' && link('/transactions', t('Transactions'))),
-  h('div', { lang: 'en' }, f.problem), h('div.muted', t('Fix:'), ' ', h('span', { lang: 'en' }, f.fix))));
+  h('div', sentence(f.problem)), h('div.muted', t('Fix:'), ' ', sentence(f.fix))));
 
 /** @param {Json} report */
 function diagnosis(report) {

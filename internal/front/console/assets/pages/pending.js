@@ -11,17 +11,17 @@ import { card, copyable, count, cursorPager, empty, field, filters, heading, mes
 
 /**
  * @param {View} view @param {string} kind
- * @param {{title: string, none: Node, actions: import('../bulk.js').Action[], columns: any[]}} parts
+ * @param {{title: string, note?: string, none: Node, actions: import('../bulk.js').Action[], columns: any[]}} parts
  */
-function pendingPage(view, kind, { title, none, actions, columns }) {
+function pendingPage(view, kind, { title, note, none, actions, columns }) {
   const search = view.pick('term', 'topic'), { cursor } = view.query;
   return [
-    heading(title),
+    heading(title, { below: note }),
     card(null, null, filters(field(t('Id or key'), 'term', { value: search.term, placeholder: 'order-1042' }), field(t('Topic'), 'topic', { value: search.topic }))),
     view.part(async read => {
       const page = await read(`/${kind}`, { ...search, cursor });
       if (!page.items.length) return card(null, null, Object.keys(search).length ? empty(t('Nothing that matches is pending')) : none, cursorPager(page, cursor));
-      const { column, buttons } = selection(page.items, search, actions);
+      const { column, buttons } = actions.length ? selection(page, cursor, search, actions) : {};
       return card(t('Pending'), [exportLink(`/${kind}`, search, kind), buttons],
         table(page.items, column, [t('Key'), messageLink], [t('Topic'), m => topicLink(m.topic)], ...columns), cursorPager(page, cursor));
     }),
@@ -32,10 +32,15 @@ function pendingPage(view, kind, { title, none, actions, columns }) {
 const unlessRefused = word => (/** @type {Json} */ result) => (result.refusal ? 'refused' : word);
 
 /** @param {View} view */
+const listsRetries = view => view.query.topic?.startsWith('%RETRY%');
+
+/** @param {View} view */
 export const timersPage = view => pendingPage(view, 'timers', {
   title: t('Timers'),
+  note: listsRetries(view) ? t('These are the retries of a group. They cannot be cancelled.')
+    : t('Retries wait too, and the overview counts them. They are listed from the page of their group.'),
   none: empty(t('No timers are pending'), t('A message that is sent with a delay waits here until its time:'), copyable('contrail send orders hello --delay 10m')),
-  actions: [{ title: t('Cancel timers'), route: '/timers/cancel', danger: true, word: unlessRefused('recalled'), effect: t('They will never be delivered. This is final.') }],
+  actions: listsRetries(view) ? [] : [{ title: t('Cancel timers'), route: '/timers/cancel', danger: true, word: unlessRefused('recalled'), effect: t('They will never be delivered. This is final.') }],
   columns: [[t('Due at'), m => [time(m.dueTime), ' ', muted(relative(m.dueTime))]], [t('Stored at'), m => time(m.storeTime)], [t('Broker'), m => m.broker]],
 });
 

@@ -3,7 +3,7 @@ import { excerpt } from '../body.js';
 import { exportLink } from '../bulk.js';
 import { h } from '../dom.js';
 import { moment, zone } from '../format.js';
-import { t } from '../i18n.js';
+import { retell, t } from '../i18n.js';
 import { badge, outcomes, status } from '../labels.js';
 import { card, cursorPager, empty, field, filters, heading, link, messageLink, notice, row, table, tick, time, topicLink } from '../ui.js';
 import { navigate } from '../view.js';
@@ -27,8 +27,8 @@ export const searchFields = (query, withTopic) => [
 
 /** @param {Json[]} messages @param {{withTopic?: boolean, trails?: Map<string, Json>}} [options] */
 export const messageTable = (messages, { withTopic, trails } = {}) => table(messages,
-  [t('Key'), messageLink], withTopic && [t('Topic'), m => topicLink(m.topic)], [t('Tag'), m => m.tag], [t('Stored at'), m => time(m.storeTime, true)],
-  [t('State'), m => fate(m, trails?.get(m.offsetId))], [t('Body'), excerpt, 'wide']);
+  [t('Key'), messageLink], withTopic && [t('Topic'), m => topicLink(m.topic)], [t('State'), m => fate(m, trails?.get(m.offsetId))],
+  [t('Tag'), m => m.tag], [t('Stored at'), m => time(m.storeTime, true)], [t('Body'), excerpt, 'wide']);
 
 /** @param {Json} m @param {Json | undefined} story */
 function fate(m, story) {
@@ -46,9 +46,10 @@ export const nothingFound = (result, term) => empty(t('No message was found'),
   result.noSuchTopic && t('No broker has that topic. Letter case matters.'),
   result.expired && t('That id is in a part of the log that has expired.'),
   /\S\s+\S/.test(term ?? '') && t('A space separates keys, so search for one word.'),
-  ...(result.removed ?? []).map(r => t('It was stored in {0}, but: {1}', r.topic, r.reason)),
+  ...(result.removed ?? []).map(r => t('It was stored in {0}, but: {1}', r.topic, retell(r.reason))),
   ...result.searched.map(b => (b.oldestTime ? t('The data of {0} reaches back to {1}.', b.broker, moment(b.oldestTime)) : t('{0} holds no messages.', b.broker))),
-  term && !result.expired && !result.removed?.length && t('If no filter hides it, it was not stored within that time, or was sent without this key. Look in the log of the producer.'));
+  !result.complete && t('It may be on a broker that failed. Search again when that answers.'),
+  term && result.complete && !result.expired && !result.removed?.length && t('If no filter hides it, it was not stored within that time, or was sent without this key. Look in the log of the producer.'));
 
 /** @param {Json} b */
 const caveats = b => [
