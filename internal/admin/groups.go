@@ -74,6 +74,7 @@ type GroupQueue struct {
 	PullTime    lookup.Timestamp    `json:"pullTime,omitempty"`
 	Unread      bool                `json:"unread,omitempty"`
 	StuckMillis int64               `json:"stuckMillis,omitempty"`
+	StuckOffset message.QueueOffset `json:"stuckOffset,omitempty"`
 	Resetting   bool                `json:"resetting,omitempty"`
 	// RetainMillis is the topic's own retention on that broker, if it has one.
 	RetainMillis int64 `json:"retainMillis,omitempty"`
@@ -196,7 +197,7 @@ func (t *GroupTopic) add(broker string, part *protocol.GroupTopic) {
 		t.Queues = append(t.Queues, GroupQueue{
 			Broker: broker, QueueID: q.Queue, First: q.First, End: q.End, Offset: q.Offset, Committed: q.Committed, Lag: Lag(q.Lag),
 			Owner: q.Owner, Locked: q.Locked, PullTime: lookup.Timestamp(q.PullMillis), Unread: q.Unread, StuckMillis: q.StuckMillis,
-			Resetting: q.Resetting, RetainMillis: part.RetainMillis,
+			StuckOffset: q.StuckOffset, Resetting: q.Resetting, RetainMillis: part.RetainMillis,
 		})
 	}
 }

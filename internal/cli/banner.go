@@ -76,6 +76,11 @@ func (b *banner) text(program string) string {
 		row("access", "by account only; commands sign with %s and %s", accessKeyVariable, secretKeyVariable)
 	} else if !b.guarded && !s.Bind.IsLoopback() {
 		row("access", "open to anybody who can connect")
+		if b.web.IsValid() && s.WebForStrangers {
+			row("", "so is the console: whoever reaches port %d may do everything", b.web.Port())
+		} else if b.web.IsValid() {
+			row("", "the console answers only this machine, until there is an account or httpAllowAnonymous=true")
+		}
 	}
 	if s.TLS.Mode == secure.Enforcing {
 		row("TLS", "required, with %s", cmp.Or(s.TLS.Cert, "a self-signed certificate"))

@@ -38,6 +38,8 @@ func (s *Settings) keys() []key {
 			"The broker's port for gRPC clients"},
 		{"httpListenPort", "8080", number(&s.WebPort, 0, math.MaxUint16),
 			"The port for the console, its API, metrics and health"},
+		{"httpAllowAnonymous", "false", boolean(&s.WebForStrangers),
+			"Without accounts, `true` serves the console and its API to other machines too, which may then do everything"},
 		{"httpAllowedHosts", "", hostNames(&s.WebHosts),
 			"The host names, beside `localhost`, under which the console of a broker without accounts answers"},
 		{"metricsExporterType", "DISABLE", either(&s.ExportsMetrics, "PROM", "DISABLE"),

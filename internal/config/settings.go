@@ -61,6 +61,7 @@ type Settings struct {
 	WebPort, MetricsPort int
 	ExportsMetrics       bool
 	WebHosts             []string
+	WebForStrangers      bool
 
 	AutoCreateTopics bool
 	AutoCreateGroups bool

@@ -188,6 +188,7 @@ func (b *Broker) assembleHindsight(s *config.Settings) {
 		Parked: st.Parked().Get, Online: b.Members.Online, Owner: b.Locks.Owner, BrokerName: s.BrokerName,
 		Leases: st.Leases(), LastReceive: b.Leases.LastReceive, Repeats: st.Receipts().Repeats,
 	}
+	b.Progress.FirstSelected = b.Why.FirstSelected
 	b.Redeliveries = &redeliver.Service{
 		Search: b.Search, State: state, Parked: st.Parked().Get, RetryTopic: b.Groups.RetryTopic,
 		Commit: b.node.Commit, Sync: st.Log().Sync, Refusal: b.keeper.Refusal,

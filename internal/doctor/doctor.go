@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/admin"
@@ -102,7 +103,8 @@ func Examine(ctx context.Context, cluster *link.Client, patience time.Duration) 
 
 // found records f, with its problem.
 func (e *exam) found(f Finding, format string, args ...any) {
-	f.Problem = fmt.Sprintf(format, args...)
+	// A bar is the one character of a name that a shell would act on.
+	f.Problem, f.Fix = fmt.Sprintf(format, args...), strings.ReplaceAll(f.Fix, "|", `\|`)
 	e.Findings = append(e.Findings, f)
 }
 

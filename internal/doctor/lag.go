@@ -108,9 +108,9 @@ func (e *exam) examineQueues(f Finding, t *admin.GroupTopic, expectReaders bool)
 		q := stuck[0]
 		f.Kind, f.Broker = StuckQueue, q.Broker
 		f.Fix = fmt.Sprintf("see that client's log and threads; to skip the message: contrail group reset %s --topic %s --broker %s --queue %d --offset %d",
-			f.Group, t.Topic, q.Broker, q.QueueID, q.Offset+1)
+			f.Group, t.Topic, q.Broker, q.QueueID, q.StuckOffset+1)
 		e.found(f, "%q of %s has not got past offset %d in queue %d of %s on %s for %v%s",
-			q.Owner, f.Group, q.Offset, q.QueueID, t.Topic, q.Broker, brief(millis(q.StuckMillis)), others(stuck))
+			q.Owner, f.Group, q.StuckOffset, q.QueueID, t.Topic, q.Broker, brief(millis(q.StuckMillis)), others(stuck))
 	}
 }
 

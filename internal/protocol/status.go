@@ -86,8 +86,10 @@ type GroupQueue struct {
 	PullMillis int64  `json:"pullMillis,omitempty"`
 	// Unread says that members subscribe to the topic, and that none has pulled this queue for 45 s.
 	Unread bool `json:"unread,omitempty"`
-	// StuckMillis is for how long its owner has had the message at Offset.
-	StuckMillis int64 `json:"stuckMillis,omitempty"`
+	// StuckMillis is for how long its owner has had the message at StuckOffset, which lies beyond
+	// Offset where a filter has dropped those between.
+	StuckMillis int64               `json:"stuckMillis,omitempty"`
+	StuckOffset message.QueueOffset `json:"stuckOffset,omitempty"`
 	// Resetting says that no consumer has followed a reset yet.
 	Resetting bool `json:"resetting,omitempty"`
 }

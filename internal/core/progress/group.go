@@ -150,6 +150,9 @@ func (v *survey) topic(t *state.Topic) (protocol.GroupTopic, error) {
 		if err != nil {
 			return topic, err
 		}
+		if q.StuckMillis > 0 {
+			q.StuckOffset = v.stuckOffset(t.Name, t.Queue(id), &q)
+		}
 		// A queue that was taken away counts only while the group has messages left in it.
 		if id < t.ReadQueues || q.Lag.Messages > 0 && (q.Committed || id < t.WriteQueues) {
 			topic.Queues = append(topic.Queues, q)

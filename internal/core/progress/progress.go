@@ -73,6 +73,8 @@ type Service struct {
 	// ReadLane and LastReceive are those of the leases.
 	ReadLane    func(control.GroupQueue, func(*leasing.Lane)) bool
 	LastReceive func(group string, topic control.TopicID) int64
+	// FirstSelected returns the first offset in a range whose message a filter selects, or else from.
+	FirstSelected func(f control.Filter, q control.Queue, from, to message.QueueOffset) message.QueueOffset
 	// GetTopic and GetGroup refuse a name that is unknown.
 	GetTopic func(name string) (*state.Topic, error)
 	GetGroup func(name string) (*control.GroupConfig, error)

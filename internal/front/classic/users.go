@@ -28,7 +28,11 @@ func (s *session) changeUsers(req *request) (response, error) {
 	if err := parseSecretBody(req.Body, &change); err != nil {
 		return response{}, err
 	}
-	return response{}, s.Accounts.Apply(&change)
+	err := s.Accounts.Apply(&change)
+	if fault.KindOf(err) == fault.NotFound { // Its code would be that of a broker that has failed.
+		err = fault.Impossible.Wrap(err)
+	}
+	return response{}, err
 }
 
 // parseSecretBody does not say what is wrong with a body, since that could quote a secret.
