@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// clockSlack is how far ahead of this machine's clock a store time is believed.
+	// clockSlack is how far ahead of this machine's clock, and of Apache's checkpoint, a store time is believed.
 	clockSlack = 24 * time.Hour
 	// timerSlot is the step of Apache's wheel. A timer is filed under the last step before its time.
 	timerSlot = 1000
@@ -39,7 +39,7 @@ type converter struct {
 }
 
 func newConverter(im *importer) *converter {
-	return &converter{importer: im, latest: time.Now().Add(clockSlack).UnixMilli()}
+	return &converter{importer: im, latest: max(time.Now().UnixMilli(), im.source.QueuedMillis) + clockSlack.Milliseconds()}
 }
 
 func (c *converter) convert(run *apachestore.Run) error {
@@ -47,6 +47,8 @@ func (c *converter) convert(run *apachestore.Run) error {
 		r := &run.Records[i]
 		if millis := r.StoreMillis(); c.millis <= millis && millis <= c.latest {
 			c.millis = millis
+		} else if c.millis == 0 {
+			return fmt.Errorf("the first message was stored at %v; check this machine's clock", time.UnixMilli(millis).Format(time.DateTime))
 		} else {
 			r.SetStoreMillis(c.millis)
 			c.report.Retimed++

@@ -197,6 +197,13 @@ func TestStoreTimesNeverFall(t *testing.T) {
 		times = append(times, r.StoreMillis()-epoch)
 	}
 	expect(t, "the times, and how many changed", fmt.Sprint(times, im.Retimed), "[0 0 0 1] 2")
+
+	w = apachetest.New(t.TempDir(), 4096, 1<<42)
+	w.Lagging = true
+	w.Put(note("orders", "a"))
+	must(t, w.Stop(killed))
+	_, err := Run(t.Context(), configFor(w, disktest.New()))
+	expectError(t, err, "stored at 2109-", "clock")
 }
 
 func TestAStoreWithNoMessage(t *testing.T) {

@@ -39,10 +39,10 @@ func popKey(dst []byte, p *apachestore.Pop, offset message.QueueOffset) []byte {
 }
 
 // noteRevived notes a record of the revive topic, unless Apache has acted on it. Its offset
-// there is that of the last one done, and 0 before any.
+// there is that of the last one done.
 func (c *converter) noteRevived(t *topic, r *apachestore.Record) error {
-	done := c.source.Offsets[apachestore.Subscription{Topic: t.Name, Group: apachestore.ReviveGroup}][r.QueueID()]
-	if done > 0 && r.QueueOffset() <= done {
+	done, begun := c.source.Offsets[apachestore.Subscription{Topic: t.Name, Group: apachestore.ReviveGroup}][r.QueueID()]
+	if begun && r.QueueOffset() <= done {
 		return nil
 	}
 	return c.notePop(r)

@@ -133,9 +133,8 @@ func TestWhatPopConsumersWereNotDoneWithIsRetried(t *testing.T) {
 			body := fmt.Appendf(nil, `{"c":"billing","t":%q,"q":0,%s}`, topic, fields)
 			return apachetest.With(message.Message{Topic: revive, Body: body}, message.PropertyTags, tag)
 		}
-		w.Put(pop("ack", topic, `"pt":0,"ao":9`))
 		w.Put(pop("ck", topic, `"pt":1,"so":0,"n":1`))
-		w.Commit(apachestore.ReviveGroup, revive, 0, 1)
+		w.Commit(apachestore.ReviveGroup, revive, 0, 0)
 		w.Timer(pop("ck", topic, `"pt":2,"so":1,"n":4,"d":[0,1,2,3]`), epoch+hour)
 		w.Timer(pop("ack", topic, `"pt":2,"ao":1`), epoch+hour)
 		w.Timer(pop("ck", topic, `"pt":3,"so":3,"n":1`), epoch+hour)

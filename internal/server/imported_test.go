@@ -46,6 +46,6 @@ func TestAnImportGainsAReplicaWhichMendsIt(t *testing.T) {
 	group.says("cluster transfer "+joiner.peer(), "elected "+joiner.peer())
 	group.says("find "+first.OffsetID().String(), "precious")
 	group.says("find delayed", "scheduled")
-	group.says("why new --group billing", "waiting")
+	group.says("why new --group billing", "WAITING")
 	group.says("why precious --group billing", "on Apache RocketMQ")
 }
