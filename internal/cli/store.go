@@ -9,7 +9,8 @@ import (
 const dataFlag = "data"
 
 func newStoreCommand() *cobra.Command {
-	return newParentCommand("store", "Check, read, back up, restore and repair a data directory", `  contrail store verify --data /var/lib/contrail`)
+	return newParentCommand("store", "Check, read, back up, restore and repair a data directory", `  contrail store verify --data /var/lib/contrail`,
+		newStoreImportCommand())
 }
 
 // addDataFlag gives cmd the --data that [givenDataDir] reads. Its default is that of serve.

@@ -71,6 +71,9 @@ func checkFormat(cfg *Config) error {
 	if err != nil {
 		return err
 	}
+	if string(text) == importingFormat {
+		return cfg.refuseHalfImported()
+	}
 	number, ours := strings.CutPrefix(strings.Trim(string(text), "\uFEFF \t\r\n"), "contrail ")
 	version, err := strconv.Atoi(number)
 	switch {

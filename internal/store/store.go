@@ -42,6 +42,8 @@ type Config struct {
 	// Founding is used if the directory is new. Nil founds a group of one.
 	Founding *Founding
 	Log      *slog.Logger
+
+	importing bool // it is opened by the import that has yet to finish it
 }
 
 // Store is an open data directory.

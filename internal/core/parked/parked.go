@@ -31,6 +31,7 @@ type Store interface {
 	SearchIndex(keyindex.Query, func(keyindex.Candidate) bool) error
 	OutOfSpace() bool
 	NewPace() store.Pace
+	Imported(message.Position) bool
 }
 
 // Log takes steps.

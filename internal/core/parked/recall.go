@@ -76,7 +76,7 @@ func (s *Service) Recall(topic, encodedHandle string) (string, error) {
 func (m *Moves) recall(h *handle, position message.Position) (bool, error) {
 	m.claim(position)
 	p, ok, err := m.service.lot.Get(position)
-	if !ok || p.DueMillis != h.dueMillis {
+	if !ok || p.DueMillis != h.dueMillis && !m.service.cfg.Store.Imported(position) {
 		return false, err
 	}
 	r, err := m.read(&p)
@@ -85,6 +85,10 @@ func (m *Moves) recall(h *handle, position message.Position) (bool, error) {
 	}
 	if err != nil || string(r.Topic()) != h.topic || string(r.Properties().Get(message.PropertyUniqueKey)) != h.uniqueKey {
 		return false, err
+	}
+	// Apache's handle has a time just after the step of its wheel, which it notes in the message.
+	if p.DueMillis != h.dueMillis && string(r.Properties().Get(message.PropertyReleasedFor)) != strconv.FormatInt(h.dueMillis-1, 10) {
+		return false, nil
 	}
 	switch step := p.Next(); p.Status {
 	case control.Scheduled:

@@ -131,6 +131,8 @@ func (c *groupCase) ofRecord(r *record) verdict {
 		v.next = fmt.Sprintf("find out from the producer group %s whether its transaction committed", producers)
 	case control.Recalled:
 		v.outcome, v.reason = protocol.OutcomeSkipped, settler(p)+" recalled it, so no group gets it"
+	case control.Released, control.Committed:
+		v.outcome, v.reason = protocol.OutcomeUnknown, "Apache RocketMQ delivered it before the import, to another broker or to a topic that was deleted since"
 	default:
 		v.outcome, v.reason = protocol.OutcomeSkipped, settler(p)+" rolled it back, so no group gets it"
 	}

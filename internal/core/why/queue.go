@@ -241,6 +241,11 @@ func (c *groupCase) passedOver(r *record, pass *history.Event) verdict {
 	v := verdict{outcome: protocol.OutcomeUnknown, next: c.redeliverCommand(r)}
 	if pass == nil {
 		v.reason = "the group's offset is past it, and the broker has no record of how it got there"
+		if c.Store.Imported(r.id.Position) {
+			v.reason = "the group's offset had passed it on Apache RocketMQ, before the import, and Apache records no deliveries; " +
+				"it was consumed, unless it was filtered out or the offset was reset"
+			v.next = "if the consumer's log does not have it: " + v.next
+		}
 		return v
 	}
 	for _, gap := range c.History.Gaps() {

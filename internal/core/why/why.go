@@ -43,6 +43,7 @@ type Search interface {
 type Store interface {
 	Entries(dst []queues.Entry, q control.Queue, from message.QueueOffset) ([]queues.Entry, store.Bounds, error)
 	OldestMillis() (int64, error)
+	Imported(message.Position) bool
 }
 
 // State is what is known of topics and groups.
