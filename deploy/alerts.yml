@@ -36,10 +36,37 @@ groups:
         expr: contrail_refusing_sends == 1
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.node_id }} refuses sends, for lack of disk space"
+          summary: "{{ $labels.node_id }} refuses sends, for lack of disk space or of its master or slave. Run: contrail doctor"
 
       - alert: ContrailUnresolvedTransactions
         expr: contrail_unresolved_transactions > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.node_id }} has transactions that are out of checks. Run: contrail topic transactions"
+
+      - alert: ContrailNoLeader
+        expr: max by (cluster, node_id) (contrail_replica_has_leader) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.node_id }} has no leader or master, and takes no sends. Run: contrail doctor"
+
+      - alert: ContrailReplicaNotCurrent
+        expr: min by (cluster, node_id, peer) (contrail_replica_current) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The replica {{ $labels.peer }} of {{ $labels.node_id }} is down or behind. Run: contrail cluster status"
+
+      - alert: ContrailFrequentElections
+        expr: max by (cluster, node_id) (changes(contrail_replica_term[15m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node_id }} has had over 5 elections in 15 minutes. Look at its replicas' disks and network"
+
+      - alert: ContrailSingleCopy
+        expr: max by (cluster, node_id) (contrail_replica_members) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node_id }} is a master without a slave. Start one with brokerRole=SLAVE"
