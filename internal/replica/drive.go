@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 
@@ -93,13 +92,15 @@ func (n *Node) finishSync(round syncRound) {
 }
 
 func (n *Node) flush() {
-	var err error
-	// A member of a pair that starts without the other serves what it knows to be committed.
-	if n.Status().Roster.IsPair() {
-		err = n.cfg.Log.NoteCommit()
+	if err := n.cfg.Log.Settle(); err != nil {
+		n.Fail(err)
 	}
-	if err = cmp.Or(err, n.cfg.Log.Settle()); err != nil {
-		n.run(func() { n.stop(err) })
+}
+
+// noteCommit lets a member of a pair that starts without the other serve all that it did before.
+func (n *Node) noteCommit() {
+	if err := n.cfg.Log.NoteCommit(); err != nil {
+		n.Fail(err)
 	}
 }
 
@@ -194,6 +195,9 @@ func (n *Node) append(m *pb.Message) error {
 	}
 	if err := n.setVote(m, m.GetCommit()); err != nil {
 		return err
+	}
+	if !wrote && m.GetTerm() != 0 && n.mu.storage.roster.IsPair() {
+		ask(n.commitSoon) // With entries, their sync sees to it.
 	}
 	// A response can vouch for earlier appends too, so none may overtake one that waits.
 	if !n.mu.mustSync || !wrote && !n.mu.syncing && len(n.mu.unsynced) == 0 {

@@ -115,7 +115,7 @@ type Node struct {
 	progressed sync.Cond // on mu: something was applied, or the node stopped
 
 	// Each holds at most one request for its goroutine.
-	driveSoon, syncSoon, flushSoon, changed chan struct{}
+	driveSoon, syncSoon, flushSoon, commitSoon, changed chan struct{}
 
 	grouped chan struct{} // closed once mu.lone is not set
 	stopped chan struct{} // closed once mu.err is set
@@ -132,7 +132,7 @@ func New(cfg Config) (*Node, error) {
 	cfg.Level = cmp.Or(cfg.Level, batch.FeatureLevel)
 	n := &Node{
 		cfg: cfg, id: cfg.Log.Node(), stopped: make(chan struct{}), grouped: make(chan struct{}), changed: make(chan struct{}, 1),
-		driveSoon: make(chan struct{}, 1), syncSoon: make(chan struct{}, 1), flushSoon: make(chan struct{}, 1),
+		driveSoon: make(chan struct{}, 1), syncSoon: make(chan struct{}, 1), flushSoon: make(chan struct{}, 1), commitSoon: make(chan struct{}, 1),
 	}
 	n.seq.storeHost, n.seq.queueEnd = cfg.StoreHost, cfg.Machine.QueueEnd
 	n.seq.room.L, n.progressed.L = &n.seq.mu, &n.mu
@@ -202,6 +202,7 @@ func (n *Node) Start(onLead func()) error {
 	n.running.Go(func() {
 		select {
 		case <-n.grouped:
+			n.running.Go(func() { n.whenAsked(n.commitSoon, nil, n.noteCommit) })
 			n.every(tickInterval, nil, func() { n.run(n.tick) })
 		case <-n.stopped:
 		}

@@ -114,7 +114,6 @@ func (n *Node) tickRaft() {
 		// A slave stands for no election, which is how Raft would come to forget its leader.
 		if n.mu.unled >= electionTick && status.Lead != raft.None {
 			_ = n.mu.raft.ForgetLeader() // It fails only for a proposal.
-			ask(n.flushSoon)
 		}
 	case n.mu.barred: // As the only voter it would win without a message.
 	case n.mu.unled%masterTick == 0 && status.RaftState != raft.StateCandidate:

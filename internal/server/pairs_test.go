@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -122,9 +123,13 @@ func (m *machine) call(code remoting.Code, body string, pairs ...string) (*remot
 		return nil, err
 	}
 	defer conn.Close()
-	fields := remoting.Fields{}.With("consumerGroup", "billing").With("topic", "orders").With("queueId", "0")
-	for i := 0; i < len(pairs); i += 2 {
-		fields = fields.With(pairs[i], pairs[i+1])
+	values := map[string]string{"consumerGroup": "billing", "topic": "orders", "queueId": "0"}
+	for pair := range slices.Chunk(pairs, 2) {
+		values[pair[0]] = pair[1]
+	}
+	var fields remoting.Fields
+	for name, value := range values {
+		fields = fields.With(name, value)
 	}
 	return conn.Call(m.t.Context(), remoting.NewRequest(code, fields, []byte(body)))
 }
@@ -177,11 +182,17 @@ func TestTwoMastersAndTwoSlavesFromTheirFiles(t *testing.T) {
 			s := newSite(t, 4)
 			// The slaves first, which wait.
 			for i, name := range []string{"a-s", "b-s", "a", "b"} {
-				file, warnings, err := config.Load("testdata/2m-2s-"+mode+"/broker-"+name+".properties", nil)
+				settings, warnings, err := config.Load("testdata/2m-2s-"+mode+"/broker-"+name+".properties",
+					[]string{"storePathRootDir=/data", "maxHashSlotNum=100", "namesrvAddr=" + s.join(9876)})
 				if err != nil || len(warnings) > 0 {
 					t.Fatal(err, warnings)
 				}
-				s.run(s.brokers[i], "brokerName="+file.BrokerName, "brokerRole="+file.Role.String(), fmt.Sprint("brokerId=", file.Role.Slave))
+				m, edit := s.brokers[i], s.brokers[i].edit
+				m.edit = func(cfg *server.Config) {
+					edit(cfg)
+					cfg.Settings = settings
+				}
+				m.start(nil)
 			}
 			for i := range 2 {
 				master, slave := s.brokers[i+2], s.brokers[i]
@@ -265,11 +276,11 @@ func TestASlaveServesReadsWhileItsMasterIsDown(t *testing.T) {
 	master.stores("before")
 	s.run(slave, slaveRole)
 	s.brokers.whole()
-	master.replies("code=0", protocol.Heartbeat, `{"clientID":"gone","consumerDataSet":[{"groupName":"billing"}]}`)
 	master.replies("code=0", protocol.UpdateConsumerOffset, "", "commitOffset", "1")
 	consumer, err := client.NewPushConsumer(t.Context(), "audit", client.Each(func(context.Context, *client.Delivery) error { return nil }),
 		s.options(client.Subscribe("orders"), client.StartFromFirst(), client.Instance("the-auditor"))...)
 	check(t, err)
+	defer consumer.Close(context.Background())
 	s.says("why before", "CONSUMED")
 	master.stores("after")
 	slave.delivers(1, "after")
@@ -284,7 +295,6 @@ func TestASlaveServesReadsWhileItsMasterIsDown(t *testing.T) {
 	slave.delivers(7, "code=19 OFFSET_OVERFLOW_ONE offset= next=7")
 	s.says("doctor", "its master at "+master.peer(), "cluster promote "+slave.peer())
 	slave.serves("/metrics", `contrail_replica_has_leader{cluster="DefaultCluster",node_id="broker-a",node_type="broker"} 0`)
-	_ = consumer.Close(t.Context()) // It has nobody to commit to.
 
 	slave.cutPower(100)
 	s.run(slave, slaveRole)
@@ -293,6 +303,7 @@ func TestASlaveServesReadsWhileItsMasterIsDown(t *testing.T) {
 	s.says("find after", "after", "the result may be incomplete")
 	s.says("why before", "CONSUMED", "the-auditor", "the result may be incomplete")
 	s.exits("find after", 3)
+	slave.replies("the-auditor", protocol.GetConsumerList, "", "consumerGroup", "audit")
 
 	s.run(master, asyncMaster)
 	master.stores("again")
@@ -446,4 +457,31 @@ func TestAGroupThatHasLostItsMajorityIsRescued(t *testing.T) {
 	group.whole()
 	check(t, survivor.stop())
 	lost.says("find shipped", "shipped", "orders")
+}
+
+func TestAPairWithAccounts(t *testing.T) {
+	t.Parallel()
+	// Each has a name server of its own.
+	pair := newMachines(t, 2, func(cfg *server.Config) {
+		cfg.AdminKey, cfg.AdminSecret, cfg.ClusterSecret = "root", "a long secret key", "shared"
+	})
+	master, slave := pair[0], pair[1]
+	master.start(nil, syncMaster)
+	slave.start(nil, slaveRole, "namesrvAddr="+master.addr(9876))
+	pair.whole()
+	send(t, pair.producer(client.Credentials("root", "a long secret key")), keyed("paid"))
+	master.replies("CONTRAIL_CLUSTER_SECRET", protocol.GetPeerAddr, "")
+
+	check(t, master.stop())
+	for _, code := range []remoting.Code{protocol.PullMessage, protocol.Find, protocol.SendMessage, protocol.Promote} {
+		slave.replies(fmt.Sprint("code=", protocol.NoPermission), code, `{"peer":"`+slave.peer()+`"}`)
+	}
+	got := make(chan string, 1)
+	consumer, err := client.NewPushConsumer(t.Context(), "billing", client.Each(func(_ context.Context, d *client.Delivery) error {
+		got <- string(d.Body)
+		return nil
+	}), pair[1:].options(client.Credentials("root", "a long secret key"), client.Subscribe("orders"), client.StartFromFirst())...)
+	check(t, err)
+	defer consumer.Close(context.Background())
+	eventually(t, func() error { return hasAll("the deliveries", fmt.Sprint(len(got)), []string{"1"}) })
 }
