@@ -157,9 +157,9 @@ func (s *Service) Promote(ctx context.Context, peer string) (Replica, error) {
 		return Replica{}, fmt.Errorf("%s is not running, or has no usable data; 'contrail cluster status' shows which replicas are left", peer)
 	}
 	b := link.Broker{Name: g.broker.Name, Addr: member.Addr}
-	// It starts again, perhaps before its answer has left.
-	if f := (Failure{b, s.call(ctx, b, protocol.Promote, protocol.ReplicaRequest{Peer: peer}, nil)}); f.Err != nil && !f.Silent() {
-		return Replica{}, &BrokersError{[]Failure{f}}
+	// It answers before it starts again. Whether one that is silent has done it, 'cluster status' shows.
+	if err := s.call(ctx, b, protocol.Promote, protocol.ReplicaRequest{Peer: peer}, nil); err != nil {
+		return Replica{}, &BrokersError{[]Failure{{b, err}}}
 	}
 	return s.On(b.Name).awaitLeader(ctx, promotionTime, isNamed(peer))
 }

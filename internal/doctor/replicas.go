@@ -8,9 +8,6 @@ import (
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
-// NoSlave is the kind of finding for a master that is meant to have a slave, and has none.
-const NoSlave Kind = "no-slave"
-
 // pairRefusal returns why a pair takes no sends, or "".
 func pairRefusal(b *admin.Broker) string {
 	if len(b.Replicas) == 0 {
