@@ -33,6 +33,7 @@ const (
 	ReplicaBehind       Kind = "replica-behind"
 	ReplicaDamaged      Kind = "replica-damaged"
 	NoFailover          Kind = "no-failover"
+	NoSlave             Kind = "no-slave"
 	Disk                Kind = "disk"
 	Closed              Kind = "closed"
 	OldHalfMessages     Kind = "old-half-messages"

@@ -96,7 +96,7 @@ func readFile(t *testing.T, path string) string {
 var seriesName = regexp.MustCompile(`\b(rocketmq|contrail)_[a-z0-9_]+`)
 
 func TestDashboardAndAlertsUseWhatIsServed(t *testing.T) {
-	page := busy(t).scrape()
+	page := busy(t).scrape() + startOn(t, disktest.New(), "brokerRole=SYNC_MASTER").scrape() // The second has the series of replicas.
 	for _, file := range []string{"../../deploy/grafana.json", "../../deploy/alerts.yml"} {
 		text := readFile(t, file)
 		for _, name := range seriesName.FindAllString(text, -1) {
