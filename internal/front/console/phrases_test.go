@@ -17,7 +17,7 @@ import (
 var narrators = []string{"../../core/why/*.go", "../../doctor/*.go", "../../lookup/why.go", "../../lookup/trace.go", "../../lookup/moved.go"}
 
 var (
-	command  = regexp.MustCompile(`contrail (?:why|redeliver|serve|group|topic|cluster|dlq)\b[^',]*|^ ?--[^#]*`)
+	command  = regexp.MustCompile(`contrail (?:why|redeliver|serve|store|group|topic|cluster|dlq)\b[^',]*|^ ?--[^#]*`)
 	boundary = regexp.MustCompile(`%(?:\[\d\])?[.\d]*[a-z]|[^A-Za-z\d ]`)
 )
 

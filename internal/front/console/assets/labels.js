@@ -24,7 +24,7 @@ const words = {
   redelivered: [t('Redelivered'), 'good'], 'already-redelivered': [t('Already redelivered'), 'plain'], refused: [t('Refused'), 'bad'],
   committed: [t('Committed'), 'good'], held: [t('Held'), 'plain'], duplicate: [t('Duplicate'), 'warn'], retry: [t('Retry'), 'warn'],
   'dead-letter': [t('Dead letter'), 'bad'], republished: [t('Republished'), 'info'],
-  leader: [t('Leader'), 'info'], follower: [t('Follower'), 'plain'], joining: [t('Joining'), 'warn'],
+  leader: [t('Leader'), 'info'], follower: [t('Follower'), 'plain'], joining: [t('Joining'), 'warn'], learner: [t('Learner'), 'plain'],
   current: [t('Current'), 'good'], behind: [t('Behind'), 'warn'], copying: [t('Copying'), 'warn'], unreachable: [t('Unreachable'), 'bad'],
   error: [t('Error'), 'bad'], warning: [t('Warning'), 'warn'],
 };
@@ -60,5 +60,5 @@ export const findings = {
   'no-consumer': t('No consumer is online'), 'unread-queue': t('Nobody reads a queue'), 'stuck-queue': t('A queue is stuck'),
   'growing-lag': t('Lag is growing'), 'expiring-backlog': t('A backlog is about to expire'), 'expiring-dead-letters': t('Dead letters are about to expire'),
   'no-leader': t('A replica group has no leader'), 'replica-down': t('A replica is down'), 'replica-behind': t('A replica is behind'),
-  'replica-damaged': t('A replica is damaged'), 'no-failover': t('A replica group cannot fail over'),
+  'replica-damaged': t('A replica is damaged'), 'no-failover': t('A replica group cannot fail over'), 'no-slave': t('A master has no slave'),
 };

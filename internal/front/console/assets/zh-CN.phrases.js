@@ -46,6 +46,9 @@ export default {
   "republished by an operator: %s": "由运维人员重新发布：{0}",
   "sent again from %n, a duplicate: %s": "{0}再次发送，属于重复消息：{1}",
   "sent again, a duplicate, and %s": "再次发送，属于重复消息，{0}",
+  "sent again from %n within the de-duplication window: acknowledged, and not stored again": "{0}在去重窗口内再次发送：已确认，但未重复存储",
+  "another half message, from %n, was committed within the de-duplication window, and made no second copy": "来自{0}的另一条半消息在去重窗口内提交，未产生第二份消息",
+  "it was repeated over %d times, and only the first are shown": "重复发送超过{0}次，只显示最早的",
   "stored on %n: %s": "存储于{0}：{1}",
   "a half message of the producer group %n": "生产者组{0}的半消息",
   "scheduled for %t": "定时于{0}",
@@ -259,6 +262,10 @@ export default {
   "an election takes about a second; if this lasts, read the replicas' logs": "选举约需一秒；若持续如此，请查看各副本的日志",
   "start %l, on its own data": "请使用原有数据启动{0}",
   "%n has no leader, and serves no clients; an election takes %d of its %k": "{0}没有 Leader，无法为客户端服务；选举需要{2}中的{1}个",
+  "if that is gone for good, run '%c'": "若数据已永久丢失，请执行 '{0}'",
+  "start a broker with this brokerName and brokerRole=SLAVE; if one is running, its log says what it waits for": "请用相同的 brokerName 和 brokerRole=SLAVE 启动一个 Broker；若已在运行，它在等待什么见其日志",
+  "start a broker with this brokerName and brokerRole=SLAVE, on an empty directory": "请用相同的 brokerName 和 brokerRole=SLAVE，在空目录上启动一个 Broker",
+  "%n was promoted, and has the only copy of its messages": "{0}已被提升为 Master，其消息只有这一份",
   "add a third with '%c'": "请用 '{0}' 添加第三个副本",
   "%n has two replicas, so it stops if either does": "{0}只有两个副本，任何一个停止都会导致服务中断"
 };
