@@ -134,6 +134,8 @@ export default {
   "give every member of the group the same filter, then: %s": "请统一该消费组所有成员的过滤条件，然后执行：{0}",
   "the group's offset is past it, and the broker has no record of how it got there": "消费位点已在它之后，但 Broker 没有位点如何越过它的记录",
   "the group's offset passed it at %t, after the broker crashed with its last deliveries unrecorded; it was consumed, unless the offset was reset then": "消费位点于{0}越过了它，此前 Broker 曾崩溃，最后几次投递未能记录；除非当时重置过位点，否则它已被消费",
+  "Apache RocketMQ delivered it before the import, to another broker or to a topic that was deleted since": "导入之前，Apache RocketMQ 已将它投递到其他 Broker 或此后被删除的主题",
+  "the group's offset had passed it on Apache RocketMQ, before the import, and Apache records no deliveries; it was consumed, unless it was filtered out or the offset was reset": "导入之前，消费位点已在 Apache RocketMQ 上越过它，而 Apache 不记录投递；除非被过滤或位点被重置，否则它已被消费",
   "look for it in the consumer's log": "请在消费者日志中查找它",
   "the group started later: its first offset, at %t, was %d, and the message is at %d": "该消费组启动较晚：它在{0}的首个位点是{1}，而这条消息位于{2}",
   "an operator reset the group's offset to %d at %t, and the message, at %d, was never delivered": "运维人员于{1}将消费位点重置为{0}，位于{2}的这条消息从未投递",
