@@ -10,7 +10,7 @@ const dataFlag = "data"
 
 func newStoreCommand() *cobra.Command {
 	return newParentCommand("store", "Check, read, back up, restore and repair a data directory", `  contrail store verify --data /var/lib/contrail`,
-		newStoreImportCommand())
+		newVerifyCommand(), newDumpCommand(), newBackupCommand(), newRestoreCommand(), newSalvageCommand(), newStoreImportCommand())
 }
 
 // addDataFlag gives cmd the --data that [givenDataDir] reads. Its default is that of serve.

@@ -39,3 +39,6 @@ func missingIsDamage(path string, err error) error {
 	}
 	return err
 }
+
+// IsUnreadable reports whether stored bytes are damaged, or the device cannot read them.
+func IsUnreadable(err error) bool { return errors.Is(err, ErrDamaged) || errors.Is(err, syscall.EIO) }

@@ -48,6 +48,9 @@ const errorPause = 100 * time.Millisecond
 // probeBytes is room for a manifest and the options file.
 const probeBytes = 64 << 10
 
+// Freeze returns a database's directory as it is now, for [Open], which then changes nothing there.
+func Freeze(fs disk.FS, dir string) (*disk.Frozen, error) { return disk.Freeze(fs, dir, isTable) }
+
 // Open opens a database, or creates it if its directory is missing.
 func Open(cfg Config) (*DB, error) {
 	db := &DB{dir: cfg.Dir, failed: make(chan error, 1)}
@@ -86,6 +89,7 @@ func Open(cfg Config) (*DB, error) {
 		}
 		return pebble.SpanPolicy{}, end, nil
 	}
+	_, opts.DisableAutomaticCompactions = cfg.FS.(*disk.Frozen) // They would fill the memory.
 	if cfg.Uncompressed {
 		opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 	}
@@ -192,8 +196,16 @@ func (db *DB) openError(err error) error {
 // Damage returns an error that blames the database for err, and wraps [disk.ErrDamaged].
 func (db *DB) Damage(err error) error {
 	damage := fmt.Errorf("%s is %w: %s", db.dir, disk.ErrDamaged, strings.Join(strings.Fields(err.Error()), " "))
-	db.damage.CompareAndSwap(nil, &damage)
+	db.Condemn(damage)
 	return damage
+}
+
+// Condemn notes damage that was found in the database's files.
+func (db *DB) Condemn(damage error) {
+	if !errors.Is(damage, disk.ErrDamaged) {
+		damage = fmt.Errorf("%s is %w: %w", db.dir, disk.ErrDamaged, damage)
+	}
+	db.damage.CompareAndSwap(nil, &damage)
 }
 
 // Damaged returns the first damage that any read or compaction has met, or nil.

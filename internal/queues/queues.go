@@ -8,7 +8,8 @@
 //	key:   'q' | topic id u64 | queue id u32 | offset of the chunk's first entry u64
 //	value: up to 128 × (position u64 | record size u32 | tag hash u32)
 //
-// An entry of size 0 stands for a message that had expired when the view was built.
+// An entry of size 0 stands for a message that had expired when the view was built, and one of
+// size 1, which points into a gap, for a message that a salvage could not keep.
 //
 // One goroutine at a time calls Add and Checkpoint; the others are safe for concurrent use.
 package queues

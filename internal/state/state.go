@@ -25,7 +25,10 @@ import (
 	"github.com/contrailmq/contrail/internal/message"
 )
 
-const checkpointKey = "c"
+const (
+	checkpointKey = "c"
+	accountPrefix = 'u'
+)
 
 // Checkpoint says how far the state reaches. Its Applied mark is zero in an empty store.
 type Checkpoint struct {
@@ -65,6 +68,9 @@ type State struct {
 	tables []storedTable
 	ends   *table[control.Queue, message.QueueOffset] // as of the last save; owned by the applier
 
+	gapRows *table[string, gapRow] // owned by the applier
+	gaps    atomic.Pointer[control.Spans]
+
 	accountsVersion atomic.Uint64
 
 	mu struct {
@@ -80,6 +86,7 @@ type State struct {
 		deleted       *table[string, *Topic]
 		resets        *table[control.GroupQueue, message.QueueOffset]
 		tuned         *table[string, control.Tuned]
+		losses        *table[message.Position, *control.Loss]
 		indexes
 	}
 }
@@ -99,11 +106,12 @@ func Open(cfg kv.Config) (*State, Checkpoint, error) {
 	m.habits = newTable('e', textCodec, jsonCodec[Habits]())
 	m.offsets = newTable('o', groupQueueCodec, offsetCodec)
 	m.locks = newTable('l', groupQueueCodec, textCodec)
-	m.accounts = newTable('u', textCodec, jsonCodec[*control.Account]())
+	m.accounts = newTable(accountPrefix, textCodec, jsonCodec[*control.Account]())
 	s.tables = []storedTable{s.ends, m.topics, m.groups, m.members, m.subscriptions, m.habits, m.offsets, m.locks, m.accounts}
 	m.deleted, m.resets = newTable('z', textCodec, jsonCodec[*Topic]()), newTable('f', groupQueueCodec, offsetCodec)
 	m.tuned = newTable('T', textCodec, jsonCodec[control.Tuned]())
-	s.tables = append(s.tables, m.deleted, m.resets, m.tuned)
+	s.gapRows, m.losses = newTable('X', textCodec, jsonCodec[gapRow]()), newTable('x', positionCodec, jsonCodec[*control.Loss]())
+	s.tables = append(s.tables, m.deleted, m.resets, m.tuned, s.gapRows, m.losses)
 
 	checkpoint, err := s.load()
 	if err != nil {
@@ -119,6 +127,7 @@ func (s *State) load() (c Checkpoint, err error) {
 		}
 	}
 	s.accountsVersion.Store(uint64(len(s.mu.accounts.rows)))
+	s.gaps.Store(new(s.gapRows.rows[""].Gaps))
 	s.buildIndexes()
 	err = s.db.ReadJSON([]byte(checkpointKey), &c)
 	return c, err
@@ -167,6 +176,8 @@ func (s *State) Apply(position message.Position, record control.Record) error {
 		}
 	case *control.Accounts:
 		s.applyAccounts(r)
+	case *control.Loss:
+		m.losses.put(position, r)
 	default:
 		return fmt.Errorf("the state has no rule for a %T", record)
 	}

@@ -95,6 +95,11 @@ func (s *State) Trim(start message.Position, millis int64) (gone []control.Queue
 			s.forget(key.group, key.name)
 		}
 	}
+	for position := range m.losses.rows {
+		if position < start {
+			m.losses.remove(position)
+		}
+	}
 	return gone
 }
 

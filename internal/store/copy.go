@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/contrailmq/contrail/internal/commitlog"
+	"github.com/contrailmq/contrail/internal/kv"
 	"github.com/contrailmq/contrail/internal/message"
 )
 
@@ -69,7 +70,7 @@ func (s *Store) Copy(from commitlog.Mark, sink Sink) (err error) {
 	if from, err = s.sendFrames(from, progress.Applied.Position, sink, false); err != nil {
 		return err
 	}
-	if err := s.sendRows(rows, sink); err != nil {
+	if err := sendRows(s.state.DB(), rows, sink); err != nil {
 		return err
 	}
 	return sendJSON(sink, pieceTail, copyTail{from, progress.Applied, progress.Start})
@@ -103,18 +104,17 @@ func (s *Store) appendFrames(piece []byte, from commitlog.Mark, end message.Posi
 		if err != nil {
 			break
 		}
-		piece = binary.AppendUvarint(binary.AppendUvarint(piece, uint64(frame.Term)), uint64(frame.Type))
-		if piece, from = appendSized(piece, frame.Data), frame.End; len(piece) >= pieceBytes {
+		if piece, from = appendEntry(piece, &frame), frame.End; len(piece) >= pieceBytes {
 			break
 		}
 	}
 	return piece, from, nil
 }
 
-func (s *Store) sendRows(rows *pebble.Snapshot, sink Sink) error {
+func sendRows(db *kv.DB, rows *pebble.Snapshot, sink Sink) error {
 	it, err := rows.NewIter(nil)
 	if err != nil {
-		return s.state.DB().Classify(err)
+		return db.Classify(err)
 	}
 	piece := []byte{pieceRows}
 	for ok := it.First(); ok && err == nil; {
@@ -123,7 +123,11 @@ func (s *Store) sendRows(rows *pebble.Snapshot, sink Sink) error {
 			err, piece = sink(piece, true), piece[:1]
 		}
 	}
-	return errors.Join(err, s.state.DB().Classify(it.Close()))
+	return errors.Join(err, db.Classify(it.Close()))
+}
+
+func appendEntry(piece []byte, frame *commitlog.Frame) []byte {
+	return appendSized(binary.AppendUvarint(binary.AppendUvarint(piece, uint64(frame.Term)), uint64(frame.Type)), frame.Data)
 }
 
 func appendSized(dst, data []byte) []byte {

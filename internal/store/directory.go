@@ -43,6 +43,8 @@ func loneFounding() *Founding {
 
 func (c *Config) path(name string) string { return c.FS.PathJoin(c.Dir, name) }
 
+var errInUse = errors.New("is in use")
+
 // lockDirectory creates the data directory if need be, and keeps other brokers out of it.
 func lockDirectory(cfg *Config) (io.Closer, error) {
 	var lock io.Closer
@@ -53,7 +55,7 @@ func lockDirectory(cfg *Config) (io.Closer, error) {
 		}
 		// A refused lock is a bare error; a file that cannot be made comes with its path.
 		if _, cannotCreate := errors.AsType[*os.PathError](err); !cannotCreate {
-			return nil, fmt.Errorf("the data directory %s is in use by another broker; stop that one, or choose another directory with --data", cfg.Dir)
+			return nil, fmt.Errorf("the data directory %s %w by another broker; stop that one, or choose another directory with --data", cfg.Dir, errInUse)
 		}
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
@@ -78,7 +80,7 @@ func checkFormat(cfg *Config) error {
 	version, err := strconv.Atoi(number)
 	switch {
 	case !ours || err != nil || version < 1:
-		return fmt.Errorf("%s is %w: it should hold a line such as \"contrail %d\"; restore it from a backup",
+		return fmt.Errorf("%s is %w: it should hold a line such as \"contrail %d\"; write that into it, and run 'contrail store verify', or restore from a backup",
 			cfg.path(formatName), disk.ErrDamaged, formatVersion)
 	case version > formatVersion:
 		return fmt.Errorf("the data directory %s has format %d, and this Contrail reads up to format %d; run the newer release that wrote it",

@@ -100,6 +100,9 @@ func RequestCopy(cfg Config, need Need) error {
 		return err
 	}
 	defer lock.Close()
+	if err := refuseUnfinished(&cfg); err != nil {
+		return err
+	}
 	if need.Cause == Empty {
 		if err := refuseForeign(&cfg); err != nil {
 			return err
@@ -247,12 +250,16 @@ func (in *Incoming) receiveLog(next func() ([]byte, error), fetched func(message
 }
 
 // receiveRows begins with piece, and returns the first that has no rows.
-func (in *Incoming) receiveRows(piece []byte, next func() ([]byte, error)) (_ []byte, err error) {
+func (in *Incoming) receiveRows(piece []byte, next func() ([]byte, error)) ([]byte, error) {
 	dir := in.cfg.incoming(stateDir)
 	if err := wipe(in.cfg.FS, dir); err != nil {
 		return nil, err
 	}
-	db, err := kv.Open(kv.Config{FS: in.cfg.FS, Dir: dir, SyncLog: in.log.Sync, Log: in.cfg.Log})
+	return receiveRows(kv.Config{FS: in.cfg.FS, Dir: dir, SyncLog: in.log.Sync, Log: in.cfg.Log}, piece, next)
+}
+
+func receiveRows(cfg kv.Config, piece []byte, next func() ([]byte, error)) ([]byte, error) {
+	db, err := kv.Open(cfg)
 	if err != nil {
 		return nil, err
 	}

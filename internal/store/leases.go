@@ -154,7 +154,7 @@ func (s *Store) keepLeased(positions ...message.Position) error {
 		if buffer, r, err = reader.appendUnsized(buffer[:0], position); err == nil {
 			err = s.parked.KeepLeased(r)
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, ErrLost) {
 			return err
 		}
 	}

@@ -80,17 +80,21 @@ func (s *Store) SearchQueue(q control.Queue, late func(queues.Entry) (bool, erro
 	low, high := b.First, b.End
 	for low < high && err == nil {
 		middle := low + (high-low)/2
-		var entry queues.Entry
-		var isLate bool
-		if entry, isLate, err = s.Entry(q, middle); isLate && err == nil {
-			if isLate, err = late(entry); errors.Is(err, ErrExpired) {
-				isLate, err = false, nil
+		// A lost message tells nothing, and so is as late as the next.
+		next, isLate := middle, true
+		for err = ErrLost; errors.Is(err, ErrLost) && next < high; next++ {
+			var entry queues.Entry
+			if entry, isLate, err = s.Entry(q, next); isLate && err == nil {
+				isLate, err = late(entry)
 			}
+		}
+		if errors.Is(err, ErrExpired) {
+			isLate, err = errors.Is(err, ErrLost), nil
 		}
 		if isLate {
 			high = middle
 		} else {
-			low = middle + 1
+			low = next
 		}
 	}
 	return low, err

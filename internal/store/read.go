@@ -48,6 +48,9 @@ func (r *Reader) AppendAt(dst []byte, position message.Position) ([]byte, messag
 }
 
 func (r *Reader) appendUnsized(dst []byte, position message.Position) ([]byte, message.Record, error) {
+	if r.store.isLost(position) {
+		return dst, message.Record{}, ErrLost
+	}
 	have := r.log.Room(position, min(firstRead, int(r.store.End()-position)))
 	dst = slices.Grow(dst, max(have, 4))
 	head := dst[len(dst) : len(dst)+max(have, 4)]
@@ -63,6 +66,9 @@ func (r *Reader) appendUnsized(dst []byte, position message.Position) ([]byte, m
 
 // finish reads the rest of a record, of which have bytes already lie beyond dst's length.
 func (r *Reader) finish(dst []byte, have int, position message.Position, size int) ([]byte, message.Record, error) {
+	if r.store.isLost(position) {
+		return dst, message.Record{}, ErrLost
+	}
 	start, whole := len(dst), r.storedSize(position, size)
 	if have < whole {
 		dst = slices.Grow(dst[:start+have], whole-have)[:start]

@@ -7,9 +7,9 @@ import (
 	"github.com/contrailmq/contrail/internal/commitlog"
 )
 
-// CheckState reads every row of the state store, until more returns false. It is told each row's size.
-func (s *Store) CheckState(more func(bytes int) bool) error {
-	return s.state.DB().Scan(nil, nil, func(key, value []byte) bool { return more(len(key) + len(value)) })
+// CheckState reads every row of the state store, until more returns false.
+func (s *Store) CheckState(more func() bool) error {
+	return s.state.DB().Scan(nil, nil, func(_, _ []byte) bool { return more() })
 }
 
 // StateDamage returns the first damage that was met in the state store, or nil.

@@ -98,7 +98,7 @@ type oldest struct {
 	millis int64
 }
 
-// OldestMillis returns the time that the log reaches back to, or 0 if it is empty.
+// OldestMillis returns the time that the log reaches back to, or 0 if it is empty or begins with damage.
 func (s *Store) OldestMillis() (int64, error) {
 	start := s.Start()
 	if known := s.oldest.Load(); known != nil && known.start == start {
@@ -113,6 +113,9 @@ func (s *Store) OldestMillis() (int64, error) {
 	millis, err := s.MillisAfter(from)
 	if errors.Is(err, commitlog.ErrTrimmed) && s.Start() != start {
 		return s.OldestMillis()
+	}
+	if errors.Is(err, disk.ErrDamaged) {
+		return 0, nil // Or the very status that reports the damage could not be had.
 	}
 	if millis != 0 {
 		s.oldest.Store(&oldest{start, millis})

@@ -31,6 +31,8 @@ import (
 	"github.com/contrailmq/contrail/internal/state"
 )
 
+const stateFences = receipts.Fences + parking.Fences
+
 // Config says where a store lives, and how large its new files are.
 type Config struct {
 	FS           disk.FS
@@ -93,9 +95,33 @@ func Open(cfg Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{cfg: cfg, lock: lock, reserve: &reserve{fs: cfg.FS, path: cfg.path(reserveName)}, wake: make(chan struct{}, 1)}
+	if err := refuseUnfinished(&cfg); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	s, err := open(cfg, lock, (*Store).restoreAllViews)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	s.stopUpkeep = cancel
+	s.upkeep.Go(func() { s.keepUp(ctx) })
+	return s, nil
+}
+
+// openBare opens the log and the state of a directory that the caller has locked. It leaves the
+// views as they are, and does no upkeep.
+func openBare(cfg Config) (*Store, error) {
+	return open(cfg, io.NopCloser(nil), func(*Store) error { return nil })
+}
+
+func open(cfg Config, lock io.Closer, then func(*Store) error) (*Store, error) {
+	s := &Store{cfg: cfg, lock: lock, stopUpkeep: func() {}, reserve: &reserve{fs: cfg.FS, path: cfg.path(reserveName)}, wake: make(chan struct{}, 1)}
 	s.viewFS = disk.OnFull(cfg.FS, func() { s.reserve.spend() })
-	if err := s.recover(); err != nil {
+	err := s.recover()
+	if err == nil {
+		err = then(s)
+	}
+	if err != nil {
 		if s.log != nil {
 			defer func() { _ = s.log.Abandon() }() // After the databases, which may still sync it.
 		}
@@ -103,9 +129,6 @@ func Open(cfg Config) (*Store, error) {
 		_ = lock.Close()
 		return nil, err
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	s.stopUpkeep = cancel
-	s.upkeep.Go(func() { s.keepUp(ctx) })
 	return s, nil
 }
 
@@ -152,7 +175,12 @@ func (s *Store) recover() (err error) {
 		return beyondRepair(err)
 	}
 
-	s.queues = manage(s, queuesDir, addToQueue, func() (*queues.View, error) { return queues.Open(s.kvConfig(queuesDir)) })
+	s.queues = manage(s, queuesDir, s.enqueue, func() (*queues.View, error) { return queues.Open(s.kvConfig(queuesDir)) })
+	s.queues.lose = s.endQueues
+	return nil
+}
+
+func (s *Store) restoreAllViews() error {
 	if err := s.manageIndexes(); err != nil {
 		return err
 	}
@@ -163,12 +191,13 @@ func (s *Store) recover() (err error) {
 	}
 	s.reserve.refill()
 	// A killed process may have made a directory and not synced its name.
-	return disk.SyncDir(cfg.FS, cfg.Dir)
+	return disk.SyncDir(s.cfg.FS, s.cfg.Dir)
 }
 
 func beyondRepair(err error) error {
-	if errors.Is(err, disk.ErrDamaged) {
-		return fmt.Errorf("%w; no message was cut away: restore the data directory from a backup", err)
+	if disk.IsUnreadable(err) {
+		return fmt.Errorf("%w; no message was cut away: 'contrail store verify' says what is touched, and whether "+
+			"'contrail store salvage' can set it aside or 'contrail store restore' must bring back a backup", err)
 	}
 	return err
 }
@@ -180,7 +209,7 @@ func (s *Store) kvConfig(dir string) kv.Config {
 // openState falls back on replaying from genesis, for as long as the log reaches back there.
 func (s *Store) openState() (err error) {
 	genesis, cfg := s.log.Genesis(), s.kvConfig(stateDir)
-	cfg.Fences = receipts.Fences + parking.Fences
+	cfg.Fences = stateFences
 	s.state, s.progress, err = state.Open(cfg)
 	if errors.Is(err, disk.ErrDamaged) && s.log.First() == genesis.Mark() {
 		s.cfg.Log.Warn("rebuilding the state store from the commit log", "cause", err)
@@ -191,16 +220,25 @@ func (s *Store) openState() (err error) {
 	if err != nil {
 		return err
 	}
-	if s.progress.Applied == (commitlog.Mark{}) {
-		s.progress = state.Checkpoint{Applied: genesis.Mark(), Start: genesis.Position}
-	}
-	if s.progress.Roster.Version == 0 {
-		s.progress.Roster = control.Founders(genesis.Voters, genesis.Addrs)
-	}
-	if s.progress.Applied.Position < s.log.First().Position {
-		return fmt.Errorf("%s is %w or missing, and the log that could rebuild it has expired", cfg.Dir, disk.ErrDamaged)
+	if s.progress = completeCheckpoint(s.progress, genesis); s.progress.Applied.Position < s.log.First().Position {
+		return errStateExpired(cfg.Dir)
 	}
 	return nil
+}
+
+func errStateExpired(dir string) error {
+	return fmt.Errorf("%s is %w or missing, and the log that could rebuild it has expired", dir, disk.ErrDamaged)
+}
+
+// completeCheckpoint adds what a young state leaves to the genesis.
+func completeCheckpoint(c state.Checkpoint, genesis commitlog.Genesis) state.Checkpoint {
+	if c.Applied == (commitlog.Mark{}) {
+		c = state.Checkpoint{Applied: genesis.Mark(), Start: genesis.Position}
+	}
+	if c.Roster.Version == 0 {
+		c.Roster = control.Founders(genesis.Voters, genesis.Addrs)
+	}
+	return c
 }
 
 // wipe deletes a directory in one step, as far as a crash can tell.

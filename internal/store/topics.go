@@ -62,6 +62,9 @@ func (s *Store) checkTopic(r *message.Record) error {
 
 // explainAbsence tells a position whose queue entry went with its topic from one that never had any.
 func (r *Reader) explainAbsence(position message.Position) error {
+	if r.store.isLost(position) {
+		return ErrLost
+	}
 	if _, _, claim, err := r.peek(nil, position); err == nil && claim.Position() == position {
 		if gone, ok := errors.AsType[*RemovedError](r.store.checkTopic(&claim)); ok {
 			return gone
@@ -129,7 +132,7 @@ func (s *Store) MillisAt(q control.Queue, offset message.QueueOffset) (int64, er
 	if err == nil {
 		return r.StoreMillis(), nil
 	}
-	if entry.Position < s.Start() {
+	if entry.Position < s.Start() || errors.Is(err, ErrLost) {
 		err = nil
 	}
 	return 0, err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/batch"
 	"github.com/contrailmq/contrail/internal/commitlog"
+	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/message"
 )
@@ -40,6 +41,9 @@ type managedView interface {
 	checkpoint(through commitlog.Mark) (finish func())
 	trim(start message.Position)
 	close() error
+	directory() string
+	// condemn has a view rebuilt, and reports false if it is out of service already.
+	condemn(damage error) bool
 }
 
 // managed keeps a view in step with the log. A view that fails stops no send: it is taken out
@@ -49,6 +53,8 @@ type managed[V view] struct {
 	dir   string
 	open  func() (V, error)
 	add   func(V, *stored) error
+	// lose, if set, takes the account of a salvage.
+	lose func(V, *control.Loss) error
 	// mayDefer lets the first restore leave a long replay to upkeep, for a view that reads can do without.
 	mayDefer bool
 
@@ -80,6 +86,17 @@ func (m *managed[V]) fail(err error) {
 		m.store.cfg.Log.Error("a view failed, and will be restored from the commit log", "dir", m.dir, "error", err)
 		m.store.requestUpkeep()
 	}
+}
+
+func (m *managed[V]) directory() string { return m.dir }
+
+func (m *managed[V]) condemn(damage error) bool {
+	if !errors.Is(damage, disk.ErrDamaged) {
+		damage = fmt.Errorf("%s is %w: %w", m.dir, disk.ErrDamaged, damage)
+	}
+	inService := m.failure.Load() == nil
+	m.fail(damage)
+	return inService
 }
 
 // apply needs applyMu.
@@ -218,6 +235,12 @@ func (r *replay[V]) addFrame(frame *commitlog.Frame) error {
 		if err == nil && !item.IsControl() && r.store.describe(&msg, item.Message) {
 			err = r.add(r.view, &msg)
 			r.failed = err != nil
+		} else if err == nil && r.lose != nil && item.Is((*control.Loss)(nil).Type()) {
+			var loss control.Record
+			if loss, err = item.Control(); err == nil {
+				err = r.lose(r.view, loss.(*control.Loss))
+				r.failed = err != nil
+			}
 		}
 		if err != nil {
 			return err

@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/contrailmq/contrail/internal/lookup"
+	"github.com/contrailmq/contrail/internal/store"
+)
+
+// standardStream is the FILE that stands for standard output or input.
+const standardStream = "-"
+
+func newBackupCommand() *cobra.Command {
+	return onDataDir(&cobra.Command{
+		Use:   "backup FILE",
+		Short: "Write a consistent backup of a running or stopped broker to one file",
+		Long: `Write the log and the state, as they are at this moment, to a new FILE, or with - to standard
+output. Run it on the broker's machine, as its user; the broker goes on meanwhile.
+
+A backup holds the accounts' secret keys. The file can be read by its owner alone.`,
+		Example: "  contrail store backup /backups/mq1.backup --data /var/lib/contrail\n" +
+			"  contrail store backup - --data /var/lib/contrail | zstd -o mq1.backup.zst",
+	}, runBackup)
+}
+
+func runBackup(o *storeOperation) (err error) {
+	keepFilesPrivate()
+	var info store.BackupInfo
+	path := o.args[0]
+	if path != standardStream {
+		info, err = store.BackupTo(o.cmd.Context(), o.cfg, filepath.Clean(path), o.bar.show)
+	} else if o.json {
+		return usagef("the backup takes standard output, so --json cannot; give a FILE, or leave --json out")
+	} else if file, ok := o.cmd.OutOrStdout().(resultWriter).Writer.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		return usagef("a backup is not text, and holds secret keys; give a FILE, or redirect the output")
+	} else if info, err = store.Backup(o.cmd.Context(), o.cfg, o.cmd.OutOrStdout(), o.bar.show); errors.Is(err, errOutputClosed) {
+		err = errors.New("standard output was closed, so the backup is partial")
+	}
+	if o.bar.clear(); err != nil {
+		return err
+	}
+	o.concludeBackup(info, "backed up %s; the backup holds any secret keys, so keep it private")
+	return nil
+}
+
+// concludeBackup takes a sentence with a place for the backup's description.
+func (o *storeOperation) concludeBackup(info store.BackupInfo, sentence string) {
+	taken := lookup.Timestamp(info.Millis)
+	if o.json {
+		o.out.writeJSON(struct {
+			Time     lookup.Timestamp `json:"time"`
+			LogBytes int64            `json:"logBytes"`
+		}{taken, info.LogBytes})
+	}
+	notef(o.cmd, sentence, fmt.Sprintf("%s of log and the state, as of %s", shownBytes(info.LogBytes), taken.Time().Format(timeLayout)))
+}
+
+func newRestoreCommand() *cobra.Command {
+	var dryRun bool
+	cmd := onDataDir(&cobra.Command{
+		Use:   "restore FILE",
+		Short: "Make an empty data directory a lone broker that has a backup's data",
+		Long: `Restore the backup in FILE, or with - on standard input, into a directory that is empty or does
+not exist. A backup that is partial or damaged is refused. If this is interrupted, run it again.
+
+The result is a lone broker with a new node id, even if the backup is of a replica. To replace one
+member of a replica group, restore nothing: start it on an empty directory.`,
+		Example: "  contrail store restore /backups/mq1.backup --data /var/lib/contrail\n" +
+			"  contrail store restore /backups/mq1.backup --dry-run",
+	}, func(o *storeOperation) error { return runRestore(o, dryRun) })
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only check that the backup is whole")
+	return cmd
+}
+
+func runRestore(o *storeOperation, dryRun bool) (err error) {
+	keepFilesPrivate()
+	in := o.cmd.InOrStdin()
+	if path := o.args[0]; path != standardStream {
+		file, err := os.Open(path)
+		if err != nil {
+			return fmt.Errorf("cannot read the backup: %w", err)
+		}
+		defer file.Close()
+		if info, err := file.Stat(); err == nil && info.IsDir() {
+			return fmt.Errorf("%s is a directory; give the file that 'contrail store backup' wrote", path)
+		}
+		in = file
+	}
+	var info store.BackupInfo
+	sentence := "the backup is whole, and has %s"
+	if dryRun {
+		info, err = store.CheckBackup(o.cmd.Context(), in, o.bar.show)
+	} else {
+		info, err = store.Restore(o.cmd.Context(), o.cfg, in, o.bar.show)
+		sentence = "restored %s; it is a lone broker, whose first start builds the queues and the index"
+	}
+	if o.bar.clear(); err != nil {
+		return err
+	}
+	o.concludeBackup(info, sentence)
+	return nil
+}

@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/store"
+)
+
+func newVerifyCommand() *cobra.Command {
+	return onDataDir(&cobra.Command{
+		Use:   "verify",
+		Short: "Check every checksum and view, and say which messages any damage touches",
+		Long: `Read the whole log, the state and every view, check their checksums, and compare each view with
+the log. It changes nothing, and the broker may be running.
+
+Exit status: 0 nothing is damaged, 1 something is or it could not be read, 2 wrong usage.`,
+		Example: "  contrail store verify --data /var/lib/contrail\n  contrail store verify --data /var/lib/contrail --json",
+	}, runVerify)
+}
+
+// faultLine is a [store.Fault]. Its JSON names are a public contract.
+type faultLine struct {
+	Kind    string `json:"kind"`
+	Part    string `json:"part"`
+	Problem string `json:"problem"`
+	Fix     string `json:"fix"`
+	*control.Span
+}
+
+func runVerify(o *storeOperation) error {
+	found, err := store.Verify(o.cmd.Context(), o.cfg, o.bar.show)
+	if o.bar.clear(); err != nil {
+		return err
+	}
+	for _, f := range found.Faults {
+		line := faultLine{"damage", f.Part, f.Err.Error(), o.remedy(&f), nil}
+		if f.To > f.From {
+			line.Span = &f.Span
+		}
+		if o.json {
+			o.out.writeJSON(line)
+			continue
+		}
+		if o.line("damage   %s", line.Problem); line.Span != nil {
+			o.line("  frames from position %d to %d", f.From, f.To)
+		}
+		o.line("  fix    %s", line.Fix)
+	}
+	o.printLost(found.Lost, found.Host, "touches")
+	_ = o.out.flush() // The status is what was found, whether or not it was read.
+	read := fmt.Sprintf("%s in %s of log, %s", counted(int(found.Messages), "whole message"), shownBytes(found.LogBytes),
+		strings.Join(append([]string{"state"}, found.Views...), ", "))
+	if len(found.Faults) == 0 {
+		notef(o.cmd, "nothing is damaged: checked %s", read)
+		return nil
+	}
+	notef(o.cmd, "damage in %s touches %s; checked %s", counted(len(found.Faults), "place"), counted(len(found.Lost), "message"), read)
+	if found.Unapplied {
+		notef(o.cmd, "some of it is newer than the last checkpoint, so it may hide more messages, offsets or changes of topics and accounts")
+	}
+	return reportedError(exitFailed)
+}
+
+func (o *storeOperation) remedy(f *store.Fault) string {
+	salvage := "stop the broker, and run 'contrail store salvage --data " + o.cfg.Dir + "'"
+	switch f.Remedy {
+	case store.SetAside:
+		return salvage + ", which keeps every whole message; or bring back a backup with 'contrail store restore'"
+	case store.AskPeers:
+		return "run this replica with --peers, and it mends itself from the others; then check its disk"
+	case store.UseBackup:
+		return "bring back a backup with 'contrail store restore'; 'contrail store dump' still reads the messages of this log"
+	}
+	return "it is rebuilt from the log, and nothing is lost; to have that done at the next start, " + salvage
+}
+
+func (o *storeOperation) printLost(lost []control.LostMessage, host netip.AddrPort, label string) {
+	for _, m := range lost {
+		line := store.DescribeLost(m, host)
+		if o.json {
+			o.out.writeJSON(struct {
+				Kind string `json:"kind"`
+				store.LostLine
+			}{"message", line})
+			continue
+		}
+		var facts []string
+		switch {
+		case m.Topic != "":
+			facts = append(facts, "topic "+m.Topic, shownPlace(m.QueueID, m.QueueOffset))
+		case m.QueueOffset == message.NotQueued:
+			facts = append(facts, "a timer, retry or half message")
+		}
+		if line.OffsetID != "" {
+			facts = append(facts, "offset id "+line.OffsetID)
+		} else if line.Position != nil {
+			facts = append(facts, fmt.Sprint("position ", m.Position))
+		}
+		if m.UniqueKey != "" {
+			facts = append(facts, "unique key "+m.UniqueKey)
+		}
+		if len(m.Keys) > 0 {
+			facts = append(facts, "key "+strings.Join(m.Keys, " "))
+		}
+		o.line("%-8s %s", label, strings.Join(facts, ", "))
+	}
+}
+
+func newSalvageCommand() *cobra.Command {
+	return onDataDir(&cobra.Command{
+		Use:   "salvage",
+		Short: "Set a lone broker's damage aside, keep all else, and say what was lost",
+		Long: `Replace each damaged segment of a stopped broker by one that has every whole message in its old
+place. The damaged files are moved to salvaged/ in the data directory, and never deleted.
+Afterwards the broker starts, consumers pass the lost messages, and 'contrail why' tells of them.
+
+'contrail store verify' shows beforehand what would be lost. If this is interrupted, run it again.`,
+		Example: "  contrail store salvage --data /var/lib/contrail",
+	}, runSalvage)
+}
+
+func runSalvage(o *storeOperation) error {
+	keepFilesPrivate()
+	done, err := store.Salvage(o.cmd.Context(), o.cfg, o.bar.show)
+	if o.bar.clear(); err != nil {
+		return err
+	}
+	if done.Dir == "" {
+		notef(o.cmd, "nothing is damaged, so nothing was changed")
+		return nil
+	}
+	o.printLost(done.Loss.Messages, done.Loss.Host, "lost")
+	err = o.out.flush()
+	if len(done.Segments) > 0 {
+		notef(o.cmd, "replaced %s of the log, and lost %s; the list is in %s", counted(len(done.Segments), "file"),
+			counted(len(done.Loss.Messages), "message"), done.Report(o.cfg.FS))
+	}
+	if len(done.Rebuilt) > 0 {
+		notef(o.cmd, "rebuilt from the log, by the next start at the latest: %s", strings.Join(done.Rebuilt, ", "))
+	}
+	if done.Unapplied {
+		notef(o.cmd, "some damage was newer than the last checkpoint: it may have hidden more messages, consumers may repeat some, "+
+			"and the latest changes of topics, groups and accounts may be undone, so check those")
+	}
+	notef(o.cmd, "the damaged files are in %s; the broker can be started", done.Dir)
+	return err
+}

@@ -1,0 +1,24 @@
+package doctor
+
+import "github.com/contrailmq/contrail/internal/admin"
+
+// The kinds of finding about a broker's own data.
+const (
+	Damaged      Kind = "damaged"
+	ViewRepaired Kind = "view-repaired"
+)
+
+func (e *exam) examineData(b *admin.Broker) {
+	if b.Data.Damaged > 0 {
+		fix := "on its machine, 'contrail store verify' says which messages that touches; stop it and run 'contrail store salvage', or restore a backup; check the disk"
+		if len(b.Replicas) > 0 {
+			fix = "it is mended from its peers; if this lasts, read its log; check that disk"
+		}
+		e.found(Finding{Kind: Damaged, Severity: Error, Broker: b.Broker, Fix: fix},
+			"%s has damage in %s, where reads fail: %s", b.Broker, counted(int64(b.Data.Damaged), "place"), b.Data.Damage)
+	}
+	if b.Data.Repair != "" {
+		e.found(Finding{Kind: ViewRepaired, Severity: Warning, Broker: b.Broker, Fix: "nothing was lost; check the disk"},
+			"the last scrub of %s had a view rebuilt: %s", b.Broker, b.Data.Repair)
+	}
+}
