@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"math/bits"
@@ -14,8 +15,6 @@ import (
 const (
 	// openFrameBytes is about the size of the frames in a break whose number of frames is unknown.
 	openFrameBytes = 1 << 20
-	// freeFiller is the least filler that has four bytes to choose, after the one with a meaning.
-	freeFiller = MinRecord + 1 + 4
 	// termsTried bounds the search for the term of a frame whose header is lost.
 	termsTried = 64
 )
@@ -37,13 +36,14 @@ func Blank(frame *commitlog.Frame) ([]byte, error) {
 
 // Refill is frames that take the place of a break, so that nothing outside it changes. They have its
 // whole records where they were, and fillers between. The next frame holds the checksum of the header
-// before it, so four bytes of a filler are chosen to give the last header its old checksum.
+// before it, so a filler has, in the place of its own checksum, the nonce that gives the last header
+// its old one.
 type Refill struct {
 	Source Source
 	Break  *commitlog.Break
 	// Whole is what [Sift] found. Fit may have to give up the last.
 	Whole []control.Span
-	// The break's batches were made between these two times.
+	// The break's batches were made between these two times. The first may be unknown, and 0.
 	SinceMillis, UntilMillis int64
 
 	term   commitlog.Term
@@ -65,7 +65,9 @@ type part struct {
 	filler bool
 }
 
-func (p part) isFree() bool { return p.filler && p.To-p.From >= freeFiller }
+func (r *Refill) isFree(p part) bool {
+	return p.filler && (!r.Source.Imported() || p.To-p.From >= freeGap)
+}
 
 // Fit plans the frames. Where only headers were damaged, it finds the very bytes that were there.
 func (r *Refill) Fit() error {
@@ -80,15 +82,16 @@ func (r *Refill) Fit() error {
 	}
 }
 
-// Write passes the frames on, as they are stored. Each is valid during the call.
-func (r *Refill) Write(write func([]byte) error) error {
-	var stored []byte
+// Write passes the frames on, in order.
+func (r *Refill) Write(write func(header, data []byte) error) error {
 	at := r.Break.From
 	for i := range r.frames {
-		stored, at = commitlog.AppendFrame(stored[:0], at, r.entry(i))
-		if err := write(stored); err != nil {
+		e := r.entry(i)
+		header, end := commitlog.Header(at, e)
+		if err := write(header, e.Data); err != nil {
 			return err
 		}
+		at = end
 	}
 	return nil
 }
@@ -130,13 +133,16 @@ func (r *Refill) share(holes control.Spans) (counts []int, ok bool) {
 }
 
 func (r *Refill) plan() bool {
+	if r.Source.Imported() {
+		return r.planImported()
+	}
 	holes := Holes(r.Break, r.Whole)
 	counts, ok := r.share(holes)
 	if !ok {
 		return false
 	}
 	r.frames = nil
-	whole, millis := r.Whole, r.SinceMillis
+	whole, millis := r.Whole, cmp.Or(r.SinceMillis, r.UntilMillis)
 	add := func(p part) {
 		if f := &r.frames[len(r.frames)-1]; p.From < p.To {
 			f.parts, ok = append(f.parts, p), ok && p.To-p.From >= MinRecord
@@ -144,7 +150,7 @@ func (r *Refill) plan() bool {
 	}
 	for i, h := range holes {
 		at, step := h.From, (h.To-h.From)/message.Position(max(counts[i], 1))
-		if step < Preamble+freeFiller {
+		if step < Preamble+MinRecord {
 			step = commitlog.HeaderSize
 		}
 		for n := counts[i]; n > 0; n-- {
@@ -176,7 +182,7 @@ func (r *Refill) solve() bool {
 		return true
 	}
 	for i, f := range slices.Backward(r.frames) {
-		if slices.ContainsFunc(f.parts, part.isFree) {
+		if slices.ContainsFunc(f.parts, r.isFree) {
 			r.free = i
 			return r.seekNonce()
 		}
@@ -184,11 +190,10 @@ func (r *Refill) solve() bool {
 	// With no filler, the nonce is the low half of the last batch's time, and so can be told from a wrong one.
 	r.free--
 	last := &r.frames[r.free]
-	since, until := max(last.millis, r.SinceMillis), r.UntilMillis
 	for tried := 0; r.term >= b.From.Term && tried < termsTried; r.term, tried = r.term-1, tried+1 {
-		if found := r.seekNonce(); found && len(last.parts) == 0 {
+		if found := r.seekNonce(); found && (len(last.parts) == 0 || r.Source.Imported()) {
 			return true
-		} else if millis := last.millis>>32<<32 | int64(r.nonce); found && since <= millis && millis <= until {
+		} else if millis := last.millis>>32<<32 | int64(r.nonce); found && r.SinceMillis <= millis && millis <= r.UntilMillis {
 			return true
 		}
 	}
@@ -232,6 +237,10 @@ func (r *Refill) seekNonce() bool {
 func (r *Refill) entry(i int) commitlog.Entry {
 	f := &r.frames[i]
 	e := commitlog.Entry{Index: r.Break.From.Index + commitlog.Index(i) + 1, Term: r.term}
+	if r.Source.Imported() {
+		e.Type, e.Data = commitlog.TypeImported, r.importedData(f, i == r.free)
+		return e
+	}
 	if len(f.parts) == 0 {
 		return e
 	}
@@ -239,14 +248,13 @@ func (r *Refill) entry(i int) commitlog.Entry {
 	b.Reset(f.start, f.millis)
 	wantsNonce := i == r.free
 	for _, p := range f.parts {
-		start, size := len(b.data), int(p.To-p.From)
+		size := int(p.To - p.From)
 		if !p.filler {
 			b.data, b.count = append(b.data, r.Source.At(p.From, size)...), b.count+1
 			continue
 		}
-		if b.AddControl(&control.Filler{Bytes: size - MinRecord}); wantsNonce && p.isFree() {
-			b.data, b.count, wantsNonce = binary.BigEndian.AppendUint32(b.data[:len(b.data)-ChecksumSize-4], r.nonce), b.count-1, false
-			b.seal(start)
+		if b.AddControl(&control.Filler{Bytes: size - MinRecord}); wantsNonce && r.isFree(p) {
+			b.data, wantsNonce = binary.BigEndian.AppendUint32(b.data[:len(b.data)-ChecksumSize], r.nonce), false
 		}
 	}
 	if wantsNonce {

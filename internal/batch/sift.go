@@ -6,6 +6,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/commitlog"
 	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/message"
 )
 
@@ -22,6 +23,9 @@ const (
 type Source interface {
 	At(position message.Position, size int) []byte
 	Find(from, limit message.Position, magic, other uint32) message.Position
+	// End is where only zeros follow.
+	End() message.Position
+	Imported() bool
 }
 
 // Is reports whether the item is a control record of a type.
@@ -29,14 +33,18 @@ func (it *Item) Is(t control.Type) bool {
 	return it.IsControl() && control.Type(binary.BigEndian.Uint16(it.control[8:])) == t
 }
 
-// End returns the position after the item's checksum.
-func (it *Item) End() message.Position {
+// end returns the position after the checksum of an item that is not imported.
+func (it *Item) end() message.Position {
 	return it.Position + message.Position(len(it.control)+len(it.Message.Bytes())+ChecksumSize)
 }
 
 // ItemAt returns the record at a position, if it matches its checksum and ends by limit. It is
 // valid until src is read again.
 func ItemAt(src Source, at, limit message.Position) (Item, bool) {
+	if src.Imported() {
+		r, intact, _ := unsealed(src, at, limit)
+		return Item{Position: at, Message: r}, intact
+	}
 	stored := claimed(src, at, limit)
 	item, _, err := parseItem(stored)
 	item.Position = at
@@ -59,12 +67,20 @@ func claimed(src Source, at, limit message.Position) []byte {
 // the break's very end.
 func Sift(src Source, b *commitlog.Break) (whole []control.Span) {
 	end := b.To.Position
+	if src.Imported() {
+		eachImported(src, control.Span{From: b.From.Position, To: end}, func(at message.Position, r message.Record, intact bool) {
+			if intact {
+				whole = append(whole, control.Span{From: at, To: at + message.Position(len(r.Bytes()))})
+			}
+		})
+		return whole
+	}
 	sure := 0 // how many of whole count
 	aligned := true
 	for at := b.From.Position + Preamble; at < end; {
 		if item, ok := ItemAt(src, at, end); ok && !item.Is((*control.Roster)(nil).Type()) {
-			whole = append(whole, control.Span{From: at, To: item.End()})
-			if at = item.End(); aligned || !item.IsControl() || at == end {
+			whole = append(whole, control.Span{From: at, To: item.end()})
+			if at = item.end(); aligned || !item.IsControl() || at == end {
 				sure, aligned = len(whole), true
 			}
 			continue
@@ -93,6 +109,10 @@ func Holes(b *commitlog.Break, whole []control.Span) (holes control.Spans) {
 
 // Remains visits the messages in a hole whose lengths still add up. Any of their bytes may be wrong.
 func Remains(src Source, hole control.Span, visit func(message.Position, message.Record)) {
+	if src.Imported() {
+		eachImported(src, hole, func(at message.Position, r message.Record, _ bool) { visit(at, r) })
+		return
+	}
 	// A lone record may have lost its size or its magic. It begins the hole, or follows a frame's headers.
 	for _, at := range [...]message.Position{hole.From, hole.From + Preamble} {
 		if size := int64(hole.To-at) - ChecksumSize; size > controlHeaderSize && size < maxRecord {
@@ -121,8 +141,12 @@ func FirstSpoilt(frame *commitlog.Frame) (message.Position, bool) {
 		return 0, false
 	}
 	for item, err := range b.Items() {
-		if err != nil || !Intact(b.records[item.Position-b.start:item.End()-b.start]) {
-			return max(item.Position, b.start), true
+		item.Position = max(item.Position, b.start)
+		switch stored := b.records[item.Position-b.start:]; {
+		case err != nil,
+			b.imported && binary.BigEndian.Uint32(stored[4:]) != disk.Checksum(item.Message.Bytes()),
+			!b.imported && !item.Is((*control.Filler)(nil).Type()) && !Intact(stored[:item.end()-item.Position]):
+			return item.Position, true
 		}
 	}
 	return 0, false

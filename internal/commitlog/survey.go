@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/message"
@@ -11,7 +12,7 @@ import (
 
 // Freeze returns a log's directory as it is now, for [Examine].
 func Freeze(fs disk.FS, dir string) (*disk.Frozen, error) {
-	return disk.Freeze(fs, dir, func(name string) bool { return len(name) == 20 })
+	return disk.Freeze(fs, dir, func(name string) bool { return len(strings.TrimSuffix(name, HeadersSuffix)) == 20 })
 }
 
 // Examine opens a frozen log for reading, even if segments are short or missing.
@@ -57,6 +58,9 @@ func (l *Log) Walk(from Mark, limit message.Position, known []Mark, visit func(*
 			continue
 		case !disk.IsUnreadable(cause):
 			return from, cause
+		}
+		if !errors.Is(cause, disk.ErrDamaged) {
+			cause = l.Damage(from.Position, cause.Error())
 		}
 		marks := slices.Clone(known)
 		if i+1 < len(all) {
@@ -125,6 +129,9 @@ func (l *Log) measure(from Mark, end message.Position, known []Mark) (Break, err
 			b.To, b.Open = m, false
 		}
 	}
+	if l.Imported(from.Position) {
+		return l.measureImported(b)
+	}
 	w := l.NewWindow(from.Position)
 	defer w.Close()
 	if h := header(w.At(from.Position, HeaderSize)); h.problem(from) == "" && h.end().Position <= b.To.Position {
@@ -136,12 +143,32 @@ func (l *Log) measure(from Mark, end message.Position, known []Mark) (Break, err
 			return b, w.Err()
 		}
 		h := header(w.At(at, HeaderSize))
-		after := h.end()
-		before := Mark{after.Index - 1, after.Term, binary.BigEndian.Uint32(h[44:]), at}
-		if h.problem(before) == "" && before.Index > from.Index && before.Term >= from.Term &&
-			before.Index-from.Index <= Index(at-from.Position)/HeaderSize {
+		if before, ok := h.start(from); ok && before.Position == at && before.Index-from.Index <= Index(at-from.Position)/HeaderSize {
 			b.To, b.Open = before, false
 			return b, w.Err()
 		}
 	}
+}
+
+// start returns the mark before a header that is whole, and lies some frames after from. Its term is the header's.
+func (h *header) start(from Mark) (Mark, bool) {
+	after := h.end()
+	before := Mark{after.Index - 1, after.Term, binary.BigEndian.Uint32(h[44:]), after.Position - message.Position(h.length())}
+	return before, h.problem(before) == "" && before.Index > from.Index && before.Term >= from.Term && before.Position > from.Position
+}
+
+func (l *Log) measureImported(b Break) (Break, error) {
+	headers, first, err := l.ImportedHeaders(b.From.Position)
+	for at := int(b.From.Index-first) * HeaderSize; at+HeaderSize <= len(headers); at += HeaderSize {
+		h := header(headers[at:])
+		to, ok := h.start(b.From)
+		if h.problem(b.From) == "" {
+			to, ok = h.end(), true
+		}
+		if ok && (to.Position < b.To.Position || to.Position == b.To.Position && b.Open) {
+			b.To, b.Open = to, false
+			break
+		}
+	}
+	return b, err
 }

@@ -38,6 +38,9 @@ func (l *Log) NewWindow(position message.Position) *Window {
 // End returns where the file ends.
 func (w *Window) End() message.Position { return w.end }
 
+// Imported reports whether the segment is of the log's imported part.
+func (w *Window) Imported() bool { return w.reader.log.Imported(w.base) }
+
 // At returns bytes that are valid until the next call.
 func (w *Window) At(position message.Position, size int) []byte {
 	skip := int64(position - w.start)
@@ -85,9 +88,29 @@ func (w *Window) Err() error { return w.err }
 // Close releases the file.
 func (w *Window) Close() { w.reader.Close() }
 
-// AppendFrame appends the stored form of an entry that follows prev, and returns the mark after it.
-func AppendFrame(dst []byte, prev Mark, e Entry) ([]byte, Mark) {
+// Header returns the header of an entry that follows prev, and the mark after it.
+func Header(prev Mark, e Entry) ([]byte, Mark) {
 	var h header
 	h.fill(prev, &e)
-	return append(append(dst, h[:]...), e.Data...), h.end()
+	return h[:], h.end()
+}
+
+// ImportedHeaders returns the headers' file of the imported segment that holds a position, and
+// which frame its first header follows. What cannot be read is left out.
+func (l *Log) ImportedHeaders(position message.Position) (headers []byte, after Index, err error) {
+	path, start := l.SegmentOf(position)
+	after = l.MarkBefore(start).Index
+	size, err := disk.Size(l.cfg.FS, path+HeadersSuffix)
+	if err == nil {
+		var file *disk.Handle
+		if file, err = l.files.Acquire(path + HeadersSuffix); err == nil {
+			defer file.Release()
+			headers = make([]byte, size)
+			err = file.ReadLone(headers, 0)
+		}
+	}
+	if disk.IsUnreadable(err) {
+		return nil, after, nil
+	}
+	return headers, after, err
 }

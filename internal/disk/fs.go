@@ -4,6 +4,7 @@
 package disk
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -157,4 +158,31 @@ func ReadManifest(fs FS, path string, content any) error {
 		return &DamageError{path, 0, err.Error()}
 	}
 	return nil
+}
+
+// WriteFile makes a file's content durable, but not its name.
+func WriteFile(fs FS, path string, fill func(io.Writer) error) error {
+	file, err := Create(fs, path)
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriterSize(io.NewOffsetWriter(file, 0), 1<<20)
+	if err = fill(out); err == nil {
+		err = out.Flush()
+	}
+	if err == nil {
+		err = file.Sync()
+	}
+	return errors.Join(err, file.Close())
+}
+
+// Move renames, and makes the new name durable before the old one is gone.
+func Move(fs FS, from, to string) error {
+	if err := fs.Rename(from, to); err != nil {
+		return err
+	}
+	if err := SyncDir(fs, fs.PathDir(to)); err != nil {
+		return err
+	}
+	return SyncDir(fs, fs.PathDir(from))
 }

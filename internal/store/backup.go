@@ -127,12 +127,12 @@ func BackupTo(ctx context.Context, cfg Config, path string, meter Meter) (info B
 		return info, fmt.Errorf("the directory %s does not exist; create it, or choose another place", fs.PathDir(path))
 	}
 	partial := fmt.Sprintf("%s.%x.partial", path, NewID())
-	err = writeFile(fs, partial, func(out io.Writer) (err error) {
+	err = disk.WriteFile(fs, partial, func(out io.Writer) (err error) {
 		info, err = Backup(ctx, cfg, out, meter)
 		return err
 	})
 	if err == nil {
-		return info, move(fs, partial, path)
+		return info, disk.Move(fs, partial, path)
 	}
 	_ = fs.Remove(partial) // It may never have been made, and no restore would take it.
 	return info, err

@@ -87,7 +87,7 @@ func (c *census) pass(r *message.Record) {
 
 // unseen describes a queue before its first whole message. In a log that has never been trimmed, it begins at 0.
 func (c *census) unseen() *sighting {
-	if c.img.progress.Start == 0 {
+	if c.img.progress.Start == 0 && !c.img.log.Imported(0) {
 		return new(sighting)
 	}
 	return &sighting{next: -1}

@@ -59,7 +59,7 @@ func TestDamagedViewIsRebuiltAtStart(t *testing.T) {
 					harm(d)
 					b, err := tryStart(t, config(d), asyncFlush)
 					if err != nil && trimmed && dir == "/data/state" {
-						expectError(t, err, "/data/state is damaged", "restore the data directory from a backup")
+						expectError(t, err, "/data/state is damaged", "contrail store verify", "contrail store restore")
 						return
 					}
 					must(t, err)
@@ -183,7 +183,7 @@ func TestDamagedLogStopsTheStart(t *testing.T) {
 	crashed, segment := d.PowerCut(0, 0), d.Glob(t, "/data/commitlog/0*")[0]
 	crashed.FlipBit(t, segment, -1)
 	_, err := store.Open(config(crashed))
-	expectError(t, err, segment+" is damaged at byte", "no message was cut away")
+	expectError(t, err, segment+" is damaged at byte", "no message was cut away", "contrail store salvage")
 	crashed.FlipBit(t, segment, -1)
 	start(t, crashed, syncFlush).expect(0, 3)
 }

@@ -1,6 +1,10 @@
 package store
 
-import "github.com/contrailmq/contrail/internal/queues"
+import (
+	"context"
+
+	"github.com/contrailmq/contrail/internal/queues"
+)
 
 // FlushQueues does what Pebble may do at any moment, with no checkpoint and no sync of the log.
 func (s *Store) FlushQueues() error {
@@ -14,3 +18,6 @@ func (s *Store) FlushQueues() error {
 		return flush()
 	})
 }
+
+// RestoreViews does what upkeep does in the background, and waits for it.
+func (s *Store) RestoreViews(ctx context.Context) error { return s.restoreViews(ctx) }

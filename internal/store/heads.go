@@ -24,7 +24,7 @@ type head struct {
 	mu struct {
 		sync.Mutex
 		first    message.QueueOffset
-		firstFor message.Position // the start of the log for which first was worked out
+		firstFor message.Position // one more than the start of the log for which first was worked out
 		watches  map[*Watch]struct{}
 	}
 }

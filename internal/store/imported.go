@@ -27,6 +27,7 @@ func (s *Store) applyImported(item *batch.Item) error {
 	if !s.describe(m, *r) {
 		return fmt.Errorf("the message at %d is for the unknown topic %q", item.Position, r.Topic())
 	}
+	s.bridgeImported(m)
 	return s.place(m, item.Position, true)
 }
 

@@ -133,6 +133,17 @@ func (s *Store) bridge(r *message.Record) {
 	}
 }
 
+// bridgeImported is bridge where the log has no fillers to tell of a gap, and a skipped offset must.
+func (s *Store) bridgeImported(m *stored) {
+	if m.record.IsParked() {
+		return
+	}
+	if h, position := s.heads.get(m.queue), m.record.Position(); 0 < h.next && h.next < m.record.QueueOffset() {
+		s.state.AddGaps(control.Span{From: position - 1, To: position})
+		s.skipHead(h, m.record.QueueOffset())
+	}
+}
+
 func (s *Store) skipHead(h *head, next message.QueueOffset) {
 	if h.next < next {
 		if h.next == h.End() {

@@ -41,7 +41,7 @@ func (s *Store) Entries(dst []queues.Entry, q control.Queue, from message.QueueO
 func (s *Store) bounds(v *queues.View, q control.Queue, h *head) (Bounds, error) {
 	start := max(s.Start(), s.state.Floor(q.Topic))
 	h.mu.Lock()
-	b, known := Bounds{h.mu.first, h.End()}, h.mu.firstFor >= start
+	b, known := Bounds{h.mu.first, h.End()}, h.mu.firstFor > start
 	h.mu.Unlock()
 	if known || b.First == b.End {
 		return b, nil
@@ -51,7 +51,7 @@ func (s *Store) bounds(v *queues.View, q control.Queue, h *head) (Bounds, error)
 		h.mu.Lock()
 		// Only a message after the start proves that all before it have been published.
 		if h.mu.first = max(h.mu.first, b.First); b.First < b.End {
-			h.mu.firstFor = max(h.mu.firstFor, start)
+			h.mu.firstFor = max(h.mu.firstFor, start+1)
 		}
 		h.mu.Unlock()
 	}

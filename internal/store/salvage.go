@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -139,74 +138,29 @@ func (s *salvage) stage(ctx context.Context, v *verifier) error {
 				break
 			}
 		}
-		name := fs.PathBase(path)
-		if err := writeFile(fs, s.path(stagingDir, name), func(out io.Writer) error { return rewrite(ctx, v, out, start, wrecks[:count]) }); err != nil {
+		if err := s.stageSegment(ctx, v, fs.PathBase(path), start, wrecks[:count]); err != nil {
 			return fmt.Errorf("rewriting %s: %w", path, err)
 		}
-		s.Segments, wrecks = append(s.Segments, name), wrecks[count:]
+		wrecks = wrecks[count:]
 	}
 	return disk.SyncDir(fs, s.path(stagingDir))
 }
 
-// writeFile makes a file's content durable, but not its name.
-func writeFile(fs disk.FS, path string, fill func(io.Writer) error) error {
-	file, err := disk.Create(fs, path)
-	if err != nil {
-		return err
-	}
-	out := bufio.NewWriterSize(io.NewOffsetWriter(file, 0), pieceBytes)
-	if err = fill(out); err == nil {
-		err = out.Flush()
-	}
-	if err == nil {
-		err = file.Sync()
-	}
-	return errors.Join(err, file.Close())
-}
-
-// rewrite writes the segment that begins at a position, with new frames in the place of its wrecks.
-func rewrite(ctx context.Context, v *verifier, out io.Writer, at message.Position, wrecks []wreck) error {
-	w := v.img.log.NewWindow(at)
-	defer w.Close()
-	write := func(data []byte) error {
-		_, err := out.Write(data)
-		return cmp.Or(err, w.Err(), ctx.Err())
-	}
-	copyTo := func(end message.Position) (err error) {
-		for ; at < end && err == nil; at = min(at+pieceBytes, end) {
-			err = write(w.At(at, int(min(end-at, pieceBytes))))
-		}
-		return err
-	}
-	for i := range wrecks {
-		wreck := &wrecks[i]
-		refill := batch.Refill{Source: w, Break: &wreck.Break, Whole: wreck.whole, SinceMillis: wreck.sinceMillis, UntilMillis: time.Now().UnixMilli()}
-		if err := refill.Fit(); err != nil {
-			return fmt.Errorf("at position %d, %w, so only a backup can help", wreck.From.Position, err)
-		}
-		if len(refill.Whole) < len(wreck.whole) {
-			v.giveUp(w, control.Span{From: wreck.whole[len(refill.Whole)].From, To: wreck.To.Position})
-		}
-		if err := cmp.Or(copyTo(wreck.From.Position), refill.Write(write)); err != nil {
+func (s *salvage) stageSegment(ctx context.Context, v *verifier, name string, start message.Position, wrecks []wreck) (err error) {
+	r := rewriter{ctx: ctx, verifier: v, window: v.img.log.NewWindow(start), at: start}
+	defer r.window.Close()
+	if r.window.Imported() {
+		if r.headers, r.first, err = v.img.log.ImportedHeaders(start); err != nil {
 			return err
 		}
-		if at = wreck.To.Position; wreck.Open {
-			return nil
-		}
 	}
-	return copyTo(w.End())
-}
-
-// giveUp counts whole records as lost, which had to make room for a filler.
-func (v *verifier) giveUp(src batch.Source, span control.Span) {
-	holes := append(slices.Clone(v.census.holes), span)
-	slices.SortFunc(holes, func(a, b control.Span) int { return cmp.Compare(a.From, b.From) })
-	v.census.holes = nil
-	for _, hole := range holes {
-		v.census.holes = v.census.holes.With(hole)
+	s.Segments = append(s.Segments, name)
+	err = disk.WriteFile(s.cfg.FS, s.path(stagingDir, name), func(out io.Writer) error { return r.rewrite(out, wrecks) })
+	if err != nil || !r.window.Imported() {
+		return err
 	}
-	batch.Remains(src, span, func(position message.Position, r message.Record) { v.Lost = append(v.Lost, lostMessage(position, &r)) })
-	v.Unapplied = v.Unapplied || span.To > v.img.progress.Applied.Position
+	s.Segments = append(s.Segments, name+commitlog.HeadersSuffix)
+	return disk.Replace(s.cfg.FS, s.path(stagingDir, name+commitlog.HeadersSuffix), r.headers)
 }
 
 // swap moves the damaged files aside, and the new segments in.
@@ -223,7 +177,7 @@ func (s *salvage) swap() error {
 		if err := s.setAside(segment); err != nil {
 			return err
 		}
-		if err := move(fs, staged, segment); err != nil {
+		if err := disk.Move(fs, staged, segment); err != nil {
 			return err
 		}
 	}
@@ -243,20 +197,9 @@ func (s *salvage) swap() error {
 func (s *salvage) setAside(path string) error {
 	fs := s.cfg.FS
 	if aside := fs.PathJoin(s.Dir, fs.PathBase(path)); exists(fs, path) && !exists(fs, aside) {
-		return move(fs, path, aside)
+		return disk.Move(fs, path, aside)
 	}
 	return disk.SyncDir(fs, s.Dir)
-}
-
-// move makes the new name durable before the old one is gone.
-func move(fs disk.FS, from, to string) error {
-	if err := fs.Rename(from, to); err != nil {
-		return err
-	}
-	if err := disk.SyncDir(fs, fs.PathDir(to)); err != nil {
-		return err
-	}
-	return disk.SyncDir(fs, fs.PathDir(from))
 }
 
 // account replays the log into the state, and ends it with the loss. The views catch up at the next start.

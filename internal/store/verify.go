@@ -84,8 +84,8 @@ type audited struct {
 type wreck struct {
 	commitlog.Break
 	whole []control.Span
-	// sinceMillis is the time of the batch before it.
-	sinceMillis int64
+	// The times of the whole batches before and after it, or 0.
+	sinceMillis, untilMillis int64
 }
 
 func (v *verifier) close() {
@@ -161,6 +161,9 @@ func (v *verifier) takeFrame(frame *commitlog.Frame) error {
 	}
 	var m stored
 	return eachItem(frame, func(item *batch.Item, millis int64) error {
+		for i := len(v.wrecks) - 1; i >= 0 && v.wrecks[i].untilMillis == 0; i-- {
+			v.wrecks[i].untilMillis = millis
+		}
 		if v.millis = millis; item.IsControl() {
 			record, err := item.Control()
 			if roster, ok := record.(*control.Roster); ok && item.Position > v.img.progress.Applied.Position {
@@ -189,7 +192,7 @@ func (v *verifier) takeBreak(b *commitlog.Break) error {
 	w := v.img.log.NewWindow(b.From.Position)
 	defer w.Close()
 	whole := batch.Sift(w, b)
-	v.wrecks, v.breaks, v.at = append(v.wrecks, wreck{*b, whole, v.millis}), v.breaks.With(spanOf(b)), b.To
+	v.wrecks, v.breaks, v.at = append(v.wrecks, wreck{*b, whole, v.millis, 0}), v.breaks.With(spanOf(b)), b.To
 	// Frames that follow each other in one file are one fault.
 	if _, start := v.img.log.SegmentOf(b.From.Position); len(v.wrecks) > 1 && v.Faults[len(v.Faults)-1].To == b.From.Position && start != b.From.Position {
 		v.Faults[len(v.Faults)-1].To = b.To.Position
@@ -197,7 +200,7 @@ func (v *verifier) takeBreak(b *commitlog.Break) error {
 		v.Faults = append(v.Faults, Fault{logDir, b.Err, SetAside, spanOf(b)})
 	}
 	for _, hole := range batch.Holes(b, whole) {
-		if hole.From != b.From.Position || hole.To-hole.From > batch.Preamble {
+		if w.Imported() || hole.From != b.From.Position || hole.To-hole.From > batch.Preamble {
 			v.census.addHole(w, hole)
 			v.Unapplied = v.Unapplied || hole.To > v.img.progress.Applied.Position
 		}

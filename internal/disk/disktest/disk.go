@@ -57,6 +57,9 @@ func IsDataWrite(op Op) bool {
 	return op.Kind == errorfs.OpFileWrite || op.Kind == errorfs.OpFileWriteAt
 }
 
+// IsDataRead reports whether op reads bytes from a file.
+func IsDataRead(op Op) bool { return op.Kind == errorfs.OpFileRead || op.Kind == errorfs.OpFileReadAt }
+
 // IsSync reports whether op is an fsync of any kind.
 func IsSync(op Op) bool { return op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData }
 
