@@ -63,7 +63,7 @@ func (s subject) clone(t *testing.T) subject {
 	return s
 }
 
-func (s subject) segments() []string { return s.Glob(s.t, "/data/commitlog/0*") }
+func (s subject) segments() []string { return s.Glob(s.t, "/data/commitlog/0*[0-9]") }
 
 func base(segment string) (position message.Position) {
 	for _, digit := range path.Base(segment) {

@@ -153,6 +153,15 @@ func (s *Store) skipHead(h *head, next message.QueueOffset) {
 	}
 }
 
+// FindReceipt is the book's Find, but a message that was lost has none, and so can be sent again.
+func (s *Store) FindReceipt(id *control.SendID, millis int64) (control.Receipt, error) {
+	receipt, err := s.receipts.Find(id, millis)
+	if s.isLost(receipt.Position) {
+		return control.Receipt{}, err
+	}
+	return receipt, err
+}
+
 // Casualty is a message that a salvage could not keep.
 type Casualty struct {
 	control.LostMessage
