@@ -93,7 +93,7 @@ type Loss struct {
 	Gaps   Spans `json:"gaps"`
 	// Ends has the queues that lost messages, so that no offset of theirs is used twice.
 	Ends []QueueEnd `json:"ends,omitempty"`
-	// Count messages were lost, of which Messages may have only the first.
+	// Count messages were lost, of which Messages may have only some.
 	Count    int           `json:"count"`
 	Messages []LostMessage `json:"messages,omitempty"`
 	// Host is the one in their offset ids, if it is known.

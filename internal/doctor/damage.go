@@ -12,10 +12,10 @@ func (e *exam) examineData(b *admin.Broker) {
 	if b.Data.Damaged > 0 {
 		fix := "on its machine, 'contrail store verify' says which messages that touches; stop it and run 'contrail store salvage', or restore a backup; check the disk"
 		if len(b.Replicas) > 0 {
-			fix = "it is mended from its peers; if this lasts, read its log; check that disk"
+			fix = "it is mended from its peers; check that disk"
 		}
 		e.found(Finding{Kind: Damaged, Severity: Error, Broker: b.Broker, Fix: fix},
-			"%s has damage in %s, where reads fail: %s", b.Broker, counted(int64(b.Data.Damaged), "place"), b.Data.Damage)
+			"%s has damage, where reads fail: %s", b.Broker, b.Data.Damage)
 	}
 	if b.Data.Repair != "" {
 		e.found(Finding{Kind: ViewRepaired, Severity: Warning, Broker: b.Broker, Fix: "nothing was lost; check the disk"},

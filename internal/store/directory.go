@@ -91,6 +91,9 @@ func checkFormat(cfg *Config) error {
 
 // refuseForeign checks a directory that has no format file.
 func refuseForeign(cfg *Config) error {
+	if err := refuseUnfinished(cfg); err != nil {
+		return err
+	}
 	used, err := commitlog.HasFrames(cfg.FS, cfg.path(logDir))
 	if err != nil {
 		return err

@@ -252,7 +252,9 @@ func (s *salvage) logLoss(ctx context.Context, st *Store) error {
 func (s *salvage) record(st *Store) *control.Loss {
 	loss, size := s.Loss, 0
 	loss.Messages = nil
-	for _, m := range s.Loss.Messages {
+	// Those with keys come first, since nothing else leads from a key to them.
+	named := func(m control.LostMessage) int { return min(len(m.Keys)+len(m.UniqueKey), 1) }
+	for _, m := range slices.SortedStableFunc(slices.Values(s.Loss.Messages), func(a, b control.LostMessage) int { return named(b) - named(a) }) {
 		for _, key := range m.Keys {
 			size += len(key)
 		}
