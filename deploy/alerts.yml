@@ -38,6 +38,13 @@ groups:
         annotations:
           summary: "{{ $labels.node_id }} refuses sends, for lack of disk space or of its master or slave. Run: contrail doctor"
 
+      - alert: ContrailDamagedData
+        expr: contrail_damaged_places > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.node_id }} has damaged data. On its machine, run: contrail store verify"
+
       - alert: ContrailUnresolvedTransactions
         expr: contrail_unresolved_transactions > 0
         labels: {severity: warning}

@@ -29,6 +29,8 @@ type Config struct {
 	SegmentBytes int64
 	// MakeRoom, if set, is called when the disk is full, and reports whether writing again may help.
 	MakeRoom func() bool
+
+	anySize bool // see Examine
 }
 
 const (

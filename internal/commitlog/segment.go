@@ -110,13 +110,13 @@ func (l *Log) readManifest() error {
 			return fmt.Errorf("%s has the format %q, which needs a newer Contrail", s.path, entry.Format)
 		}
 		size, err := disk.Size(l.cfg.FS, s.path)
-		if err != nil {
+		if err != nil && !l.cfg.anySize {
 			return err
 		}
-		if size < entry.Length {
+		if size < entry.Length && !l.cfg.anySize {
 			return &disk.DamageError{Path: s.path, Offset: size, Problem: fmt.Sprintf("it ends here, but %d bytes were synced", entry.Length)}
 		}
-		if i+1 < len(m.Segments) {
+		if i+1 < len(m.Segments) && !l.cfg.anySize {
 			if err := l.checkHeaders(s, m.Segments[i+1].Start); err != nil {
 				return err
 			}

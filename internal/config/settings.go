@@ -38,6 +38,10 @@ type Settings struct {
 	DiskCleanPercent  int
 	DiskRefusePercent int
 
+	// ScrubInterval is 0 for no scrub.
+	ScrubInterval       time.Duration
+	ScrubBytesPerSecond int64
+
 	Cluster    string
 	BrokerName string
 	// NameServers holds each "host:port" once.

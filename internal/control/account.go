@@ -12,8 +12,11 @@ const typeAccounts Type = 12
 // it. It prints as stars; only JSON, the stored form, has its text.
 type Secret string
 
+// MaskedSecret is shown in place of any.
+const MaskedSecret = "******"
+
 // Format implements [fmt.Formatter].
-func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "******") }
+func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, MaskedSecret) }
 
 // Actions is a set of things that may be done to a resource. Package access names the bits.
 type Actions uint8

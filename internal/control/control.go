@@ -43,6 +43,10 @@ type packed interface {
 
 func newRecord(t Type) Record {
 	switch t {
+	case typeFiller:
+		return new(Filler)
+	case typeLoss:
+		return new(Loss)
 	case typeRoster:
 		return new(Roster)
 	case typeTopic:

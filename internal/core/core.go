@@ -144,6 +144,8 @@ func Open(cfg Config) (*Broker, error) {
 	b.running.Go(func() { b.Leases.Run(ctx) })
 	b.running.Go(func() { b.keeper.Run(ctx, s.RetentionInterval) })
 	b.running.Go(func() { b.keepHouse(ctx) })
+	scrubber := b.newScrubber(s)
+	b.running.Go(func() { scrubber.Run(ctx) })
 	return b, nil
 }
 
@@ -169,7 +171,7 @@ func (b *Broker) assemble(s *config.Settings) {
 	}
 	delays := &schedule.Policy{Levels: s.DelayLevels, MaxDelay: s.MaxDelay}
 	b.Retries = &retry.Service{Groups: b.Groups, Topics: b.Topics, Log: node, Schedule: delays, View: b.Search.View, HoldsLocks: b.Locks.Holds}
-	b.dedup = &dedup.Gate{Find: st.Receipts().Find, Parked: st.Parked().Get}
+	b.dedup = &dedup.Gate{Find: st.FindReceipt, Parked: st.Parked().Get}
 	b.Producer = produce.New(produce.Config{
 		Topics: b.Topics, Retries: b.Retries, Log: node, Schedule: delays, FirstCheck: s.FirstCheck, Cluster: s.Cluster,
 		Stats: b.Stats, Refusal: b.refusal, Dedup: b.dedup,

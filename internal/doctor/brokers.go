@@ -38,6 +38,7 @@ func (e *exam) examineBrokers(ctx context.Context) error {
 			e.examineIntake(b)
 			e.examinePending(b)
 			e.examineReplicas(b)
+			e.examineData(b)
 		}
 	}
 	return nil

@@ -80,6 +80,7 @@ func (b *Broker) Collect(out chan<- prometheus.Metric) {
 	s.access()
 	if err == nil {
 		s.storage()
+		s.scrub()
 		s.runtime(out)
 		// A follower's figures for topics and groups would count each message again.
 		if !s.replicas() {

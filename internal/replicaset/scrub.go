@@ -3,7 +3,6 @@ package replicaset
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/commitlog"
@@ -13,19 +12,16 @@ import (
 
 const (
 	// A member reads its state and this much of its newest log before it may lead.
-	firstCheckBytes = 256 << 20
-	// Then it reads everything, slowly, once an interval.
-	scrubBytesPerSecond = 16 << 20
-	scrubInterval       = 24 * time.Hour
-	scrubStep           = 1 << 20
-	suspicionInterval   = 250 * time.Millisecond
+	firstCheckBytes   = 256 << 20
+	scrubStep         = 1 << 20
+	suspicionInterval = 250 * time.Millisecond
 	// mendPatience is for how long damage that no peer can mend keeps a node from leading, once
 	// there is one to ask. Beyond that, a leader that cannot read a few messages is better than none.
 	mendPatience = 30 * time.Second
 )
 
-// scrubber finds damage before it is needed, and mends it. The log is patched from a peer, since
-// committed bytes are the same everywhere. The state store differs, so its damage stops the node.
+// scrubber mends the damage that reads meet, those of [store.Scrubber] too. The log is patched from a
+// peer, since committed bytes are the same everywhere. The state store differs, so its damage stops the node.
 type scrubber struct {
 	*Member
 	checked  bool // the first check is over
@@ -40,23 +36,12 @@ func (s *scrubber) run(ctx context.Context) {
 		}
 	}
 	log := s.Store.Log()
-	s.checkState(ctx, nil)
-	s.checkLog(ctx, log.MarkBefore(s.Store.End()-firstCheckBytes), s.Store.End(), nil)
+	s.checkState(ctx)
+	s.checkLog(ctx, log.MarkBefore(s.Store.End()-firstCheckBytes), s.Store.End())
 	s.awaitPeers(ctx)
 	s.checked = ctx.Err() == nil
 	s.setTrouble("")
-	for ctx.Err() == nil {
-		next, pace := time.Now().Add(scrubInterval), &throttle{bytesPerSecond: scrubBytesPerSecond}
-		for _, start := range log.SegmentStarts() {
-			end := s.Store.End()
-			if later := log.SegmentStarts(); slices.Contains(later[:len(later)-1], start) {
-				end = later[slices.Index(later, start)+1].Position
-			}
-			s.checkLog(ctx, start, end, pace)
-		}
-		for time.Now().Before(next) && s.rest(ctx, suspicionInterval) {
-		}
-		s.checkState(ctx, pace)
+	for s.rest(ctx, suspicionInterval) {
 	}
 }
 
@@ -75,20 +60,13 @@ func (s *scrubber) rest(ctx context.Context, d time.Duration) bool {
 	}
 	log := s.Store.Log()
 	if position, ok := log.TakeSuspicion(); ok {
-		s.checkLog(ctx, log.MarkBefore(position), position+1, nil)
+		s.checkLog(ctx, log.MarkBefore(position), position+1)
 	}
 	return sleep(ctx, d)
 }
 
-func (s *scrubber) checkState(ctx context.Context, pace *throttle) {
-	var read int64
-	err := s.Store.CheckState(func(bytes int) bool {
-		if read += int64(bytes); read >= scrubStep && pace != nil {
-			defer func() { read = 0 }()
-			return s.rest(ctx, pace.after(read))
-		}
-		return ctx.Err() == nil
-	})
+func (s *scrubber) checkState(ctx context.Context) {
+	err := s.Store.CheckState(func() bool { return ctx.Err() == nil })
 	if errors.Is(err, disk.ErrDamaged) && len(s.Node.Status().Roster.Replicas) > 1 {
 		s.Node.Fail(err)
 	} else if err != nil {
@@ -96,8 +74,8 @@ func (s *scrubber) checkState(ctx context.Context, pace *throttle) {
 	}
 }
 
-// checkLog checks the frames that begin before a position, at full speed if pace is nil.
-func (s *scrubber) checkLog(ctx context.Context, at commitlog.Mark, before message.Position, pace *throttle) {
+// checkLog checks the frames that begin before a position.
+func (s *scrubber) checkLog(ctx context.Context, at commitlog.Mark, before message.Position) {
 	log := s.Store.Log()
 	for ctx.Err() == nil && at.Position < min(before, s.Store.End()) {
 		whole, err := log.Check(at, min(at.Position+scrubStep, before-1), s.Store.End())
@@ -111,9 +89,6 @@ func (s *scrubber) checkLog(ctx context.Context, at commitlog.Mark, before messa
 		case err != nil:
 			s.cfg.Log.Error("cannot check the commit log", "error", err)
 			return
-		}
-		if pace != nil {
-			s.rest(ctx, pace.after(int64(min(whole.Position-at.Position, scrubStep))))
 		}
 		at = whole
 	}

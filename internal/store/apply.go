@@ -8,6 +8,7 @@ import (
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/queues"
+	"github.com/contrailmq/contrail/internal/state"
 )
 
 // stored is a message as the views see it.
@@ -18,9 +19,11 @@ type stored struct {
 }
 
 // describe reports false for a message whose topic is long gone.
-func (s *Store) describe(m *stored, r message.Record) bool {
+func (s *Store) describe(m *stored, r message.Record) bool { return describe(s.state, m, r) }
+
+func describe(st *state.State, m *stored, r message.Record) bool {
 	m.record = r
-	topic := s.state.HomeOf(&m.record)
+	topic := st.HomeOf(&m.record)
 	if topic != nil {
 		m.labels, m.queue = r.Properties().Labels(), topic.Queue(r.QueueID())
 	}
@@ -32,9 +35,11 @@ func addToQueue(v *queues.View, m *stored) error {
 	if r.IsParked() {
 		return nil
 	}
-	return v.Add(m.queue, r.QueueOffset(), queues.Entry{
-		Position: r.Position(), Size: int32(len(r.Bytes())), Tag: message.TagHash(m.labels.Tag),
-	})
+	return v.Add(m.queue, r.QueueOffset(), m.entry())
+}
+
+func (m *stored) entry() queues.Entry {
+	return queues.Entry{Position: m.record.Position(), Size: int32(len(m.record.Bytes())), Tag: message.TagHash(m.labels.Tag)}
 }
 
 // Apply carries out the next committed frame. Its messages are visible to every read that
@@ -95,7 +100,7 @@ func (s *Store) applyControl(item *batch.Item) error {
 	switch r := record.(type) {
 	case *control.Steps:
 		s.due -= message.Position(len(*r)) * stepBytes
-		return s.parked.Apply(*r, s.progress.Kept)
+		return s.parked.Apply(s.withoutLost(*r), s.progress.Kept)
 	case *control.Receipts:
 		s.due -= message.Position(len(*r)) * stepBytes
 		return s.receipts.Issue(*r)
@@ -112,6 +117,11 @@ func (s *Store) applyControl(item *batch.Item) error {
 		}
 	case *control.Reset, *control.DeleteTopic, *control.DeleteGroup, *control.Unsubscribe:
 		return s.applyOperators(item.Position, r)
+	case *control.Filler:
+		s.applyFiller(item.Position, r)
+		return nil
+	case *control.Loss:
+		return s.applyLoss(item.Position, r)
 	case *control.Keep:
 		return s.keep(r.Before)
 	case *control.Trim:
@@ -126,6 +136,7 @@ func (s *Store) applyControl(item *batch.Item) error {
 }
 
 func (s *Store) applyMessage(item *batch.Item) error {
+	s.bridge(&item.Message)
 	m := &s.applying
 	if !s.describe(m, item.Message) {
 		return fmt.Errorf("the message at %d is for the unknown topic %q", item.Position, item.Message.Topic())

@@ -80,7 +80,7 @@ func (p *Pull) Watch(wake func()) *store.Watch {
 	return p.service.Store.Watch(p.key.Queue, p.from, wake)
 }
 
-// Read appends up to count records to dst. It never steps over one that cannot be read.
+// Read appends up to count records to dst. It steps over one that cannot be read only after a salvage.
 func (p *Pull) Read(dst []byte, count int) ([]byte, Result, error) {
 	s, from := p.service, p.from
 	if err := p.recheck(); err != nil {
@@ -223,6 +223,9 @@ func (r *reading) take(entries []queues.Entry, got *delivery) (int, error) {
 			return i, nil
 		}
 		out, record, err := r.reader.Append(r.out, e)
+		if errors.Is(err, store.ErrLost) {
+			continue
+		}
 		if err != nil {
 			return i, err
 		}

@@ -63,7 +63,8 @@ type Parked interface {
 
 // Service is safe for concurrent use.
 type Service struct {
-	// Replicas may be nil.
+	// Data and Replicas may be nil.
+	Data     func() protocol.DataHealth
 	Replicas func() protocol.ReplicaGroup
 	Store    Store
 	State    State
@@ -167,6 +168,9 @@ func (s *Service) Broker() (status protocol.BrokerStatus, err error) {
 		LogStart: s.Store.Start(), LogEnd: s.Store.End(), UnsyncedBytes: s.Store.UnsyncedBytes(),
 		RetainMillis: set.RetainFor.Milliseconds(), RetainBytes: set.RetainBytes,
 		InPerSecond: s.Stats.Over(&s.Stats.In.Messages, stats.Minute).PerSecond, OutPerSecond: s.Stats.Over(&s.Stats.Out.Messages, stats.Minute).PerSecond,
+	}
+	if s.Data != nil {
+		status.Data = s.Data()
 	}
 	if s.Replicas != nil {
 		if g := s.Replicas(); !g.IsLone() {

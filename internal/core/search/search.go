@@ -225,9 +225,9 @@ func (s *Service) View(dst []byte, position message.Position) ([]byte, message.R
 	had := len(dst)
 	dst, record, err := reader.AppendClaimed(dst, position)
 	switch _, removed := errors.AsType[*store.RemovedError](err); {
-	case s.sees != nil && (removed || errors.Is(err, store.ErrNoMessage) || err == nil && s.hides(record)):
+	case s.sees != nil && (removed || errors.Is(err, store.ErrLost) || errors.Is(err, store.ErrNoMessage) || err == nil && s.hides(record)):
 		return dst[:had], message.Record{}, fault.NotFound.Errorf("no message that the account may read begins at offset %d", position)
-	case removed:
+	case removed || errors.Is(err, store.ErrLost):
 		err = fault.NotFound.Wrap(err)
 	case errors.Is(err, store.ErrExpired):
 		err = fault.NotFound.Errorf("the message at offset %d has expired", position)

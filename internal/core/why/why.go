@@ -44,6 +44,7 @@ type Store interface {
 	Entries(dst []queues.Entry, q control.Queue, from message.QueueOffset) ([]queues.Entry, store.Bounds, error)
 	OldestMillis() (int64, error)
 	Imported(message.Position) bool
+	Casualties(term string) ([]store.Casualty, error)
 }
 
 // State is what is known of topics and groups.
@@ -208,6 +209,11 @@ func (in *inquiry) byTerm() error {
 			in.noteRemoved(gone)
 		}
 		if err != nil && fault.KindOf(err) != fault.NotFound {
+			return err
+		}
+	}
+	if before == 0 {
+		if err := in.noteLost(term); err != nil {
 			return err
 		}
 	}

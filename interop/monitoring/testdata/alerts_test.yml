@@ -21,6 +21,8 @@ tests:
       - {series: 'contrail_disk_used_ratio{node_id="good"}', values: 0.79+0x30}
       - {series: 'contrail_refusing_sends{node_id="bad"}', values: 1+0x30}
       - {series: 'contrail_refusing_sends{node_id="good"}', values: 0+0x30}
+      - {series: 'contrail_damaged_places{node_id="bad"}', values: 1+0x30}
+      - {series: 'contrail_damaged_places{node_id="good"}', values: 0+0x30}
       - {series: 'contrail_unresolved_transactions{node_id="bad"}', values: 1+0x30}
       - {series: 'contrail_unresolved_transactions{node_id="good"}', values: 0+0x30}
     promql_expr_test:
@@ -32,4 +34,5 @@ tests:
           - {labels: '{alertname="ContrailLagHigh",group="bad"}', value: 1}
           - {labels: '{alertname="ContrailDiskFilling",node_id="bad"}', value: 1}
           - {labels: '{alertname="ContrailRefusingSends",node_id="bad"}', value: 1}
+          - {labels: '{alertname="ContrailDamagedData",node_id="bad"}', value: 1}
           - {labels: '{alertname="ContrailUnresolvedTransactions",node_id="bad"}', value: 1}
