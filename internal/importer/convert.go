@@ -108,7 +108,7 @@ func (c *converter) enqueue(t *topic, r *apachestore.Record) (size int, err erro
 		return 0, err
 	}
 	deleted := t.role == gone || c.wasDeleted(q, r)
-	if err := c.noteCopy(r, r.Name, !deleted); err != nil {
+	if err := c.noteCopy(r, !deleted); err != nil {
 		return 0, err
 	}
 	switch offset := r.QueueOffset(); {
@@ -141,20 +141,24 @@ func (c *converter) wasDeleted(q *queue, r *apachestore.Record) bool {
 }
 
 // noteCopy tells the ledger of a record that may be what a parked one became.
-func (c *converter) noteCopy(r *apachestore.Record, topic []byte, kept bool) error {
-	e := event{kind: copied, position: r.Position(), millis: c.millis}
+func (c *converter) noteCopy(r *apachestore.Record, kept bool) error {
+	as := copied
 	if !kept {
-		e.kind = copyLeftOut
+		as = copyLeftOut
 	}
-	if r.SysFlag()&message.MaskTransaction == message.FlagCommitted {
-		if err := c.ledger.add(halfIdentity(r, topic), &e); err != nil {
+	if p := r.Properties(); bytes.Contains(p, delayTrace) || bytes.Contains(p, timerTrace) {
+		if err := c.ledger.add(scheduledIdentity(r, r.Name), &event{kind: as, position: r.Position(), millis: c.millis}); err != nil {
 			return err
 		}
 	}
-	if p := r.Properties(); bytes.Equal(topic, r.Name) && (bytes.Contains(p, delayTrace) || bytes.Contains(p, timerTrace)) {
-		return c.ledger.add(scheduledIdentity(r, topic), &e)
+	return c.noteCommit(r, r.Name, as)
+}
+
+func (c *converter) noteCommit(r *apachestore.Record, topic []byte, as kind) error {
+	if r.SysFlag()&message.MaskTransaction != message.FlagCommitted {
+		return nil
 	}
-	return nil
+	return c.ledger.add(halfIdentity(r, topic), &event{kind: as, position: r.Position(), millis: c.millis})
 }
 
 // park gives a record of a system topic the form of a parked message, which is always shorter.
@@ -212,9 +216,10 @@ func (c *converter) rewriteParked(t *topic, r *apachestore.Record, id identity, 
 	c.properties = m.Properties.AppendWithout(c.properties[:0], apachestore.PropertyRealTopic, apachestore.PropertyRealQueue)
 	if m.Properties = c.properties; e.kind == half {
 		m.SysFlag = m.SysFlag&^message.MaskTransaction | message.FlagPrepared
-	} else if err := c.noteCopy(r, []byte(t.Name), true); err != nil { // A commit can be delayed.
+	} else if err := c.noteCommit(r, []byte(t.Name), copied); err != nil { // A commit can be delayed.
 		return 0, err
-	} else if strings.HasPrefix(t.Name, message.RetryPrefix) {
+	}
+	if e.kind != half && strings.HasPrefix(t.Name, message.RetryPrefix) {
 		e.kind = retry
 	}
 	c.record = message.AppendRecord(c.record[:0], &m, &message.Placement{

@@ -38,10 +38,10 @@ type identity struct {
 	digest uint64
 }
 
-func identify(r *apachestore.Record, topic []byte, attempt int32) identity {
+func identify(r *apachestore.Record, topic []byte, body uint32, attempt int32) identity {
 	be := binary.BigEndian
 	var room [16]byte
-	facts := be.AppendUint32(be.AppendUint32(be.AppendUint64(room[:0], uint64(r.BornMillis())), r.BodyCRC()), uint32(attempt))
+	facts := be.AppendUint32(be.AppendUint32(be.AppendUint64(room[:0], uint64(r.BornMillis())), body), uint32(attempt))
 	h := fnv.New64a()
 	_, _ = h.Write(facts) // A hash takes any write.
 	_, _ = h.Write(topic)
@@ -49,10 +49,16 @@ func identify(r *apachestore.Record, topic []byte, attempt int32) identity {
 }
 
 func scheduledIdentity(r *apachestore.Record, topic []byte) identity {
-	return identify(r, topic, r.ReconsumeCount())
+	return identify(r, topic, r.BodyCRC(), r.ReconsumeCount())
 }
 
-func halfIdentity(r *apachestore.Record, topic []byte) identity { return identify(r, topic, -1) }
+// halfIdentity does not count on the body if there is a key, in case a check stored it uncompressed.
+func halfIdentity(r *apachestore.Record, topic []byte) identity {
+	if id := identify(r, topic, 0, -1); len(id.key) > 0 {
+		return id
+	}
+	return identify(r, topic, r.BodyCRC(), -1)
+}
 
 func (id identity) appendTo(dst []byte) []byte {
 	key := id.key[:min(len(id.key), math.MaxUint8)]

@@ -29,6 +29,8 @@ type Report struct {
 	Pending     Pending `json:"pending"`
 	// Settled are the delayed, timer, retry and half messages that Apache had delivered, recalled or rolled back.
 	Settled int64 `json:"settled"`
+	// Uncopied are those of them that Apache counts as delivered, though its log has no copy.
+	Uncopied int64 `json:"uncopied"`
 
 	// The records that were left out: those of deleted topics, and those that only Apache needs.
 	Deleted  int64 `json:"deleted"`
@@ -80,6 +82,7 @@ func (im *importer) writeNotes() {
 		deleted = append(deleted[:namedTopics], fmt.Sprintf("and %d more", len(deleted)-namedTopics))
 	}
 	note(len(deleted) > 0, "left out are messages that went when their topics were deleted: %s", strings.Join(deleted, ", "))
+	note(r.Uncopied > 0, "delayed messages that Apache has delivered to another broker or given up, and that are not delivered again: %d", r.Uncopied)
 	note(r.Retimed > 0, "Apache's clock had jumped; messages that now have the store time of the one before them: %d", r.Retimed)
 	note(source.Forbidden > 0, "groups that Apache bars from some topics, and Contrail does not unless an account's rights say so: %d", source.Forbidden)
 }

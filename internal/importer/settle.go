@@ -107,6 +107,7 @@ func (s *settler) judgeScheduled(w *wait, p *control.Parked) {
 		p.Status, p.SettledMillis = control.Recalled, s.recalls[recalled].millis
 	case w.passed && s.source.Clean:
 		p.Status, p.SettledMillis = control.Released, w.dueMillis
+		s.report.Uncopied++
 	default:
 		p.Status = control.Scheduled
 	}

@@ -88,8 +88,14 @@ func TestTransactions(t *testing.T) {
 	w.Settle(committed, rolledBack, w.Repeat(late, apachestore.PropertyChecks, 1))
 	w.Repeat(w.Repeat(checked, apachestore.PropertyChecks, 1), apachestore.PropertyChecks, 2)
 	w.Put(w.Repeat(givenUp, apachestore.PropertyChecks, 15).Copy(apachestore.GivenUpTopic))
+	delayed := half("committed with a delay")
+	commit := delayed.Copy("orders")
+	commit.SysFlag, commit.Body = message.FlagCommitted, []byte("inflated on the way")
+	waiting := w.Delay(commit, 1, 1000)
 
 	im := stopAndImport(t, w, killed)
+	im.expectParked(delayed, control.Committed, waiting.Position())
+	im.expectParked(waiting, control.Scheduled, 0)
 	im.expectParked(committed, control.Committed, copies[0].Position())
 	im.expectParked(unmarked, control.Committed, copies[1].Position())
 	im.expectParked(rolledBack, control.RolledBack, 0)
@@ -97,7 +103,7 @@ func TestTransactions(t *testing.T) {
 	im.expectParked(open, control.Uncommitted, 0)
 	im.expectParked(givenUp, control.Unresolved, 0)
 	expect(t, "the checks", im.expectParked(checked, control.Uncommitted, 0).Checks, 2)
-	expect(t, "the count", fmt.Sprint(im.Pending, im.Settled), fmt.Sprint(Pending{Halves: 2, Unresolved: 1}, 4))
+	expect(t, "the count", fmt.Sprint(im.Pending, im.Settled), fmt.Sprint(Pending{Delayed: 1, Halves: 2, Unresolved: 1}, 5))
 }
 
 // Apache's files can be ahead of its log after a power cut, but not after a clean stop.
@@ -115,6 +121,7 @@ func TestWhatApacheHasPassedWithoutACopy(t *testing.T) {
 		im.expectParked(timer, want[0], 0)
 		im.expectParked(half, want[1], 0)
 		im.expectParked(unloaded, control.Scheduled, 0)
+		expect(t, "those without a copy", im.Uncopied, im.Settled)
 	}
 }
 
