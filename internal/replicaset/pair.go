@@ -140,11 +140,13 @@ func (m *Member) consult(ctx context.Context) {
 		if m.paired(s) && (m.found.Load() == nil || !whole(s)) {
 			masters, _ := m.cfg.Directory.Masters(ctx) // The registrar reports name servers that are down.
 			for _, addr := range slices.DeleteFunc(masters, func(addr string) bool { return addr == m.Broker }) {
-				if found.rival = addr; s.Roster.Master != s.ID {
-					found.rival = ""
-				}
-				if peer, err := m.cfg.Directory.PeerAddr(ctx, addr); err == nil {
+				peer, err := m.cfg.Directory.PeerAddr(ctx, addr)
+				if err == nil {
 					found.peers = append(found.peers, peer)
+				}
+				// A balancer's address may lead back here.
+				if s.Roster.Master == s.ID && peer != m.cfg.Addr {
+					found.rival = addr
 				}
 			}
 		}

@@ -67,3 +67,12 @@ func TestPairsAndElectingGroupsDoNotMix(t *testing.T) {
 		t.Errorf("got %+v, %v", next, err)
 	}
 }
+
+func TestAStrangerAtADroppedAddressStopsNoMaster(t *testing.T) {
+	v := threeVoters()
+	v.Roster.Replicas = v.Roster.Replicas[:1]
+	v.Cards = map[string]peering.Card{"b": {State: peering.Member, Node: 9, Group: 5, Roster: control.Founders([]uint64{9}, nil)}}
+	expectError(t, v.reasonToStop(), "cannot be merged")
+	v.Roster.Former = []string{"b"}
+	expectError(t, v.reasonToStop(), noError)
+}

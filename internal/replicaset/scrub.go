@@ -125,7 +125,7 @@ func (s *scrubber) mend(ctx context.Context, after commitlog.Mark, damage error)
 		if after.Position < s.Store.Log().First().Position || !sleep(ctx, suspicionInterval) {
 			return false
 		}
-		if failures == nil && patience > 0 && len(s.Node.Status().Roster.Replicas) > 1 {
+		if failures == nil && patience > 0 && s.Node.Status().Roster.Voters() > 1 {
 			deadline = time.Now().Add(patience)
 		} else if time.Now().After(deadline) {
 			s.cfg.Log.Error("no peer can mend the commit log; reads of that part fail", "damage", damage, "error", failures)

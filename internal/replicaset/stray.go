@@ -2,6 +2,7 @@ package replicaset
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/contrailmq/contrail/internal/peering"
 	"github.com/contrailmq/contrail/internal/replica"
@@ -20,6 +21,8 @@ func (v View) reasonToStop() error {
 		case card.State != peering.Member:
 		case card.Group == v.Self.Group && card.BrokerName != v.Self.BrokerName:
 			// An operator has started what a promotion left behind under another name, to read it.
+		case card.Group != v.Self.Group && slices.Contains(v.Roster.Former, addr):
+			// A stranger has the address of a member that was dropped. If it has this name too, it stops.
 		case order > 0 && card.BrokerName == v.Self.BrokerName && (card.Group == v.Self.Group || !v.Grouped):
 			return fmt.Errorf("%s was promoted, and %s goes on there without this node; its data directory may hold messages that that one lacks, "+
 				"so move it aside, and start on an empty one %s", addr, card.BrokerName, howToJoin(&card, v.Self.Addr))
