@@ -34,6 +34,9 @@ type Conn struct {
 	working sync.WaitGroup
 	flusher sync.WaitGroup
 
+	relayed          bool
+	woken, finishing atomic.Bool
+
 	mu struct {
 		sync.Mutex
 		queued  []byte // waits for the flusher
@@ -46,15 +49,14 @@ type Conn struct {
 func newConn(socket net.Conn, workers *workers) *Conn {
 	c := &Conn{socket: socket, direct: newDirectWriter(socket), workers: workers, slots: make(chan struct{}, maxWorkers)}
 	c.drained.L = &c.mu
-	if tcp, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
-		addr := tcp.AddrPort()
-		c.remote = netip.AddrPortFrom(addr.Addr().Unmap(), addr.Port())
-	}
 	return c
 }
 
-// RemoteAddr returns the peer's address.
+// RemoteAddr returns the peer's address, which on a relayed connection is the client's.
 func (c *Conn) RemoteAddr() netip.AddrPort { return c.remote }
+
+// Relayed reports whether the connection came by [Server.ServeRelayed].
+func (c *Conn) Relayed() bool { return c.relayed }
 
 // Write sends whole frames, given in one or more parts that the caller may reuse at once.
 // After the connection has failed they are dropped.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/netip"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -25,7 +26,7 @@ type Session interface {
 	// Handle takes one request. req is reused when Handle returns, but the bytes that it points
 	// to stay valid until Flush returns. Nothing more is read while Handle runs.
 	Handle(req *Command)
-	// Flush says that every request that has arrived so far was handled.
+	// Flush says that every request that has arrived so far was handled. It also follows [Conn.Wake].
 	Flush()
 	// Close says that no more will come. Replies written before it returns are still sent.
 	Close()
@@ -42,6 +43,8 @@ type Server struct {
 	stopping atomic.Bool
 	running  sync.WaitGroup
 	workers  *workers
+
+	dismissing atomic.Bool
 
 	mu struct {
 		sync.Mutex
@@ -69,19 +72,41 @@ func (s *Server) Serve(l net.Listener) {
 	s.running.Go(func() { s.accept(l) })
 }
 
+// ServeRelayed serves a connection on which another server passes on the requests of a client at
+// some address. It returns when that has ended.
+func (s *Server) ServeRelayed(socket net.Conn, client netip.AddrPort) {
+	c := newConn(socket, s.workers)
+	c.remote, c.relayed = client, true
+	s.mu.Lock()
+	if s.stopping.Load() {
+		s.mu.Unlock()
+		c.Close()
+		return
+	}
+	s.mu.conns[c] = struct{}{}
+	s.running.Add(1)
+	s.mu.Unlock()
+	defer s.running.Done()
+	s.serve(c)
+}
+
 // Shutdown stops reading, lets the sessions answer what they have read, and closes every
 // connection. When ctx ends it stops waiting for peers. It may be called more than once.
 func (s *Server) Shutdown(ctx context.Context) {
-	s.mu.Lock()
 	s.stopping.Store(true)
-	for _, l := range s.mu.listeners {
-		_ = l.Close()
-	}
-	s.mu.Unlock()
-	s.eachConn(func(c *Conn) { _ = c.socket.SetReadDeadline(time.Now()) })
+	s.closeListeners()
+	s.eachConn((*Conn).Wake)
 	defer context.AfterFunc(ctx, func() { s.eachConn((*Conn).Close) })()
 	s.running.Wait()
 	s.workers.stop()
+}
+
+func (s *Server) closeListeners() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, l := range s.mu.listeners {
+		_ = l.Close()
+	}
 }
 
 // Disconnect closes the connections that there are, and goes on accepting new ones.
@@ -114,7 +139,13 @@ func (s *Server) accept(l net.Listener) {
 		s.mu.Lock()
 		s.mu.conns[c] = struct{}{}
 		s.mu.Unlock()
-		s.running.Go(func() { s.serve(c) })
+		s.running.Go(func() {
+			// Behind a balancer, the address has to be read first.
+			if tcp, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
+				c.remote = netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
+			}
+			s.serve(c)
+		})
 	}
 }
 
@@ -123,11 +154,14 @@ func (s *Server) serve(c *Conn) {
 	if err := s.read(c, session); errors.Is(err, ErrMalformed) {
 		s.log.Warn("closing a connection that does not speak RocketMQ remoting", "peer", c.remote, "error", err)
 	}
+	if s.stopping.Load() {
+		c.Finish()
+	}
 	c.calls.end()
 	session.Close()
 	c.working.Wait()
 	c.awaitBacklog(0)
-	if s.stopping.Load() {
+	if c.Finishing() {
 		linger(c.socket)
 	}
 	c.Close()
@@ -137,32 +171,49 @@ func (s *Server) serve(c *Conn) {
 	s.mu.Unlock()
 }
 
+// read moves the deadline once a period and not once a read, which would cost a lone sender.
 func (s *Server) read(c *Conn, session Session) error {
 	reader := NewReader(c.socket)
-	var req Command
-	// The deadline is moved once a period and not once a read, which would cost a lone sender.
-	for active := true; active; {
-		if err := c.socket.SetReadDeadline(time.Now().Add(s.IdleTimeout)); err != nil {
+	// active is whether a frame has come in this period, and lull whether none has since the last wake.
+	for until, active, lull := time.Now().Add(s.IdleTimeout), false, false; ; {
+		if err := c.socket.SetReadDeadline(until); err != nil {
 			return err
 		}
-		for active = false; !s.stopping.Load(); active = active || reader.start > 0 {
-			c.awaitBacklog(maxBacklog)
-			err := reader.Fill()
-			if errors.Is(err, os.ErrDeadlineExceeded) {
-				break
+		if c.woken.Swap(false) { // After the deadline was set, so that no wake is missed.
+			if session.Flush(); lull && s.dismissing.Load() && !isBusy(session) {
+				c.Finish()
 			}
-			if err == nil {
-				err = c.handleBatch(reader, &req, session)
+			lull = true
+		}
+		heard, err := s.readUntilDeadline(c, reader, session)
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return err
+		}
+		active, lull = active || heard, lull && !heard
+		if now := time.Now(); !now.Before(until) {
+			if !active {
+				return nil
 			}
-			if err != nil {
-				return err
-			}
-			if len(reader.buf) > keptReadBuffer {
-				req = Command{} // It points into the buffer that the reader is about to let go.
-			}
+			until, active = now.Add(s.IdleTimeout), false
 		}
 	}
-	return nil
+}
+
+func (s *Server) readUntilDeadline(c *Conn, reader *Reader, session Session) (heard bool, err error) {
+	var req Command
+	for ; !s.stopping.Load() && !c.Finishing(); heard = heard || reader.start > 0 {
+		c.awaitBacklog(maxBacklog)
+		if err = reader.Fill(); err == nil {
+			err = c.handleBatch(reader, &req, session)
+		}
+		if err != nil {
+			return heard, err
+		}
+		if len(reader.buf) > keptReadBuffer {
+			req = Command{} // It points into the buffer that the reader is about to let go.
+		}
+	}
+	return heard, nil
 }
 
 func (c *Conn) handleBatch(reader *Reader, req *Command, session Session) error {
