@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/contrailmq/contrail/internal/connlimit"
+	"github.com/contrailmq/contrail/internal/proxyproto"
 	"github.com/contrailmq/contrail/internal/secure"
 )
 
@@ -28,15 +29,16 @@ type listeners struct {
 	// peers is opened last, and a lone broker may lack it.
 	peers     net.Listener
 	advertise netip.Addr
-	// limit and tls are shared by all ports.
-	limit *connlimit.Limit
-	tls   *secure.Server
+	// limit, balancers and tls are shared by all ports.
+	balancers []netip.Prefix
+	limit     *connlimit.Limit
+	tls       *secure.Server
 }
 
 // listen opens every port before anything else happens, so that a clash changes nothing.
 func listen(cfg *Config) (_ *listeners, err error) {
 	s := &cfg.Settings
-	ls := &listeners{advertise: s.Bind}
+	ls := &listeners{advertise: s.Bind, balancers: s.Balancers}
 	if s.Advertise.IsValid() {
 		ls.advertise = s.Advertise
 	}
@@ -102,7 +104,7 @@ func (ls *listeners) listenOn(host netip.Addr, port int, what, setting string, p
 	}
 	l, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(addr))
 	if err == nil {
-		return ls.tls.Listener(ls.limit.Listener(l), protocols...), nil
+		return ls.tls.Listener(proxyproto.Listener(ls.limit.Listener(l), ls.balancers, ls.limit.Adopt), protocols...), nil
 	}
 	if call, ok := errors.AsType[*os.SyscallError](err); ok {
 		err = call.Err
