@@ -23,8 +23,9 @@ func (r *registration) succeeds(m *member) bool {
 	return m.version.StateVersion > 0 && r.version.StateVersion > m.version.StateVersion
 }
 
-// beginsToLead reports whether r is a new leader's first word. Its topics replace all that were
-// known, since the group outlives its leaders here, and would keep one whose deletion it missed.
+// beginsToLead reports whether r is a leader's first word in its term, or on its connection. Its
+// topics replace all that were known, which may include one whose deletion was missed.
 func (r *registration) beginsToLead(known *member, topics int) bool {
-	return r.ID == protocol.MasterID && r.version.StateVersion > 0 && topics > 1 && (known == nil || known.ID != r.ID)
+	return r.ID == protocol.MasterID && (r.version.StateVersion > 0 || r.isContrail()) && topics > 1 &&
+		(known == nil || known.ID != r.ID || known.owner != r.owner)
 }

@@ -12,31 +12,40 @@ import (
 //
 // A new consumer asks for its retry topic just before the heartbeat that creates it, and then not
 // for 30 s. So a retry topic that no broker has is routed to those that would create it.
-func (t *Table) Route(topic string) (route protocol.Route, ok bool) {
+func (t *Table) Route(topic string) (protocol.Route, bool) { return t.route(topic, false) }
+
+// route takes lend as [group.addrs] does.
+func (t *Table) route(topic string, lend bool) (route protocol.Route, ok bool) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
+	route.QueueDatas = t.queuesOf(topic)
+	for _, queues := range route.QueueDatas {
+		route.BrokerDatas = append(route.BrokerDatas, t.mu.groups[queues.BrokerName].describe(queues.BrokerName, lend))
+	}
+	return route, len(route.QueueDatas) > 0
+}
+
+// queuesOf needs mu.
+func (t *Table) queuesOf(topic string) (all []protocol.QueueData) {
 	for _, g := range t.mu.groups {
 		if queues, ok := g.topics[topic]; ok {
 			if g.readOnly {
 				queues.Perm &^= protocol.PermWrite
 			}
-			route.QueueDatas = append(route.QueueDatas, queues)
+			all = append(all, queues)
 		}
 	}
-	if group, ok := strings.CutPrefix(topic, message.RetryPrefix); ok && len(route.QueueDatas) == 0 && message.CheckGroup(group) == nil {
+	if group, ok := strings.CutPrefix(topic, message.RetryPrefix); ok && len(all) == 0 && message.CheckGroup(group) == nil {
 		for name, g := range t.mu.groups {
 			if master := g.members[protocol.MasterID]; master != nil && master.CreatesGroups {
-				route.QueueDatas = append(route.QueueDatas, protocol.QueueData{
+				all = append(all, protocol.QueueData{
 					BrokerName: name, Perm: protocol.PermRead | protocol.PermWrite, ReadQueueNums: 1, WriteQueueNums: 1,
 				})
 			}
 		}
 	}
-	slices.SortFunc(route.QueueDatas, func(a, b protocol.QueueData) int { return strings.Compare(a.BrokerName, b.BrokerName) })
-	for _, queues := range route.QueueDatas {
-		route.BrokerDatas = append(route.BrokerDatas, t.mu.groups[queues.BrokerName].describe(queues.BrokerName))
-	}
-	return route, len(route.QueueDatas) > 0
+	slices.SortFunc(all, func(a, b protocol.QueueData) int { return strings.Compare(a.BrokerName, b.BrokerName) })
+	return all
 }
 
 // ClusterInfo returns every broker and cluster.
@@ -48,7 +57,7 @@ func (t *Table) ClusterInfo() protocol.ClusterInfo {
 		ClusterAddrTable: make(map[string][]string),
 	}
 	for name, g := range t.mu.groups {
-		info.BrokerAddrTable[name] = g.describe(name)
+		info.BrokerAddrTable[name] = g.describe(name, false)
 		info.ClusterAddrTable[g.cluster] = append(info.ClusterAddrTable[g.cluster], name)
 	}
 	for _, names := range info.ClusterAddrTable {
@@ -71,10 +80,6 @@ func (t *Table) Topics() []string {
 	return slices.Compact(names)
 }
 
-func (g *group) describe(name string) protocol.BrokerData {
-	addrs := make(map[int64]string, len(g.members))
-	for id, m := range g.members {
-		addrs[id] = m.Addr
-	}
-	return protocol.BrokerData{Cluster: g.cluster, BrokerName: name, BrokerAddrs: addrs, EnableActingMaster: g.actingMaster}
+func (g *group) describe(name string, lend bool) protocol.BrokerData {
+	return protocol.BrokerData{Cluster: g.cluster, BrokerName: name, BrokerAddrs: g.addrs(lend), EnableActingMaster: g.actingMaster}
 }

@@ -1,6 +1,7 @@
 package namesrv
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -58,6 +59,7 @@ type handler struct {
 // handlers leave public only what clients ask before they sign anything.
 var handlers = map[remoting.Code]handler{
 	protocol.GetRoute:         {permit.Public(), (*session).route, false},
+	protocol.GetShares:        {permit.Peer(), (*session).shares, false},
 	protocol.GetClusterInfo:   {permit.Public(), (*session).clusterInfo, true},
 	protocol.GetTopicList:     {permit.Public(), (*session).topicList, true},
 	protocol.RegisterBroker:   {permit.Peer(), (*session).registerOrWarn, false},
@@ -146,7 +148,7 @@ func (s *session) route(req *remoting.Command) response {
 	if err := fields.Err(); err != nil {
 		return failure(err)
 	}
-	route, ok := s.table.Route(topic)
+	route, ok := s.table.route(topic, !protocol.FollowsRoutes(&req.Header))
 	if !ok {
 		return response{code: protocol.TopicNotExist, remark: fmt.Sprintf("no registered broker has the topic %.255q", topic)}
 	}
@@ -190,25 +192,37 @@ func (s *session) register(req *remoting.Command) response {
 func readBroker(fields *remoting.FieldReader) Broker {
 	return Broker{
 		Cluster: fields.Text("clusterName"), Name: fields.Text("brokerName"),
-		ID: fields.Int64("brokerId"), Addr: fields.Text("brokerAddr"), CreatesGroups: fields.BoolOr("createsGroups", false),
+		ID: fields.Int64("brokerId"), Addr: readAddr(fields), CreatesGroups: fields.BoolOr("createsGroups", false),
+		StableAddr: fields.OptionalText("stableAddr"), GRPCAddr: fields.OptionalText("grpcAddr"), Forwards: fields.BoolOr("forwards", false),
 	}
+}
+
+// readAddr returns a process's own address. A leader gives its group's stable one as "brokerAddr",
+// which is all that Apache's name server reads.
+func readAddr(fields *remoting.FieldReader) string {
+	return cmp.Or(fields.OptionalText("memberAddr"), fields.Text("brokerAddr"))
 }
 
 // checkBroker keeps one broker from spoiling the routes of all: the official Go client cuts
 // addresses out of the JSON at commas, and unescapes nothing.
 func checkBroker(r *registration) error {
-	if max(len(r.Cluster), len(r.Name), len(r.Addr), len(r.replicationAddr)) > maxNameLength {
+	if max(len(r.Cluster), len(r.Name), len(r.Addr), len(r.replicationAddr), len(r.StableAddr), len(r.GRPCAddr)) > maxNameLength {
 		return fmt.Errorf("a name or address of the broker is longer than %d bytes", maxNameLength)
 	}
 	if r.ID < 0 {
 		return fmt.Errorf("brokerId is %d; it must not be negative", r.ID)
 	}
+	return cmp.Or(checkAddr("brokerAddr", r.Addr, "brokerIP1"),
+		checkAddr("stableAddr", cmp.Or(r.StableAddr, r.Addr), "stableAddress"), checkAddr("grpcAddr", cmp.Or(r.GRPCAddr, r.Addr), "stableGrpcAddress"))
+}
+
+func checkAddr(field, addr, setting string) error {
 	// Java writes IPv6 addresses without brackets, so the last colon counts.
-	colon := strings.LastIndexByte(r.Addr, ':')
-	_, err := strconv.ParseUint(r.Addr[colon+1:], 10, 16)
+	colon := strings.LastIndexByte(addr, ':')
+	_, err := strconv.ParseUint(addr[colon+1:], 10, 16)
 	unsafe := func(c rune) bool { return c <= ' ' || c > '~' || strings.ContainsRune(`,"\{}<>&`, c) }
-	if colon < 1 || err != nil || strings.ContainsFunc(r.Addr, unsafe) {
-		return fmt.Errorf("brokerAddr %q is not host:port; check brokerIP1", r.Addr)
+	if colon < 1 || err != nil || strings.ContainsFunc(addr, unsafe) {
+		return fmt.Errorf("%s %q is not host:port; check %s", field, addr, setting)
 	}
 	return nil
 }
@@ -225,7 +239,7 @@ func (s *session) unregister(req *remoting.Command) response {
 
 func (s *session) compareVersion(req *remoting.Command) response {
 	fields := remoting.FieldReader{Fields: req.Fields}
-	addr := fields.Text("brokerAddr")
+	addr := readAddr(&fields)
 	if err := fields.Err(); err != nil {
 		return failure(err)
 	}
@@ -243,7 +257,7 @@ func (s *session) compareVersion(req *remoting.Command) response {
 
 func (s *session) heartbeat(req *remoting.Command) response {
 	fields := remoting.FieldReader{Fields: req.Fields}
-	addr := fields.Text("brokerAddr")
+	addr := readAddr(&fields)
 	if err := fields.Err(); err != nil {
 		return failure(err)
 	}

@@ -38,7 +38,15 @@ type Broker struct {
 	// CreatesGroups says that a consumer's first heartbeat creates its group and its retry topic.
 	// Only Contrail's brokers say so.
 	CreatesGroups bool
+	// StableAddr, if set, stands for its whole group in routes.
+	StableAddr string
+	// Forwards says that it passes requests to its master while it is none.
+	Forwards bool
+	// GRPCAddr is where gRPC clients connect to. Every one of Contrail's brokers has it.
+	GRPCAddr string
 }
+
+func (b *Broker) isContrail() bool { return b.GRPCAddr != "" }
 
 // registration is what a broker says about itself.
 type registration struct {
@@ -68,6 +76,8 @@ type group struct {
 	topics       map[string]protocol.QueueData
 	// readOnly keeps producers away, until an operator undoes it or the brokers leave.
 	readOnly bool
+	// led is when it was first seen, or last lost its master.
+	led time.Time
 }
 
 // Table is a name server's routes. It is safe for concurrent use.
@@ -181,7 +191,7 @@ func (t *Table) put(r registration, topics []protocol.TopicConfig) {
 	// The group is fetched first and stored last, so that its topics outlast a change of members.
 	g := t.mu.groups[r.Name]
 	if g == nil {
-		g = &group{members: make(map[int64]*member), topics: make(map[string]protocol.QueueData, len(topics))}
+		g = &group{members: make(map[int64]*member), topics: make(map[string]protocol.QueueData, len(topics)), led: time.Now()}
 	}
 	known := t.mu.members[r.Addr]
 	if r.beginsToLead(known, len(topics)) {
@@ -225,6 +235,9 @@ func (t *Table) remove(m *member) {
 	}
 	delete(t.mu.members, m.Addr)
 	g := t.mu.groups[m.Name]
+	if m.ID == protocol.MasterID {
+		g.led = time.Now()
+	}
 	if delete(g.members, m.ID); len(g.members) == 0 {
 		delete(t.mu.groups, m.Name)
 	}

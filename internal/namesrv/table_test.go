@@ -29,9 +29,9 @@ func TestRepliesSuitJavaAndGoClients(t *testing.T) {
 		expectBody(clusters, `{"brokerAddrTable":{},"clusterAddrTable":{}}`)
 		expectBody(topics, `{"topicList":[]}`)
 
-		p.call(registerRequest(Broker{"west", "b", 0, "[::1]:3", false}, "T", "U"))
+		p.call(registerRequest(Broker{Cluster: "west", Name: "b", Addr: "[::1]:3"}, "T", "U"))
 		p.call(registerRequest(brokerA(), "T", "%RETRY%g"))
-		p.call(registerRequest(Broker{"east", "a", 1, "a:2", false}))
+		p.call(registerRequest(Broker{Cluster: "east", Name: "a", ID: 1, Addr: "a:2"}))
 		const (
 			a      = `{"brokerAddrs":{"0":"a:1","1":"a:2"},"brokerName":"a","cluster":"east","enableActingMaster":false}`
 			b      = `{"brokerAddrs":{"0":"[::1]:3"},"brokerName":"b","cluster":"west","enableActingMaster":false}`
@@ -53,9 +53,9 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 			p.expect(remoting.NewRequest(code, nil, nil), protocol.SystemError, "missing")
 		}
 		for _, addr := range []string{"a", ":1", "a:x", "a,b:1", "a :1"} {
-			p.expect(registerRequest(Broker{"c", "a", 0, addr, false}, "T"), protocol.SystemError, "host:port")
+			p.expect(registerRequest(Broker{Cluster: "c", Name: "a", Addr: addr}, "T"), protocol.SystemError, "host:port")
 		}
-		p.expect(registerRequest(Broker{"c", "a", -1, "a:1", false}, "T"), protocol.SystemError, "negative")
+		p.expect(registerRequest(Broker{Cluster: "c", Name: "a", ID: -1, Addr: "a:1"}, "T"), protocol.SystemError, "negative")
 		p.expect(request(protocol.QueryDataVersion, brokerA(), []byte("{")), protocol.SystemError, "data version")
 		ns.expectRoute("T", noRoute)
 	})
@@ -121,7 +121,7 @@ func TestReplicasAndFailover(t *testing.T) {
 	withNameServer(t, func(t *testing.T, ns *nameServer) {
 		master, replica := ns.dial(), ns.dial()
 		master.call(registerRequest(brokerA(), "T"))
-		fields := replica.call(registerRequest(Broker{"east", "a", 1, "a:2", false}, "stale")).Fields
+		fields := replica.call(registerRequest(Broker{Cluster: "east", Name: "a", ID: 1, Addr: "a:2"}, "stale")).Fields
 		if string(fields.Get("masterAddr")) != "a:1" || string(fields.Get("haServerAddr")) != "ha-a:1" {
 			t.Errorf("the replica was told %q", fields)
 		}
@@ -129,7 +129,7 @@ func TestReplicasAndFailover(t *testing.T) {
 		master.call(request(protocol.UnregisterBroker, brokerA(), nil))
 		ns.expectRoute("T", `[{"1":"a:2"}]`)
 
-		elected := Broker{"east", "a", 0, "a:2", false}
+		elected := Broker{Cluster: "east", Name: "a", Addr: "a:2"}
 		replica.call(request(protocol.RegisterBroker, elected, plainBody(protocol.DataVersion{StateVersion: 1})))
 		master.expect(registerRequest(brokerA()), protocol.SystemError, "later election")
 		ns.expectRoute("T", `[{"0":"a:2"}]`)
@@ -142,10 +142,10 @@ func TestBrokerMovesOrIsRenamed(t *testing.T) {
 	withNameServer(t, func(_ *testing.T, ns *nameServer) {
 		before, after := ns.dial(), ns.dial()
 		before.call(registerRequest(brokerA(), "T"))
-		after.call(registerRequest(Broker{"east", "a", 0, "moved:1", false}))
+		after.call(registerRequest(Broker{Cluster: "east", Name: "a", Addr: "moved:1"}))
 		before.close()
 		ns.expectRoute("T", `[{"0":"moved:1"}]`)
-		after.call(registerRequest(Broker{"east", "renamed", 0, "moved:1", false}, "U"))
+		after.call(registerRequest(Broker{Cluster: "east", Name: "renamed", Addr: "moved:1"}, "U"))
 		ns.expectRoute("T", noRoute)
 		ns.expectRoute("U", `[{"0":"moved:1"}]`)
 	})
@@ -176,8 +176,8 @@ func TestLocalBrokerHasNoLeaseAndCannotBeDisplaced(t *testing.T) {
 		p := ns.dial()
 		p.call(registerRequest(brokerA(), "T"))
 		p.call(request(protocol.UnregisterBroker, brokerA(), nil))
-		p.expect(registerRequest(Broker{"east", "a", 0, "twin:1", false}), protocol.SystemError, "own brokerName")
-		p.expect(registerRequest(Broker{"east", "b", 0, "a:1", false}), protocol.SystemError, "brokerIP1")
+		p.expect(registerRequest(Broker{Cluster: "east", Name: "a", Addr: "twin:1"}), protocol.SystemError, "own brokerName")
+		p.expect(registerRequest(Broker{Cluster: "east", Name: "b", Addr: "a:1"}), protocol.SystemError, "brokerIP1")
 		p.close()
 		time.Sleep(2 * maxLease)
 		ns.expectRoute("T", routeToA)
@@ -193,7 +193,7 @@ func TestTenThousandTopicsOneAtATimeAndAtOnce(t *testing.T) {
 			names[i] = fmt.Sprint("topic-", i)
 			ns.RegisterLocal(brokerA(), topic(names[i], 4))
 		}
-		ns.dial().call(registerRequest(Broker{"east", "b", 0, "b:1", false}, names...))
+		ns.dial().call(registerRequest(Broker{Cluster: "east", Name: "b", Addr: "b:1"}, names...))
 		for _, name := range names {
 			if route, _ := ns.Route(name); len(route.QueueDatas) != 2 {
 				t.Fatalf("%s has %+v", name, route)

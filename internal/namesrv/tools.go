@@ -121,7 +121,7 @@ func (s *session) deleteRoute(f *remoting.FieldReader) response {
 
 // withdraw heeds only the connection by which the broker registered.
 func (s *session) withdraw(f *remoting.FieldReader) response {
-	t, addr, topic := s.table, f.Text("brokerAddr"), f.Text("topic")
+	t, addr, topic := s.table, readAddr(f), f.Text("topic")
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if m := t.mu.members[addr]; m != nil && m.owner == s {

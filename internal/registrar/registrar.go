@@ -23,6 +23,8 @@ type Config struct {
 	Cluster, BrokerName string
 	// Addr is where clients reach the broker.
 	Addr netip.AddrPort
+	// StableAddr and GRPCAddr are as in [namesrv.Broker].
+	StableAddr, GRPCAddr string
 	// Place is where it begins; see [Registrar.Move].
 	Place Place
 	// Permission is the broker's. A read or write bit that it lacks is taken from every topic.
@@ -69,6 +71,8 @@ type Registrar struct {
 		announced uint64 // counts announcements; the start is the first
 		closed    bool
 		place     Place
+		// shares is what remote name servers last said of each topic.
+		shares map[string][]protocol.Share
 	}
 	progressed sync.Cond // on mu: a remote caught up or failed
 }
@@ -87,6 +91,7 @@ func start(config Config, timing timing) *Registrar {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Registrar{config: config, timing: timing, ctx: ctx, stop: stop, broker: namesrv.Broker{
 		Cluster: config.Cluster, Name: config.BrokerName, ID: protocol.MasterID, Addr: config.Addr.String(),
+		StableAddr: config.StableAddr, GRPCAddr: config.GRPCAddr,
 		CreatesGroups: config.CreatesGroups && config.Permission&protocol.PermRead != 0,
 	}}
 	r.permission.Store(config.Permission)

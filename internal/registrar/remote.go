@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -26,6 +27,7 @@ type remote struct {
 	stop      context.CancelFunc
 	woken     chan struct{}
 	version   protocol.DataVersion
+	client    atomic.Pointer[remoting.Client] // nil between connections
 
 	// progress is guarded by the registrar's lock.
 	progress struct {
@@ -79,6 +81,8 @@ func (m *remote) connect(ctx context.Context) (worked bool, err error) {
 		return false, err
 	}
 	defer client.Close()
+	m.client.Store(client)
+	defer m.client.Store(nil)
 	defer func() {
 		if ctx.Err() != nil {
 			m.unregister(client)
@@ -186,7 +190,7 @@ func (m *remote) registration(topics []protocol.TopicConfig) (*remoting.Command,
 		With("compressed", "false").
 		WithInt("bodyCrc32", int64(crc32.ChecksumIEEE(body)&0x7FFFFFFF))
 	if place.Term > 0 {
-		fields = fields.WithInt("heartbeatTimeoutMillis", replicaLease.Milliseconds())
+		fields = fields.WithInt("heartbeatTimeoutMillis", replicaLease.Milliseconds()).With("forwards", strconv.FormatBool(place.Forwards))
 	}
 	return remoting.NewRequest(protocol.RegisterBroker, fields, body), nil
 }
@@ -202,8 +206,12 @@ func (m *remote) identity() remoting.Fields { return m.identityAs(m.registrar.pl
 
 func (m *remote) identityAs(id int64) remoting.Fields {
 	b := m.registrar.broker
-	return remoting.Fields{}.With("clusterName", b.Cluster).With("brokerName", b.Name).
-		WithInt("brokerId", id).With("brokerAddr", b.Addr).With("createsGroups", strconv.FormatBool(b.CreatesGroups))
+	fields := remoting.Fields{}.With("clusterName", b.Cluster).With("brokerName", b.Name).WithInt("brokerId", id).
+		With("createsGroups", strconv.FormatBool(b.CreatesGroups)).With("grpcAddr", b.GRPCAddr).With("stableAddr", b.StableAddr)
+	if id == protocol.MasterID && b.StableAddr != "" {
+		return fields.With("brokerAddr", b.StableAddr).With("memberAddr", b.Addr)
+	}
+	return fields.With("brokerAddr", b.Addr)
 }
 
 func call(ctx context.Context, timeout time.Duration, client *remoting.Client, req *remoting.Command) error {

@@ -23,6 +23,8 @@ type Place struct {
 	// ID is [protocol.MasterID] while it leads.
 	ID   int64
 	Term int64
+	// Forwards is as in [namesrv.Broker].
+	Forwards bool
 	// NameServers are the other members', with which it registers too.
 	NameServers []string
 }
@@ -54,7 +56,7 @@ func (r *Registrar) Move(place Place) {
 // self needs mu.
 func (r *Registrar) self() namesrv.Broker {
 	b := r.broker
-	b.ID = r.mu.place.ID
+	b.ID, b.Forwards = r.mu.place.ID, r.mu.place.Forwards
 	return b
 }
 
