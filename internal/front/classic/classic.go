@@ -18,6 +18,7 @@ import (
 	"github.com/contrailmq/contrail/internal/core/directory"
 	"github.com/contrailmq/contrail/internal/core/groups"
 	"github.com/contrailmq/contrail/internal/fault"
+	"github.com/contrailmq/contrail/internal/gateway"
 	"github.com/contrailmq/contrail/internal/permit"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
@@ -28,6 +29,7 @@ type Front struct {
 	core.Services
 	// AwaitRoutes returns once the name servers know of every topic so far, or ctx ends.
 	AwaitRoutes func(ctx context.Context)
+	Gateway     *gateway.Gateway
 	BrokerName  string
 	// Addr is where clients reach the broker.
 	Addr netip.AddrPort
@@ -45,7 +47,9 @@ type Front struct {
 }
 
 // Open returns the session that serves c, for [remoting.NewServer].
-func (f *Front) Open(c *remoting.Conn) remoting.Session {
+func (f *Front) Open(c *remoting.Conn) remoting.Session { return f.Gateway.Session(c, f.open(c)) }
+
+func (f *Front) open(c *remoting.Conn) *session {
 	s := &session{Front: f, conn: c, door: permit.NewDoor(f.Guard, c.RemoteAddr())}
 	s.caller.Store(f.Guard.Anonymous(c.RemoteAddr().Addr()))
 	s.mayWrite = s.writes

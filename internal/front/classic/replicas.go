@@ -8,22 +8,27 @@ import (
 	"github.com/contrailmq/contrail/internal/permit"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
-	"github.com/contrailmq/contrail/internal/replicaset"
 )
 
 var replicaRoutes = map[remoting.Code]route{
 	protocol.GetReplicas: {permit.Cluster(access.Get), changeReplicas(nil)},
-	protocol.AddReplica: {permit.Admin("add replica"), beside(changeReplicas(func(m *replicaset.Member, peer string) error {
-		return m.Add(context.Background(), peer)
+	protocol.AddReplica: {permit.Admin("add replica"), beside(changeReplicas(func(s *session, peer string) error {
+		return s.Replicas.Add(context.Background(), peer)
 	}))},
-	protocol.RemoveReplica: {permit.Admin("remove replica"), beside(changeReplicas((*replicaset.Member).Remove))},
-	protocol.TransferLead:  {permit.Admin("transfer the lead"), beside(changeReplicas((*replicaset.Member).Transfer))},
-	protocol.Promote:       {permit.Admin("promote replica"), beside(changeReplicas((*replicaset.Member).Promote))},
-	protocol.GetPeerAddr:   {permit.Peer(), (*session).peerAddr},
+	protocol.RemoveReplica: {permit.Admin("remove replica"), beside(changeReplicas(func(s *session, peer string) error {
+		return s.Replicas.Remove(peer)
+	}))},
+	protocol.TransferLead: {permit.Admin("transfer the lead"), beside(changeReplicas(func(s *session, peer string) error {
+		return s.Gateway.Quietly(func() error { return s.Replicas.Transfer(peer) })
+	}))},
+	protocol.Promote: {permit.Admin("promote replica"), beside(changeReplicas(func(s *session, peer string) error {
+		return s.Replicas.Promote(peer)
+	}))},
+	protocol.GetPeerAddr: {permit.Peer(), (*session).peerAddr},
 }
 
 // changeReplicas returns a handler that makes a change, if it has one, and describes the group.
-func changeReplicas(change func(m *replicaset.Member, peer string) error) handler {
+func changeReplicas(change func(s *session, peer string) error) handler {
 	return func(s *session, req *request) (response, error) {
 		if s.Replicas == nil {
 			return s.unsupported(req)
@@ -33,7 +38,7 @@ func changeReplicas(change func(m *replicaset.Member, peer string) error) handle
 			if err := parseBody(req.Body, &body); err != nil {
 				return response{}, err
 			}
-			if err := change(s.Replicas, body.Peer); err != nil {
+			if err := change(s, body.Peer); err != nil {
 				return response{}, err
 			}
 		}
@@ -56,17 +61,15 @@ var followerRoutes = map[remoting.Code]route{
 	protocol.GetConsumerList: {permit.Group(access.Read, "consumerGroup"), (*session).listLoggedMembers},
 }
 
-// handleAsFollower reports whether it has dealt with a request that came to a replica which does not lead.
+// handleAsFollower reports whether it has dealt with a request that a replica which does not lead
+// has not forwarded.
 func (s *session) handleAsFollower(req *remoting.Command, reason error) bool {
 	if servedByFollowers[req.Code] {
 		return false
 	}
 	s.Flush()
-	if req.Code == protocol.QueryConsumerOffset {
-		// Java 4 takes any refusal for "no offset", and would skip the backlog. With no answer it asks again.
-		s.conn.Close()
-	} else if r, ok := followerRoutes[req.Code]; !ok {
-		s.turnAway(&req.Header, reason)
+	if r, ok := followerRoutes[req.Code]; !ok {
+		s.Refuse(&req.Header, reason)
 	} else if s.admit(req, r.need) {
 		s.serve(r.handle, &request{Command: req, FieldReader: remoting.FieldReader{Fields: req.Fields}, caller: s.caller.Load(), need: r.need})
 	}

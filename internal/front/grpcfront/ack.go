@@ -3,8 +3,10 @@ package grpcfront
 import (
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/contrailmq/contrail/internal/core/lease"
+	"github.com/contrailmq/contrail/internal/replica"
 	"github.com/contrailmq/contrail/internal/rpc"
 )
 
@@ -17,6 +19,9 @@ func (s *Server) ack(_ *call, req *rpc.AckMessageRequest) (any, error) {
 		handles[i], errs[i] = s.services.Leases.Resolve(req.Group.Name, req.Topic.Name, e.ReceiptHandle)
 	}
 	s.services.Leases.Ack(req.Group.Name, handles, errs)
+	if slices.ContainsFunc(errs, func(err error) bool { return errors.Is(err, replica.ErrNotLeader) }) {
+		return nil, replica.ErrNotLeader // The next leader gets them all, since an ack may be repeated.
+	}
 	resp := &rpc.AckMessageResponse{Entries: make([]*rpc.AckMessageResultEntry, len(errs))}
 	for i, e := range req.Entries {
 		st := s.status(errs[i])

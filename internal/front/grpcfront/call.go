@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc"
@@ -24,9 +25,30 @@ type call struct {
 	clientID string
 	from, to netip.AddrPort
 	caller   *access.Caller
+	// passed has the client's values of [passedHeaders], if a member has forwarded the call.
+	passed []string
+}
+
+func newCall(ctx context.Context) *call {
+	c := &call{Context: ctx}
+	p, ok := peer.FromContext(ctx)
+	if !ok {
+		return c
+	}
+	c.from, c.to = addrOf(p.Addr), addrOf(p.LocalAddr)
+	if _, forwarded := p.Addr.(tunnelAddr); forwarded {
+		values := append(metadata.ValueFromIncomingContext(ctx, behalfHeader), make([]string, 2+len(passedHeaders))...)
+		c.from, _ = netip.ParseAddrPort(values[0]) // An unknown address matches no rule.
+		c.to, _ = netip.ParseAddrPort(values[1])
+		c.passed = values[2:]
+	}
+	return c
 }
 
 func (c *call) header(name string) string {
+	if c.passed != nil {
+		return c.passed[slices.Index(passedHeaders[:], name)]
+	}
 	if values := metadata.ValueFromIncomingContext(c, name); len(values) > 0 {
 		return values[0]
 	}
@@ -50,16 +72,10 @@ func addrOf(a net.Addr) netip.AddrPort {
 
 // identify reads a call's headers, and refuses a caller who needs an account and has proved none.
 func (s *Server) identify(ctx context.Context) (*call, error) {
-	c := &call{Context: ctx}
-	if p, ok := peer.FromContext(ctx); ok {
-		c.from, c.to = addrOf(p.Addr), addrOf(p.LocalAddr)
-	}
+	c := newCall(ctx)
 	c.clientID = text(c.header(rpc.HeaderClientID))
 	if err := groups.CheckClientID(c.clientID); err != nil {
 		return c, refuse(rpc.Code_CLIENT_ID_REQUIRED, "the header %s: %w", rpc.HeaderClientID, err)
-	}
-	if err := s.services.CheckLeads(); err != nil {
-		return c, as(rpc.Code_HA_NOT_AVAILABLE, err)
 	}
 	guard := s.services.Guard
 	if c.caller = guard.Anonymous(c.from.Addr()); !guard.Enforcing() {

@@ -25,7 +25,9 @@ import (
 	"github.com/contrailmq/contrail/internal/core"
 	"github.com/contrailmq/contrail/internal/core/produce"
 	"github.com/contrailmq/contrail/internal/disk/disktest"
+	"github.com/contrailmq/contrail/internal/gateway"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/replica"
 	"github.com/contrailmq/contrail/internal/rpc"
 )
@@ -65,7 +67,11 @@ type rig struct {
 	listener *bufconn.Listener
 	dials    atomic.Int32
 	stop     func()
+	// shares is what the name servers say of any topic.
+	shares []protocol.Share
 }
+
+func (r *rig) listShares(context.Context, string) []protocol.Share { return r.shares }
 
 func bubble(t *testing.T, test func(*testing.T, *rig), sets ...string) {
 	t.Parallel()
@@ -83,7 +89,7 @@ func open(t *testing.T, settings config.Settings, disk *disktest.Disk) *rig {
 	broker, err := core.Open(core.Config{Settings: settings, FS: disk, Addr: netip.MustParseAddrPort("127.0.0.1:10911"), Log: log})
 	check(t, err)
 	r := &rig{Broker: broker, settings: settings, disk: disk, listener: bufconn.Listen(1 << 20)}
-	server := NewServer(broker.Services, func() *config.Settings { return &settings }, log)
+	server := NewServer(broker.Services, gateway.New(gateway.Config{}), Cluster{Shares: r.listShares}, func() *config.Settings { return &settings }, log)
 	server.Serve(r.listener)
 	r.stop = sync.OnceFunc(func() {
 		broker.Members.Stop()

@@ -2,12 +2,16 @@ package grpcfront
 
 import (
 	"context"
+	"errors"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/core/topics"
+	"github.com/contrailmq/contrail/internal/gateway"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/replica"
 	"github.com/contrailmq/contrail/internal/rpc"
 )
 
@@ -104,20 +108,46 @@ func (s *Server) describe() *grpc.ServiceDesc {
 func unary[Request any](
 	s *Server, name string, handle func(*call, *Request) (any, error), needs func(*Request) need, refused func(*Request, *rpc.Status) any,
 ) grpc.MethodDesc {
-	return grpc.MethodDesc{MethodName: name, Handler: func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
-		req := new(Request)
-		if err := decode(req); err != nil {
-			return nil, err
-		}
-		var resp any
+	serve := func(ctx context.Context, req *Request) (any, error) {
 		c, err := s.identify(ctx)
 		if err == nil {
 			err = s.admit(c, needs(req))
 		}
-		if err == nil {
-			resp, err = handle(c, req)
-		}
 		if err != nil {
+			return nil, err
+		}
+		return handle(c, req)
+	}
+	atLeader := func(ctx context.Context, req *Request) (resp any, err error) {
+		asked := any(req).(proto.Message)
+		err = s.run(ctx, &errand{
+			size: proto.Size(asked),
+			here: func(*gateway.Way) (err error) {
+				resp, err = serve(ctx, req)
+				return err
+			},
+			there: func(conn *grpc.ClientConn) error {
+				resp = refused(req, nil) // Only for its type.
+				return s.invoke(ctx, conn, name, asked, resp.(proto.Message))
+			},
+		})
+		return resp, err
+	}
+	return grpc.MethodDesc{MethodName: name, Handler: func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (resp any, err error) {
+		req := new(Request)
+		if err := decode(req); err != nil {
+			return nil, err
+		}
+		if err = replica.ErrNotLeader; s.gateway.Serves(s.gateway.Way()) {
+			resp, err = serve(ctx, req)
+		}
+		if errors.Is(err, replica.ErrNotLeader) {
+			resp, err = atLeader(ctx, req)
+		}
+		switch {
+		case errors.Is(err, errMoved):
+			return nil, err
+		case err != nil:
 			return refused(req, s.status(err)), nil
 		}
 		return resp, nil

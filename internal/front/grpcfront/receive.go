@@ -2,15 +2,19 @@ package grpcfront
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/filter"
 	"github.com/contrailmq/contrail/internal/core/lease"
+	"github.com/contrailmq/contrail/internal/gateway"
+	"github.com/contrailmq/contrail/internal/replica"
 	"github.com/contrailmq/contrail/internal/rpc"
 )
 
@@ -43,48 +47,73 @@ func (s *Server) receiving(needs func(*rpc.ReceiveMessageRequest) need) grpc.Str
 		if err := stream.RecvMsg(req); err != nil {
 			return err
 		}
-		// The buffer is taken only once there is a message, so a receive that waits holds none.
-		var buffer *[recordBuffer]byte
-		defer func() {
-			if buffer != nil {
-				s.buffers.Put(buffer)
-			}
-		}()
-		var got []lease.Delivery
-		c, err := s.identify(stream.Context())
-		if err == nil {
-			err = s.admit(c, needs(req))
+		here := func(way *gateway.Way) error { return s.answerReceive(way, req, needs(req), stream) }
+		err := replica.ErrNotLeader
+		if way := s.gateway.Way(); s.gateway.Serves(way) {
+			err = here(way)
 		}
-		if err == nil {
-			got, err = s.receive(c, req, func() []byte {
-				if buffer == nil {
-					buffer = s.buffers.Get().(*[recordBuffer]byte)
-				}
-				return buffer[:0]
+		if errors.Is(err, replica.ErrNotLeader) {
+			err = s.run(stream.Context(), &errand{
+				size: proto.Size(req), lasts: true, here: here, there: func(conn *grpc.ClientConn) error { return s.forwardReceive(conn, req, stream) },
 			})
 		}
-		if err == nil || len(got) > 0 {
-			// The account may have lost its permission during the wait.
-			if err = s.admit(c, needs(req)); err != nil && len(got) > 0 {
-				s.services.Leases.Undo(req.Group.Name, got)
-				got = nil
-			}
-		}
-		err = stream.SendMsg(&rpc.ReceiveMessageResponse{Content: &rpc.ReceiveMessageResponse_Status{Status: s.status(err)}})
-		if len(got) == 0 {
-			return err
-		}
-		if err == nil {
-			err = s.deliver(c, req, got, stream)
-		}
-		if err != nil { // Clients use nothing of a stream that does not end well.
-			s.services.Leases.Undo(req.Group.Name, got)
+		if _, refused := errors.AsType[refusal](err); refused {
+			return stream.SendMsg(receiveStatus(s.status(err)))
 		}
 		return err
 	}
 }
 
-func (s *Server) receive(c *call, req *rpc.ReceiveMessageRequest, buffer func() []byte) ([]lease.Delivery, error) {
+func receiveStatus(st *rpc.Status) *rpc.ReceiveMessageResponse {
+	return &rpc.ReceiveMessageResponse{Content: &rpc.ReceiveMessageResponse_Status{Status: st}}
+}
+
+// answerReceive returns [replica.ErrNotLeader], and has sent nothing, if the lead passes on meanwhile.
+func (s *Server) answerReceive(way *gateway.Way, req *rpc.ReceiveMessageRequest, n need, stream grpc.ServerStream) error {
+	// The buffer is taken only once there is a message, so a receive that waits holds none.
+	var buffer *[recordBuffer]byte
+	defer func() {
+		if buffer != nil {
+			s.buffers.Put(buffer)
+		}
+	}()
+	var got []lease.Delivery
+	c, err := s.identify(stream.Context())
+	if err == nil {
+		err = s.admit(c, n)
+	}
+	if err == nil {
+		got, err = s.receive(c, way, req, func() []byte {
+			if buffer == nil {
+				buffer = s.buffers.Get().(*[recordBuffer]byte)
+			}
+			return buffer[:0]
+		})
+	}
+	if len(got) == 0 && (way.Err() != nil || errors.Is(err, replica.ErrNotLeader)) {
+		return replica.ErrNotLeader
+	}
+	if err == nil || len(got) > 0 {
+		// The account may have lost its permission during the wait.
+		if err = s.admit(c, n); err != nil && len(got) > 0 {
+			s.services.Leases.Undo(req.Group.Name, got)
+			got = nil
+		}
+	}
+	err = stream.SendMsg(receiveStatus(s.status(err)))
+	if len(got) == 0 {
+		return err
+	}
+	if err == nil {
+		err = s.deliver(c, req, got, stream)
+	}
+	if err != nil { // Clients use nothing of a stream that does not end well.
+		s.services.Leases.Undo(req.Group.Name, got)
+	}
+	return err
+}
+
+func (s *Server) receive(c *call, way *gateway.Way, req *rpc.ReceiveMessageRequest, buffer func() []byte) ([]lease.Delivery, error) {
 	asked := lease.Request{
 		Reader: control.Reader{Group: req.Group.Name, Client: c.clientID, Filter: filterOf(req.FilterExpression)},
 		Topic:  req.MessageQueue.Topic.Name, Count: int(req.BatchSize), Invisible: req.InvisibleDuration.AsDuration(),
@@ -117,6 +146,7 @@ func (s *Server) receive(c *call, req *rpc.ReceiveMessageRequest, buffer func() 
 	ctx, cancel := context.WithTimeout(c, wait)
 	defer cancel()
 	defer context.AfterFunc(present, cancel)()
+	defer context.AfterFunc(way, cancel)()
 	return s.services.Leases.Receive(ctx, &asked)
 }
 

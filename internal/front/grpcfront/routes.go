@@ -3,13 +3,14 @@ package grpcfront
 import (
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/contrailmq/contrail/internal/access"
-	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/topics"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/rpc"
 	"github.com/contrailmq/contrail/internal/state"
 )
@@ -60,43 +61,65 @@ func acceptedTypes(t *state.Topic) ([]rpc.MessageType, error) {
 
 var everyType = []rpc.MessageType{rpc.MessageType_NORMAL, rpc.MessageType_FIFO, rpc.MessageType_DELAY, rpc.MessageType_TRANSACTION}
 
-// queues lists those of a topic that can be read or written. It never returns none.
-func (s *Server) queues(c *call, topic *rpc.Resource, dialled *rpc.Endpoints) (all []*rpc.MessageQueue, err error) {
-	broker := &rpc.Broker{Name: s.settings().BrokerName}
-	if broker.Endpoints, err = endpoints(c, dialled); err != nil {
-		return nil, err
-	}
-	t, err := s.topic(c, topic.GetName())
+// queues lists those of a topic that can be read or written, on every broker that has it, by broker
+// name. It never returns none. referred says that a route may have sent the client here.
+func (s *Server) queues(c *call, topic *rpc.Resource, dialled *rpc.Endpoints, referred bool) (all []*rpc.MessageQueue, err error) {
+	listed, shares := s.shares(c, topic.GetName())
+	here, err := endpoints(c, dialled, listed)
 	if err != nil {
 		return nil, err
 	}
-	types, err := acceptedTypes(t)
-	if err != nil {
-		return nil, err
+	if referred && listed != nil && len(listed.GRPCAddrs) > 0 && !c.cameBy(here.Addresses[0], listed) && (len(shares) > 0 || s.hasNeighbours(c)) {
+		here = endpointsOf(c, listed)
 	}
-	for id := range max(t.ReadQueues, t.WriteQueues) {
-		q := &rpc.MessageQueue{Topic: topic, Id: id, Broker: broker, AcceptMessageTypes: types}
-		switch reads, writes := id < t.ReadQueues && t.Permission&control.Read != 0, id < t.WriteQueues && t.Permission&control.Write != 0; {
-		case reads && writes:
-			q.Permission = rpc.Permission_READ_WRITE
-		case reads:
-			q.Permission = rpc.Permission_READ
-		case writes:
-			q.Permission = rpc.Permission_WRITE
-		default:
-			continue
+	// A topic that lives on other brokers is not created here, or none could be retired.
+	settings, types := s.settings(), everyType
+	if len(shares) == 0 || s.services.Topics.Find(topic.GetName()) != nil {
+		t, err := s.topic(c, topic.GetName())
+		if err == nil {
+			types, err = acceptedTypes(t)
 		}
-		all = append(all, q)
+		if err != nil {
+			return nil, err
+		}
+		own := protocol.QueueData{BrokerName: settings.BrokerName, Perm: int32(t.Permission), ReadQueueNums: t.ReadQueues, WriteQueueNums: t.WriteQueues}
+		if len(shares) > 0 && listed != nil {
+			own.Perm &= listed.Perm // A broker that is being drained leaves its clients to the others.
+		}
+		shares = append(shares, protocol.Share{QueueData: own})
+	}
+	slices.SortFunc(shares, func(a, b protocol.Share) int { return strings.Compare(a.BrokerName, b.BrokerName) })
+	for _, share := range shares {
+		broker := &rpc.Broker{Name: share.BrokerName, Endpoints: here}
+		if share.BrokerName != settings.BrokerName {
+			broker.Endpoints = endpointsOf(c, &share)
+		}
+		for id := range min(max(share.ReadQueueNums, share.WriteQueueNums), topics.MaxQueues) {
+			if permission, open := permissionOf(&share, id); open {
+				all = append(all, &rpc.MessageQueue{Topic: topic, Id: id, Broker: broker, AcceptMessageTypes: types, Permission: permission})
+			}
+		}
 	}
 	if len(all) == 0 {
-		return nil, refuse(rpc.Code_FORBIDDEN, "the topic %q has no queue that is open; open it with 'contrail topic update --access read-write'", t.Name)
+		return nil, refuse(rpc.Code_FORBIDDEN, "the topic %q has no queue that is open; open it with 'contrail topic update --access read-write'", topic.GetName())
 	}
 	return all, nil
 }
 
+func permissionOf(share *protocol.Share, id int32) (_ rpc.Permission, open bool) {
+	switch reads, writes := id < share.ReadQueueNums && share.Perm&protocol.PermRead != 0, id < share.WriteQueueNums && share.Perm&protocol.PermWrite != 0; {
+	case reads && writes:
+		return rpc.Permission_READ_WRITE, true
+	case reads:
+		return rpc.Permission_READ, true
+	default:
+		return rpc.Permission_WRITE, writes
+	}
+}
+
 // endpoints returns where the client dialled, which is the one address that is known to reach this
-// broker from there. Of several, it is the one that this call came to, if that can be told.
-func endpoints(c *call, dialled *rpc.Endpoints) (*rpc.Endpoints, error) {
+// broker from there. Of several, it is those of this replica group, if they can be told.
+func endpoints(c *call, dialled *rpc.Endpoints, group *protocol.Share) (*rpc.Endpoints, error) {
 	addresses := dialled.GetAddresses()
 	if len(addresses) == 0 {
 		addresses = []*rpc.Address{{Host: c.to.Addr().String(), Port: int32(c.to.Port())}}
@@ -112,29 +135,40 @@ func endpoints(c *call, dialled *rpc.Endpoints) (*rpc.Endpoints, error) {
 		if a.Host == "" || len(a.Host) > maxHostLength || a.Port < 1 || a.Port > 65535 {
 			return nil, refuse(rpc.Code_ILLEGAL_ACCESS_POINT, "the endpoint %.255q with the port %d cannot be dialled; give the client HOST:PORT", a.Host, a.Port)
 		}
-		if ip, _ := netip.ParseAddr(strings.Trim(a.Host, "[]")); netip.AddrPortFrom(ip, uint16(a.Port)) == c.to {
-			addresses = []*rpc.Address{a}
-			break
-		}
 	}
-	switch ip, err := netip.ParseAddr(strings.Trim(addresses[0].Host, "[]")); {
-	case err != nil || dialled.GetScheme() == rpc.AddressScheme_DOMAIN_NAME:
-		return &rpc.Endpoints{Scheme: rpc.AddressScheme_DOMAIN_NAME, Addresses: addresses[:1]}, nil
+	ours := slices.DeleteFunc(slices.Clone(addresses), func(a *rpc.Address) bool { return !c.cameBy(a, group) })
+	if len(ours) > 0 {
+		addresses = ours
+	}
+	return withScheme(addresses, dialled.GetScheme() == rpc.AddressScheme_DOMAIN_NAME), nil
+}
+
+// ipOf returns the zero value for a host name.
+func ipOf(a *rpc.Address) netip.Addr {
+	ip, _ := netip.ParseAddr(strings.Trim(a.Host, "[]"))
+	return ip
+}
+
+func withScheme(addresses []*rpc.Address, byName bool) *rpc.Endpoints {
+	switch ip := ipOf(addresses[0]); {
+	case !ip.IsValid() || byName:
+		return &rpc.Endpoints{Scheme: rpc.AddressScheme_DOMAIN_NAME, Addresses: addresses[:1]}
 	case ip.Is4():
-		return &rpc.Endpoints{Scheme: rpc.AddressScheme_IPv4, Addresses: addresses}, nil
+		return &rpc.Endpoints{Scheme: rpc.AddressScheme_IPv4, Addresses: addresses}
 	}
-	return &rpc.Endpoints{Scheme: rpc.AddressScheme_IPv6, Addresses: addresses}, nil
+	return &rpc.Endpoints{Scheme: rpc.AddressScheme_IPv6, Addresses: addresses}
 }
 
 func (s *Server) queryRoute(c *call, req *rpc.QueryRouteRequest) (any, error) {
-	queues, err := s.queues(c, req.Topic, req.Endpoints)
+	queues, err := s.queues(c, req.Topic, req.Endpoints, false)
 	return &rpc.QueryRouteResponse{Status: statusOK, MessageQueues: queues}, err
 }
 
 // queryAssignment gives every member the same. A push consumer runs one receive for each entry,
-// and each receive takes from any queue.
+// and each receive takes from any queue of its broker.
 func (s *Server) queryAssignment(c *call, req *rpc.QueryAssignmentRequest) (any, error) {
-	queues, err := s.queues(c, req.Topic, req.Endpoints)
+	// The request has the endpoints that the client was given, even if it goes to another broker.
+	queues, err := s.queues(c, req.Topic, req.Endpoints, true)
 	if err != nil {
 		return nil, err
 	}
@@ -143,13 +177,13 @@ func (s *Server) queryAssignment(c *call, req *rpc.QueryAssignmentRequest) (any,
 		return nil, err
 	}
 	resp := &rpc.QueryAssignmentResponse{Status: statusOK}
+	var covered *rpc.Broker
 	for _, q := range queues {
-		if q.Permission == rpc.Permission_WRITE {
+		if q.Permission == rpc.Permission_WRITE || q.Broker == covered {
 			continue
 		}
 		if resp.Assignments = append(resp.Assignments, &rpc.Assignment{MessageQueue: q}); !g.Ordered {
-			q.Id, q.Permission = anyQueue, rpc.Permission_READ_WRITE
-			break
+			q.Id, q.Permission, covered = anyQueue, rpc.Permission_READ_WRITE, q.Broker
 		}
 	}
 	if len(resp.Assignments) == 0 {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/config"
 	"github.com/contrailmq/contrail/internal/core"
+	"github.com/contrailmq/contrail/internal/gateway"
 )
 
 const (
@@ -36,6 +37,8 @@ const (
 // Server is safe for concurrent use.
 type Server struct {
 	services core.Services
+	gateway  *gateway.Gateway
+	cluster  Cluster
 	settings func() *config.Settings
 	log      *slog.Logger
 
@@ -45,6 +48,12 @@ type Server struct {
 	sends   sync.Pool
 	buffers sync.Pool
 
+	// forMembers serves what other members forward, and uplink carries what this one does.
+	forMembers *grpc.Server
+	tunnels    tunnels
+	uplink     uplink
+	endUplink  context.CancelFunc
+
 	// stopping ends the receives that wait, and the telemetry streams.
 	stopping context.Context
 	stop     context.CancelFunc
@@ -52,24 +61,34 @@ type Server struct {
 }
 
 // NewServer returns a server with no listener. settings returns those in force.
-func NewServer(services core.Services, settings func() *config.Settings, log *slog.Logger) *Server {
-	s := &Server{services: services, settings: settings, log: log}
+func NewServer(services core.Services, g *gateway.Gateway, cluster Cluster, settings func() *config.Settings, log *slog.Logger) *Server {
+	s := &Server{services: services, gateway: g, cluster: cluster, settings: settings, log: log}
 	s.clients.byKey = make(map[clientKey]*client)
 	s.buffers.New = func() any { return new([recordBuffer]byte) }
 	s.stopping, s.stop = context.WithCancel(context.Background())
-	s.grpc = grpc.NewServer(
-		grpc.ForceServerCodecV2(newCodec()), grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(maxHeaderBytes),
-		grpc.MaxConcurrentStreams(maxCalls), grpc.NumStreamWorkers(workers), grpc.WaitForHandlers(true),
+	s.uplink.gateway = g
+	s.uplink.life, s.endUplink = context.WithCancel(context.Background())
+	s.grpc = s.newGRPC(grpc.MaxConcurrentStreams(maxCalls), grpc.NumStreamWorkers(workers), grpc.MaxHeaderListSize(maxHeaderBytes))
+	// The members bound what they forward, and their headers are in Base64.
+	s.forMembers = s.newGRPC(grpc.MaxHeaderListSize(2 * maxHeaderBytes))
+	s.tunnels.conns, s.tunnels.closed = make(chan net.Conn), make(chan struct{})
+	s.running.Go(func() { _ = s.forMembers.Serve(&s.tunnels) }) // It ends only by a shutdown.
+	s.running.Go(s.sweepClients)
+	context.AfterFunc(s.stopping, services.Guard.Watch(s.review))
+	return s
+}
+
+func (s *Server) newGRPC(options ...grpc.ServerOption) *grpc.Server {
+	server := grpc.NewServer(append(options,
+		grpc.ForceServerCodecV2(newCodec()), grpc.MaxRecvMsgSize(maxRequestBytes), grpc.WaitForHandlers(true),
 		grpc.StaticStreamWindowSize(callWindow), grpc.StaticConnWindowSize(connectionWindow),
 		grpc.ReadBufferSize(socketBuffer), grpc.WriteBufferSize(socketBuffer), grpc.ConnectionTimeout(10*time.Second),
 		// Java pings while it has no call open, which gRPC would answer by closing the connection.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Millisecond, PermitWithoutStream: true}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * time.Minute, Timeout: 30 * time.Second, MaxConnectionIdle: 10 * time.Minute}),
-	)
-	s.grpc.RegisterService(s.describe(), nil)
-	s.running.Go(s.sweepClients)
-	context.AfterFunc(s.stopping, services.Guard.Watch(s.review))
-	return s
+	)...)
+	server.RegisterService(s.describe(), nil)
+	return server
 }
 
 // Serve takes a listener's connections until the server is shut down, and does not block.
@@ -84,8 +103,11 @@ func (s *Server) Serve(l net.Listener) {
 // Shutdown answers the calls that are open, and cuts off those that still are when ctx ends.
 func (s *Server) Shutdown(ctx context.Context) {
 	s.stop()
-	cutOff := context.AfterFunc(ctx, s.grpc.Stop)
-	s.grpc.GracefulStop()
-	cutOff()
+	for _, server := range []*grpc.Server{s.grpc, s.forMembers} {
+		cutOff := context.AfterFunc(ctx, server.Stop)
+		server.GracefulStop()
+		cutOff()
+	}
+	s.endUplink()
 	s.running.Wait()
 }

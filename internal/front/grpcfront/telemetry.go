@@ -2,6 +2,7 @@ package grpcfront
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"sync/atomic"
@@ -12,7 +13,9 @@ import (
 	grpcstatus "google.golang.org/grpc/status"
 
 	"github.com/contrailmq/contrail/internal/access"
+	"github.com/contrailmq/contrail/internal/gateway"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/replica"
 	"github.com/contrailmq/contrail/internal/rpc"
 )
 
@@ -50,55 +53,139 @@ func (c *client) CheckBack(half message.Record) bool {
 	return true
 }
 
+// telemetry is a client's stream, which outlasts leaders.
+type telemetry struct {
+	grpc.ServerStream
+	settings <-chan *rpc.Settings
+	ended    <-chan error
+	// last is what the client last said of itself, which each new leader is told.
+	last *rpc.Settings
+}
+
 // conversing returns the handler of Telemetry.
 func (s *Server) conversing(needs func(*rpc.Settings) need) grpc.StreamHandler {
 	return func(_ any, stream grpc.ServerStream) error {
-		c, err := s.identify(stream.Context())
-		var known *client
-		if err == nil {
-			known, err = s.client(c)
-		}
-		if err != nil {
+		t := &telemetry{ServerStream: stream}
+		t.settings, t.ended = listen(stream)
+		err := s.run(stream.Context(), &errand{
+			lasts: true,
+			here:  func(way *gateway.Way) error { return s.converse(way, t, needs) },
+			there: func(conn *grpc.ClientConn) error { return s.forwardTelemetry(conn, t) },
+		})
+		switch _, refused := errors.AsType[refusal](err); {
+		case refused:
 			return s.hangUp(stream, err)
-		}
-		talk := &conversation{call: c, stream: stream, checks: make(chan message.Record, maxChecks)}
-		defer func() { s.detach(known, talk) }()
-		settings, ended := listen(stream)
-		var reply *rpc.TelemetryCommand
-		var repeat <-chan time.Time
-		for pause := firstRepeat; err == nil; {
-			select {
-			case <-s.stopping.Done():
-				if c.fromNode() {
-					return nil // It opens another stream either way, and an error on one that it has just let go ends its process.
-				}
-				return grpcstatus.Error(grpccodes.Unavailable, "the broker is stopping")
-			case err = <-ended:
-			case half := <-talk.checks:
-				err = talk.ask(half)
-			case <-repeat:
-				if repeat, pause = nil, 2*pause; pause <= lastRepeat {
-					repeat = time.After(pause)
-				}
-				err = stream.SendMsg(reply)
-			case asked := <-settings:
-				if err = s.admit(c, needs(asked)); err == nil {
-					known, reply, err = s.adopt(known, talk, asked)
-				}
-				if err != nil {
-					return s.hangUp(stream, err)
-				}
-				if pause == firstRepeat && isNode(c, asked) {
-					repeat = time.After(pause)
-				}
-				err = stream.SendMsg(reply)
-			}
-		}
-		if errors.Is(err, io.EOF) {
+		case errors.Is(err, io.EOF):
 			return nil
 		}
 		return err
 	}
+}
+
+func (s *Server) converse(way *gateway.Way, t *telemetry, needs func(*rpc.Settings) need) error {
+	c, err := s.identify(t.Context())
+	var known *client
+	if err == nil {
+		known, err = s.client(c)
+	}
+	if err != nil {
+		return s.hangUp(t, err)
+	}
+	talk := &conversation{call: c, stream: t, checks: make(chan message.Record, maxChecks)}
+	defer func() { s.detach(known, talk) }()
+	var reply *rpc.TelemetryCommand
+	var repeat <-chan time.Time
+	pause := firstRepeat
+	answer := func() (err error) {
+		if err = s.admit(c, needs(t.last)); err == nil {
+			known, reply, err = s.adopt(known, talk, t.last)
+		}
+		switch {
+		case errors.Is(err, replica.ErrNotLeader), errors.Is(err, replica.ErrOutcomeUnknown):
+			return replica.ErrNotLeader
+		case err != nil:
+			return s.hangUp(t, err)
+		case pause == firstRepeat && isNode(c, t.last):
+			repeat = time.After(pause)
+		}
+		return t.SendMsg(reply)
+	}
+	if t.last != nil {
+		err = answer()
+	}
+	for err == nil {
+		select {
+		case <-s.stopping.Done():
+			return farewell(c)
+		case <-way.Done():
+			return replica.ErrNotLeader
+		case err = <-t.ended:
+		case half := <-talk.checks:
+			err = talk.ask(half)
+		case <-repeat:
+			if repeat, pause = nil, 2*pause; pause <= lastRepeat {
+				repeat = time.After(pause)
+			}
+			err = t.SendMsg(reply)
+		case t.last = <-t.settings:
+			err = answer()
+		}
+	}
+	return err
+}
+
+// farewell ends a stream because the broker stops.
+func farewell(c *call) error {
+	if c.fromNode() && c.passed == nil {
+		return nil // It opens another stream either way, and an error on one that it has just let go ends its process.
+	}
+	return grpcstatus.Error(grpccodes.Unavailable, "the broker is stopping")
+}
+
+// forwardTelemetry has the leader converse with the client.
+func (s *Server) forwardTelemetry(conn *grpc.ClientConn, t *telemetry) error {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	leader, err := s.stream(ctx, conn, "Telemetry")
+	if err != nil {
+		return err
+	}
+	tell := func() {
+		_ = leader.SendMsg(&rpc.TelemetryCommand{Command: &rpc.TelemetryCommand_Settings{Settings: t.last}}) // The next receive says what went wrong.
+	}
+	if t.last != nil {
+		tell()
+	}
+	said, lost := make(chan *rpc.TelemetryCommand), make(chan error, 1)
+	go func() {
+		for ctx.Err() == nil {
+			command := new(rpc.TelemetryCommand)
+			if err := leader.RecvMsg(command); err != nil {
+				lost <- err
+				return
+			}
+			select {
+			case said <- command:
+			case <-ctx.Done():
+			}
+		}
+	}()
+	for err == nil {
+		select {
+		case <-s.stopping.Done():
+			return farewell(newCall(ctx))
+		case err = <-t.ended:
+		case t.last = <-t.settings:
+			tell()
+		case command := <-said:
+			err = t.SendMsg(command)
+		case err = <-lost:
+			if isLost(err) {
+				return replica.ErrNotLeader
+			}
+		}
+	}
+	return err
 }
 
 // listen reads a stream until it ends, which it does when its handler returns.
@@ -157,7 +244,9 @@ func (s *Server) hangUp(stream grpc.ServerStream, err error) error {
 	case rpc.Code_UNAUTHORIZED, rpc.Code_FORBIDDEN:
 		code = grpccodes.PermissionDenied
 	case rpc.Code_INTERNAL_SERVER_ERROR, rpc.Code_HA_NOT_AVAILABLE, rpc.Code_TOO_MANY_REQUESTS:
-		code = grpccodes.Unavailable
+		if code = grpccodes.Unavailable; isForwarded(stream.Context()) {
+			code = grpccodes.Internal // Or the member would take its leader for lost.
+		}
 	}
 	return grpcstatus.Error(code, st.Message)
 }

@@ -40,7 +40,10 @@ func (s *Server) endTransaction(_ *call, req *rpc.EndTransactionRequest) (any, e
 	return done, err
 }
 
-func (s *Server) recall(_ *call, req *rpc.RecallMessageRequest) (any, error) {
+func (s *Server) recall(c *call, req *rpc.RecallMessageRequest) (any, error) {
+	if resp, err := s.recallElsewhere(c, req); resp != nil || err != nil {
+		return resp, err
+	}
 	id, err := s.services.Parked.Recall(req.Topic.GetName(), req.RecallHandle)
 	return &rpc.RecallMessageResponse{Status: statusOK, MessageId: text(id)}, err
 }

@@ -1,0 +1,264 @@
+package grpcfront
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	grpccodes "google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	grpcstatus "google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/contrailmq/contrail/internal/fault"
+	"github.com/contrailmq/contrail/internal/gateway"
+	"github.com/contrailmq/contrail/internal/replica"
+	"github.com/contrailmq/contrail/internal/rpc"
+)
+
+// errMoved is a member's answer to a forwarded call that it has not carried out, since it does not lead.
+var errMoved = grpcstatus.Error(grpccodes.Aborted, "this replica does not lead")
+
+var errNoLeader = fault.Unavailable.Errorf("this replica reaches no leader of its group, which takes a majority of the members; try again shortly")
+
+// onceOnly lists the methods that are not sent again when the leader is lost before it answers.
+var onceOnly = map[string]bool{"SendMessage": true, "ChangeInvisibleDuration": true}
+
+// errand is a call that has to reach the leader, wherever that is.
+type errand struct {
+	size int
+	// lasts is set for a stream.
+	lasts bool
+	// here and there return [replica.ErrNotLeader] to be tried again.
+	here  func(*gateway.Way) error
+	there func(*grpc.ClientConn) error
+}
+
+// run holds an errand until a leader has done it. It returns [errMoved] to the member that forwarded it.
+func (s *Server) run(ctx context.Context, e *errand) error {
+	g := s.gateway
+	if !g.Reserve(e.size) {
+		g.Count(gateway.GRPC, gateway.Full, 1)
+		return as(rpc.Code_TOO_MANY_REQUESTS, gateway.ErrFull)
+	}
+	defer g.Release(e.size)
+	for hold := new(gateway.Hold); ; {
+		way, began, err := g.Way(), time.Now(), replica.ErrNotLeader
+		if g.Serves(way) {
+			err = e.here(way)
+		} else if way.Peer != "" && !isForwarded(ctx) {
+			err = s.uplink.use(way, e.there)
+		}
+		switch {
+		case !errors.Is(err, replica.ErrNotLeader):
+			return err
+		case ctx.Err() != nil:
+			return as(rpc.Code_HA_NOT_AVAILABLE, ctx.Err())
+		case isForwarded(ctx):
+			return errMoved
+		case e.lasts && time.Since(began) > gateway.HoldLimit:
+			*hold = gateway.Hold{} // It has been served, and this is another election.
+		}
+		if !g.Wait(ctx, hold, way, gateway.GRPC, 1) {
+			g.GiveUp(gateway.GRPC, 1, way)
+			return as(rpc.Code_HA_NOT_AVAILABLE, errNoLeader)
+		}
+	}
+}
+
+// invoke forwards a unary call.
+func (s *Server) invoke(ctx context.Context, conn *grpc.ClientConn, method string, req, resp proto.Message) error {
+	var reached peer.Peer
+	proto.Reset(resp)
+	err := conn.Invoke(onBehalf(ctx), fullName(method), req, resp, grpc.Peer(&reached))
+	if reached.Addr != nil {
+		s.gateway.Count(gateway.GRPC, gateway.Forwarded, 1)
+	}
+	switch {
+	case err == nil:
+		return nil
+	case reached.Addr == nil || grpcstatus.Code(err) == grpccodes.Aborted || !onceOnly[method] && isLost(err):
+		return replica.ErrNotLeader
+	}
+	s.gateway.Count(gateway.GRPC, gateway.Uncertain, 1)
+	return replica.ErrOutcomeUnknown
+}
+
+func fullName(method string) string { return "/" + rpc.Service + "/" + method }
+
+// isLost reports whether a forwarded call has failed for want of a leader.
+func isLost(err error) bool {
+	code := grpcstatus.Code(err)
+	return code == grpccodes.Aborted || code == grpccodes.Unavailable || code == grpccodes.Canceled
+}
+
+// stream opens a forwarded stream.
+func (s *Server) stream(ctx context.Context, conn *grpc.ClientConn, method string) (grpc.ClientStream, error) {
+	stream, err := conn.NewStream(onBehalf(ctx), &grpc.StreamDesc{ServerStreams: true, ClientStreams: method == "Telemetry"}, fullName(method))
+	if err != nil {
+		return nil, replica.ErrNotLeader
+	}
+	s.gateway.Count(gateway.GRPC, gateway.Forwarded, 1)
+	return stream, nil
+}
+
+// forwardReceive passes on a leader's answer. It is tried again only while the client has had none of it.
+func (s *Server) forwardReceive(conn *grpc.ClientConn, req *rpc.ReceiveMessageRequest, client grpc.ServerStream) error {
+	ctx, cancel := context.WithCancel(client.Context())
+	defer cancel()
+	keepWaiting := context.AfterFunc(s.stopping, cancel)
+	defer keepWaiting()
+	leader, err := s.stream(ctx, conn, "ReceiveMessage")
+	if err == nil {
+		_ = leader.SendMsg(req) // The next receive says what went wrong.
+	}
+	for begun := false; err == nil; begun = true {
+		part := new(rpc.ReceiveMessageResponse)
+		switch err = leader.RecvMsg(part); {
+		case err == nil:
+			keepWaiting() // A stop does not cut off messages that are leased.
+			err = client.SendMsg(part)
+		case errors.Is(err, io.EOF):
+			return nil
+		case !begun && s.stopping.Err() != nil:
+			return client.SendMsg(receiveStatus(statusOK))
+		case !begun && isLost(err):
+			return replica.ErrNotLeader
+		}
+	}
+	return err
+}
+
+// uplink is the one connection that carries all of this member's calls to the leader.
+type uplink struct {
+	gateway *gateway.Gateway
+
+	mu   sync.Mutex
+	way  *gateway.Way
+	conn *grpc.ClientConn
+	life context.Context
+}
+
+func (u *uplink) use(way *gateway.Way, call func(*grpc.ClientConn) error) error {
+	conn, err := u.along(way)
+	if err != nil {
+		return err
+	}
+	return call(conn)
+}
+
+func (u *uplink) along(way *gateway.Way) (*grpc.ClientConn, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.way == way {
+		return u.conn, nil
+	}
+	if way.Err() != nil || u.life.Err() != nil {
+		return nil, replica.ErrNotLeader
+	}
+	conn, err := newClient(func(context.Context, string) (net.Conn, error) { return u.gateway.Open(way, netip.AddrPort{}) })
+	if err != nil {
+		return nil, err
+	}
+	u.way, u.conn = way, conn
+	go func() {
+		select {
+		case <-u.life.Done():
+		case <-way.Done():
+			time.Sleep(gateway.Grace)
+		}
+		_ = conn.Close() // It fails only the second time.
+	}()
+	return conn, nil
+}
+
+// newClient speaks plain HTTP/2 over what dial returns, which has its own TLS if any is wanted.
+func newClient(dial func(context.Context, string) (net.Conn, error)) (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///contrail", grpc.WithContextDialer(dial), grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff: backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.5, MaxDelay: 100 * time.Millisecond}, MinConnectTimeout: gateway.HoldLimit,
+		}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(2*maxRequestBytes)),
+		grpc.WithStaticStreamWindowSize(callWindow), grpc.WithStaticConnWindowSize(connectionWindow),
+		grpc.WithReadBufferSize(socketBuffer), grpc.WithWriteBufferSize(socketBuffer))
+}
+
+// A forwarded call has one header, with the client's address, the address that it called, and then
+// its own values of these. It is binary, since a client id need not be ASCII.
+const behalfHeader = "contrail-client-bin"
+
+var passedHeaders = [...]string{rpc.HeaderClientID, rpc.HeaderLanguage, rpc.HeaderDateTime, rpc.HeaderAuthorization, ":authority"}
+
+func onBehalf(ctx context.Context) context.Context {
+	c := newCall(ctx)
+	values := []string{c.from.String(), c.to.String()}
+	for _, name := range passedHeaders {
+		values = append(values, c.header(name))
+	}
+	return metadata.NewOutgoingContext(ctx, metadata.MD{behalfHeader: values})
+}
+
+// tunnelAddr marks a connection from a member, the only kind on which [behalfHeader] is believed.
+type tunnelAddr struct{ net.Addr }
+
+func isForwarded(ctx context.Context) bool {
+	p, ok := peer.FromContext(ctx)
+	if ok {
+		_, ok = p.Addr.(tunnelAddr)
+	}
+	return ok
+}
+
+// ServeTunnel serves the calls that a member forwards, and returns when the tunnel has ended.
+func (s *Server) ServeTunnel(socket net.Conn) {
+	closed := make(chan struct{})
+	select {
+	case s.tunnels.conns <- &tunnel{socket, sync.OnceFunc(func() { close(closed) })}:
+		<-closed
+	case <-s.stopping.Done():
+	}
+}
+
+type tunnel struct {
+	net.Conn
+	ended func()
+}
+
+func (t *tunnel) RemoteAddr() net.Addr { return tunnelAddr{t.Conn.RemoteAddr()} }
+
+// Close leaves the socket to the caller of [Server.ServeTunnel].
+func (t *tunnel) Close() error {
+	t.ended()
+	return t.SetDeadline(time.Now())
+}
+
+// tunnels is a listener of what [Server.ServeTunnel] is given.
+type tunnels struct {
+	conns  chan net.Conn
+	closed chan struct{}
+	close  sync.Once
+}
+
+func (l *tunnels) Accept() (net.Conn, error) {
+	select {
+	case c := <-l.conns:
+		return c, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *tunnels) Close() error {
+	l.close.Do(func() { close(l.closed) })
+	return nil
+}
+
+func (*tunnels) Addr() net.Addr { return new(net.TCPAddr) }
