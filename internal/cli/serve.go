@@ -42,7 +42,8 @@ with the console at http://127.0.0.1:8080.
 Settings keep their broker.conf names. Flags win over --set, which wins over the file.
 CONTRAIL_ACCESS_KEY and CONTRAIL_SECRET_KEY create the first administrator; from then on,
 every client needs an account. CONTRAIL_CLUSTER_SECRET lets brokers register with name servers.
-SIGTERM or Ctrl-C answers the requests under way and stops; a second one stops at once.`,
+SIGTERM or Ctrl-C answers the requests under way and stops; a second one stops at once. A member
+of a replica group first hands over the lead, and forwards for up to 35 s while its clients move.`,
 		Example: `  contrail serve
   contrail serve --demo
   contrail serve --data /var/lib/contrail --set flushDiskType=SYNC_FLUSH

@@ -37,6 +37,7 @@ func (n *Node) handOver(to uint64) error {
 	if heir == raft.None {
 		return ErrNoHeir
 	}
+	n.propose() // What has been sequenced is not refused.
 	n.closeSequencer()
 	n.mu.heir = heir
 	return nil
