@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"net/http"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -19,27 +21,38 @@ import (
 	"github.com/contrailmq/contrail/interop/internal/wire"
 )
 
-// startGroup starts three replicas together, since none is ready before all run.
+const webPort = 8080
+
+// startGroup starts three replicas, with no balancer.
 func startGroup(t *testing.T) []*node {
 	t.Helper()
-	configs, nodes, errs := make([]target.Config, 3), make([]*node, 3), make([]error, 3)
-	var peers []string
+	configs := make([]target.Config, 3)
 	for i := range configs {
 		offset, err := apache.FreePortOffset()
 		check(t, err)
-		configs[i] = target.Config{Role: target.All, Host: "127.0.0.1", PortOffset: offset, Dir: filepath.Join(run.dir, uniqueName("replica"))}
-		peers = append(peers, "127.0.0.1:"+strconv.Itoa(apache.BrokerPort+1+offset))
+		configs[i] = target.Config{Role: target.All, Host: "127.0.0.1", PortOffset: offset}
+	}
+	return startMembers(t, configs)
+}
+
+// startMembers starts three replicas together, since none is ready before all run.
+func startMembers(t *testing.T, configs []target.Config) []*node {
+	t.Helper()
+	nodes, errs := make([]*node, len(configs)), make([]error, len(configs))
+	var peers []string
+	for _, c := range configs {
+		peers = append(peers, c.Host+":"+strconv.Itoa(apache.BrokerPort+1+c.PortOffset))
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), startPatience)
 	defer cancel()
 	var starting sync.WaitGroup
 	for i, c := range configs {
-		c.Settings = []string{"replicaPeers=" + strings.Join(peers, ",")}
+		c.Dir, c.Settings = filepath.Join(run.dir, uniqueName("replica")), append(c.Settings, "replicaPeers="+strings.Join(peers, ","))
 		starting.Go(func() {
 			n := &node{nameServer: c.NameServerAddr(), broker: c.BrokerAddr()}
 			if n.Node, errs[i] = run.target.Start(ctx, c); errs[i] == nil {
 				nodes[i] = n
-				t.Cleanup(func() { check(t, n.Close()) })
+				t.Cleanup(func() { check(t, n.Kill()) }) // A stop would drain.
 			}
 		})
 	}
@@ -48,25 +61,49 @@ func startGroup(t *testing.T) []*node {
 	return nodes
 }
 
-// leaderAmong waits until every one's name server names one of them as the master.
-func leaderAmong(t *testing.T, nodes []*node) (leader *node) {
+// probe reports whether one of a node's health checks passes.
+func (n *node) probe(path string) bool {
+	resp, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get("http://" + n.port(webPort) + path)
+	return err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK
+}
+
+// port returns the address that the node has in place of a standard port.
+func (n *node) port(standard uint16) string {
+	broker := netip.MustParseAddrPort(n.broker)
+	return netip.AddrPortFrom(broker.Addr(), broker.Port()-apache.BrokerPort+standard).String()
+}
+
+// leaderAmong waits until all are ready, one leads, and every one's name server has a master.
+func leaderAmong(t *testing.T, nodes []*node) *node {
 	t.Helper()
+	var leader int
 	await(t, "a leader", func() bool {
-		return !slices.ContainsFunc(nodes, func(n *node) bool {
+		leader = slices.IndexFunc(nodes, func(n *node) bool { return n.probe("/leaderz") })
+		return leader >= 0 && !slices.ContainsFunc(nodes, func(n *node) bool {
 			var route struct {
 				BrokerDatas []struct{ BrokerAddrs map[int]string }
 			}
 			_ = json.Unmarshal(call(t, n.nameServer, wire.GetRoute, wire.Fields{"topic": "TBW102"}, "").Body, &route) // There may be none yet.
-			i := slices.IndexFunc(nodes, func(n *node) bool {
-				return len(route.BrokerDatas) > 0 && route.BrokerDatas[0].BrokerAddrs[0] == n.broker
-			})
-			if i >= 0 {
-				leader = nodes[i]
+			if !n.probe("/readyz") || len(route.BrokerDatas) == 0 {
+				return true
 			}
-			return i < 0
+			master := route.BrokerDatas[0].BrokerAddrs[0]
+			return master != nodes[leader].broker && master != stableOf(n)
 		})
 	})
-	return leader
+	return nodes[leader]
+}
+
+func without(nodes []*node, gone *node) []*node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return n == gone })
+}
+
+func nameServersOf(nodes []*node) string {
+	var addrs []string
+	for _, n := range nodes {
+		addrs = append(addrs, n.nameServer)
+	}
+	return strings.Join(addrs, ";")
 }
 
 func TestOfficialClientsFollowAFailover(t *testing.T) {
@@ -75,7 +112,7 @@ func TestOfficialClientsFollowAFailover(t *testing.T) {
 	nodes := startGroup(t)
 	old := leaderAmong(t, nodes)
 	s := old.newScene(t, 4)
-	s.connection.NameServer = nodes[0].nameServer + ";" + nodes[1].nameServer + ";" + nodes[2].nameServer
+	s.connection.NameServer = nameServersOf(nodes)
 	var producers []producer
 	var running []*member
 	for _, lib := range libraries {
@@ -92,7 +129,7 @@ func TestOfficialClientsFollowAFailover(t *testing.T) {
 		killed = time.Now()
 		return old.Kill()
 	})
-	s.node = leaderAmong(t, slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return n == old }))
+	s.node = leaderAmong(t, without(nodes, old))
 	for i, p := range producers {
 		await(t, libraries[i].name+" to send again", func() bool { return l.send(p, "after-"+libraries[i].name) == nil })
 		t.Logf("%s sends again within %v", libraries[i].name, time.Since(killed).Round(time.Second))
