@@ -257,6 +257,7 @@ func TestWhatTheLeaderPushesReachesClientsThroughAFollower(t *testing.T) {
 	g := startLayout(t, onFollowers, 4)
 	first := g.pushConsumer(java5)
 	first.awaitShare(4)
+	id := g.memberIDs()[0]
 	g.pushConsumer(golang).awaitShare(2)
 	first.awaitShare(2)
 
@@ -272,7 +273,7 @@ func TestWhatTheLeaderPushesReachesClientsThroughAFollower(t *testing.T) {
 		check(t, err)
 	}
 	g.withNewGroup().pushConsumer(java5).await("grpc", golang.name, java4.name, java5.name)
-	expectContains(t, "consumerStatus", g.mqadmin(java5, "consumerStatus", "-g", g.group), "@")
+	expectContains(t, "consumerStatus", g.mqadmin(java5, "consumerStatus", "-g", g.group, "-i", id), "#Consumer Properties#")
 }
 
 func TestARollingRestartFailsNoSend(t *testing.T) {
