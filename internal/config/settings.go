@@ -61,6 +61,12 @@ type Settings struct {
 	CopyBytesPerSecond int64
 	GRPCPort           int
 
+	// StableAddr and StableGRPCAddr are "host:port" or empty. Balancers may state a client's address.
+	StableAddr, StableGRPCAddr string
+	Balancers                  []netip.Prefix
+	// Drain is nil where it follows from the other settings.
+	Drain *time.Duration
+
 	// MetricsPort is opened beside WebPort if ExportsMetrics is set.
 	WebPort, MetricsPort int
 	ExportsMetrics       bool

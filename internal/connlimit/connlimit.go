@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -54,7 +55,9 @@ func (l listener) Accept() (net.Conn, error) {
 		}
 		remote, _ := socket.RemoteAddr().(*net.TCPAddr)
 		if from := remote.AddrPort().Addr().Unmap(); l.limit.take(from) {
-			return &conn{socket, sync.OnceFunc(func() { l.limit.release(from) })}, nil
+			c := &conn{TCPConn: socket}
+			c.share.Store(&share{l.limit, from})
+			return c, nil
 		}
 		_ = socket.Close()
 	}
@@ -62,11 +65,11 @@ func (l listener) Accept() (net.Conn, error) {
 
 type conn struct {
 	*net.TCPConn
-	release func()
+	share atomic.Pointer[share] // nil once it is closed
 }
 
 func (c *conn) Close() error {
-	c.release()
+	c.share.Swap(nil).release()
 	return c.TCPConn.Close()
 }
 

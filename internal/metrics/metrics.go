@@ -18,6 +18,7 @@ import (
 	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/connlimit"
 	"github.com/contrailmq/contrail/internal/core/stats"
+	"github.com/contrailmq/contrail/internal/gateway"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/state"
@@ -51,6 +52,7 @@ type Broker struct {
 	Refusals    func() map[access.Refusal]int64
 	Connections func() (open int, refused connlimit.Refused)
 	TLSRefusals func() int64
+	Forwarding  func() gateway.Figures
 	// Role returns "master" or "slave".
 	Role func() string
 	// Addr is the advertised address.
@@ -78,6 +80,7 @@ func (b *Broker) Collect(out chan<- prometheus.Metric) {
 	s.exporter = newSheet(out, "cluster", status.Cluster, "broker", status.Broker)
 	s.traffic()
 	s.access()
+	s.forwarding()
 	if err == nil {
 		s.storage()
 		s.scrub()

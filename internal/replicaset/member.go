@@ -40,6 +40,8 @@ type Parts struct {
 	Guarded func() bool
 	// Follow is called by one goroutine with each new standing. It must not block.
 	Follow func(Standing)
+	// ServeTunnel returns when the tunnel has ended, or at once with the reason not to accept it.
+	ServeTunnel func(Tunnel, *peering.Conn) error
 }
 
 // Standing is what the rest of a process must know of its place in the group.
@@ -54,6 +56,7 @@ type Standing struct {
 	Paired bool
 	// NameServers are those of the other members.
 	NameServers []string
+	Lead        Lead
 }
 
 // Member is a running node of a group, or a lone one that may gain peers. It is safe for concurrent use.
@@ -174,6 +177,8 @@ func (m *Member) Answer(ctx context.Context, c *peering.Conn, text []byte) error
 			return err
 		}
 		return c.SendPiece(patch)
+	case wantTunnel:
+		return m.answerTunnel(c, text)
 	}
 	return fmt.Errorf("a request for %.40q needs a newer Contrail", req.Want)
 }
@@ -214,7 +219,8 @@ func (m *Member) look() {
 	m.Mesh.Keep(m.cfg.others(members, m.cfg.Peers, v.Roster.Former, cmp.Or(m.found.Load(), &lookup{}).peers))
 	m.reportAbsences(members)
 	if standing := m.standingIn(v); standing.Number != m.standing.Number || standing.Leads != m.standing.Leads ||
-		standing.Term != m.standing.Term || standing.Paired != m.standing.Paired || !slices.Equal(standing.NameServers, m.standing.NameServers) {
+		standing.Term != m.standing.Term || standing.Lead != m.standing.Lead ||
+		standing.Paired != m.standing.Paired || !slices.Equal(standing.NameServers, m.standing.NameServers) {
 		if standing.Leads != m.standing.Leads && standing.Term > 0 {
 			m.cfg.Log.Info("this replica's part has changed", "leads", standing.Leads, "term", standing.Term)
 		}
@@ -248,7 +254,7 @@ func (m *Member) beside(work func()) {
 
 func (m *Member) standingIn(v View) Standing {
 	own, _ := v.Roster.Find(v.ID)
-	s := Standing{Leads: true, Number: max(own.Number, 1), Paired: m.paired(v.Status)}
+	s := Standing{Leads: true, Number: max(own.Number, 1), Paired: m.paired(v.Status), Lead: v.lead()}
 	if v.Roster.Master == v.ID {
 		s.Number = protocol.MasterID // Clients must reach it, to read and to be told why it takes no sends.
 	}

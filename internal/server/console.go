@@ -23,7 +23,8 @@ func (s *Server) newConsole(cfg *Config) http.Handler {
 		server.Serve(own[addr.String()])
 		return addr.String()
 	}
-	serve(s.remoting, s.BrokerAddr())
+	direct := own[serve(s.remoting, s.BrokerAddr())]
+	own[cfg.Settings.StableAddr] = direct // Any member will do for that.
 	nameServers := cfg.Settings.NameServers
 	if s.nameServer != nil {
 		nameServers = append([]string{serve(s.nameServer, s.NameServerAddr())}, nameServers...)

@@ -6,10 +6,10 @@ import (
 	"time"
 )
 
-// dismissAfter lets a client read why it was refused, and a balancer find out who leads.
-const dismissAfter = time.Second
+// dismissAfter outlasts an election, and lets a client read why it was refused.
+const dismissAfter = 3 * time.Second
 
-// leaderPort closes the connections of a replica that does not lead. A gRPC client keeps its
+// leaderPort closes the connections of a replica that knows no leader. A gRPC client keeps its
 // connection through any refusal, and a balancer chooses only for new ones.
 type leaderPort struct {
 	net.Listener

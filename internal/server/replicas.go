@@ -42,6 +42,7 @@ func Run(ctx context.Context, cfg Config, ready func(*Server)) error {
 			select {
 			case <-ctx.Done():
 				cfg.Log.Info("stopping; a second signal stops at once")
+				s.leave(&cfg)
 			case <-s.Done():
 			}
 			err = s.Close()
@@ -213,7 +214,7 @@ func (s *Server) meetPeers(cfg *Config, c replicaset.Config, mesh *peering.Mesh)
 	if c.Addr == "" && s.listeners.peers != nil {
 		c.Addr = s.PeerAddr().String()
 	}
-	parts := replicaset.Parts{Mesh: mesh, Listener: s.listeners.peers, NoListener: err, Broker: s.BrokerAddr().String(), Follow: s.follow}
+	parts := replicaset.Parts{Mesh: mesh, Listener: s.listeners.peers, NoListener: err, Broker: s.BrokerAddr().String(), Follow: s.follow, ServeTunnel: s.serveTunnel}
 	if s.table != nil {
 		parts.NameServer = s.listeners.advertised(s.listeners.nameServer).String()
 	}
@@ -221,13 +222,12 @@ func (s *Server) meetPeers(cfg *Config, c replicaset.Config, mesh *peering.Mesh)
 	if err := s.broker.Replicas.CheckRole(); err != nil {
 		return err
 	}
-	s.led = s.broker.Replicas.Standing().Leads
-	s.grpcPort = newLeaderPort(s.listeners.grpc, s.led)
+	s.openGateway(cfg)
 	return nil
 }
 
 func placeOf(s replicaset.Standing) registrar.Place {
-	place := registrar.Place{ID: s.Number, Term: int64(s.Term), NameServers: s.NameServers}
+	place := registrar.Place{ID: s.Number, Term: int64(s.Term), NameServers: s.NameServers, Forwards: s.Term > 0 && !s.Paired}
 	if s.Leads {
 		place.ID = protocol.MasterID
 	}
@@ -236,13 +236,9 @@ func placeOf(s replicaset.Standing) registrar.Place {
 
 // follow keeps the routes and the connections in step with elections.
 func (s *Server) follow(now replicaset.Standing) {
+	s.point(now)
+	s.broker.Tuning.Reload() // A follower's topics count in routes while there is no leader.
 	s.registrar.Move(placeOf(now))
-	// Whatever a connection holds, such as a pull or a seat in a group, is now the next leader's to give.
-	if s.led && !now.Leads {
-		s.remoting.Disconnect()
-	}
-	s.grpcPort.setLeads(now.Leads)
-	s.led = now.Leads
 }
 
 // PeerAddr returns the advertised address of the port for replication, or the zero value if there is none.

@@ -2,6 +2,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -19,6 +20,7 @@ import (
 	"github.com/contrailmq/contrail/internal/front/classic"
 	"github.com/contrailmq/contrail/internal/front/grpcfront"
 	"github.com/contrailmq/contrail/internal/front/web"
+	"github.com/contrailmq/contrail/internal/gateway"
 	"github.com/contrailmq/contrail/internal/namesrv"
 	"github.com/contrailmq/contrail/internal/peering"
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -84,15 +86,15 @@ type Server struct {
 	registrar  *registrar.Registrar
 	remoting   *remoting.Server
 	grpc       *grpcfront.Server
+	gateway    *gateway.Gateway
 	grpcPort   *leaderPort
 	web        *web.Server
 	endConsole func()
 
-	led      bool // owned by follow
 	adminDue atomic.Pointer[func() error]
 
-	stopping atomic.Bool
-	close    func() error
+	paired, stopping atomic.Bool
+	close            func() error
 }
 
 // Start returns once clients can use the server. Its errors are one line, and name the fix.
@@ -162,7 +164,7 @@ func (s *Server) startBroker(cfg *Config, replicas replicaset.Config) (err error
 	}
 	mesh := peering.New(replicas.Mesh)
 	if s.broker, err = core.Open(core.Config{
-		Settings: settings, FS: fs, Addr: s.BrokerAddr(), Guard: s.guard, Send: mesh.Send, Barred: true, BeginLead: s.beginLead, Log: cfg.Log,
+		Settings: settings, FS: fs, Addr: s.idHost(cfg), Guard: s.guard, Send: mesh.Send, Barred: true, BeginLead: s.beginLead, Log: cfg.Log,
 	}); err != nil {
 		return err
 	}
@@ -175,6 +177,7 @@ func (s *Server) startBroker(cfg *Config, replicas replicaset.Config) (err error
 	catalog := s.broker.Topics
 	s.registrar = registrar.Start(registrar.Config{
 		Cluster: settings.Cluster, BrokerName: settings.BrokerName, Addr: s.BrokerAddr(), Permission: settings.Permission,
+		StableAddr: settings.StableAddr, GRPCAddr: cmp.Or(settings.StableGRPC(), s.GRPCAddr().String()),
 		Place:         placeOf(s.broker.Replicas.Standing()),
 		CreatesGroups: settings.AutoCreateGroups, Local: s.table, Remote: settings.NameServers, Dialer: dialer, Log: cfg.Log,
 		Topics: func() (all []protocol.TopicConfig) {
@@ -187,11 +190,11 @@ func (s *Server) startBroker(cfg *Config, replicas replicaset.Config) (err error
 	catalog.OnChange(func(t *state.Topic) { s.registrar.Announce(classic.DescribeTopic(t)) })
 	catalog.OnDelete(s.registrar.Withdraw)
 	s.broker.Tuning.Follow(func(now *config.Settings) { s.registrar.SetPermission(now.Permission) })
-	front := &classic.Front{Services: s.broker.Services, AwaitRoutes: s.registrar.Sync, BrokerName: settings.BrokerName, Addr: s.BrokerAddr(), Log: cfg.Log}
+	front := &classic.Front{Services: s.broker.Services, AwaitRoutes: s.registrar.Sync, Gateway: s.gateway, BrokerName: settings.BrokerName, Addr: s.BrokerAddr(), Log: cfg.Log}
 	s.remoting = cfg.newRemoting(front.OrStandby(s.broker.NewStandby()))
 	s.remoting.Serve(s.listeners.broker)
 	s.remoting.Serve(s.listeners.vip)
-	s.grpc = grpcfront.NewServer(s.broker.Services, s.broker.Tuning.Now, cfg.Log)
+	s.grpc = grpcfront.NewServer(s.broker.Services, s.gateway, grpcfront.Cluster{Shares: s.registrar.Shares, Dial: dialer.Open}, s.broker.Tuning.Now, cfg.Log)
 	s.grpc.Serve(s.grpcPort)
 	s.broker.Replicas.Start()
 	return nil
@@ -242,6 +245,7 @@ func (s *Server) stop(cfg *Config) (err error) {
 	}
 	if s.broker != nil {
 		s.registrar.Close()
+		s.gateway.Close()
 		s.broker.Members.Stop()
 		s.remoting.Shutdown(ctx)
 		s.grpc.Shutdown(ctx)

@@ -114,7 +114,7 @@ func TestAGroupWithAccountsNeedsItsSecretAtEveryStart(t *testing.T) {
 }
 
 // A balancer chooses only for new connections.
-func TestOnlyTheLeaderKeepsGRPCConnections(t *testing.T) {
+func TestAMemberWithoutALeaderClosesItsGRPCConnections(t *testing.T) {
 	t.Parallel()
 	group := newMachines(t, 2, nil)
 	for _, m := range group {
@@ -123,25 +123,17 @@ func TestOnlyTheLeaderKeepsGRPCConnections(t *testing.T) {
 	leader := group.whole()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	var conns []*grpc.ClientConn
-	for _, m := range group {
-		conn, err := grpc.NewClient("passthrough:///"+m.addr(8081), grpc.WithTransportCredentials(insecure.NewCredentials()))
-		check(t, err)
-		defer conn.Close()
-		conn.Connect()
-		conn.WaitForStateChange(ctx, connectivity.Idle)
-		conn.WaitForStateChange(ctx, connectivity.Connecting)
-		if m == leader {
-			conns = append(conns, conn)
-		} else if !conn.WaitForStateChange(ctx, connectivity.Ready) {
-			t.Fatal("a follower keeps a gRPC connection")
-		}
+	conn, err := grpc.NewClient("passthrough:///"+group.without(leader)[0].addr(8081), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	check(t, err)
+	defer conn.Close()
+	conn.Connect()
+	conn.WaitForStateChange(ctx, connectivity.Idle)
+	conn.WaitForStateChange(ctx, connectivity.Connecting)
+	if state := conn.GetState(); state != connectivity.Ready {
+		t.Fatalf("the connection to a follower is %v", state)
 	}
-	if state := conns[0].GetState(); state != connectivity.Ready {
-		t.Fatalf("the connection to the leader is %v", state)
-	}
-	group.says("cluster transfer", "elected")
-	if !conns[0].WaitForStateChange(ctx, connectivity.Ready) {
-		t.Error("a gRPC connection outlasts the lead")
+	check(t, leader.stop())
+	if !conn.WaitForStateChange(ctx, connectivity.Ready) {
+		t.Error("a gRPC connection outlasts the majority")
 	}
 }

@@ -35,6 +35,7 @@ func (s *Server) startWeb(cfg *Config) {
 			return counts
 		},
 		Refusals: s.guard.Refusals, Connections: s.listeners.limit.Counts, TLSRefusals: s.listeners.tls.Refused,
+		Forwarding: s.gateway.Figures,
 	}
 	listeners := []net.Listener{s.listeners.web}
 	if s.listeners.metrics != nil {

@@ -39,7 +39,7 @@ func (f *Front) OrStandby(s core.Standby) func(*remoting.Conn) remoting.Session 
 		if !f.Replicas.StandsBy() {
 			return f.Open(c)
 		}
-		own := reader.Open(c).(*session)
+		own := reader.open(c)
 		return &standbySession{Session: own, reader: own, leader: f, review: s.Review}
 	}
 }

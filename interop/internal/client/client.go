@@ -107,6 +107,8 @@ type ProducerConfig struct {
 	Codec string `json:"codec"`
 	// Uncompressed sends even a large body as it is.
 	Uncompressed bool `json:"uncompressed"`
+	// Impatient leaves the client its own timeout of 3 s for a send.
+	Impatient bool `json:"impatient"`
 }
 
 // replyTimeout is how long a requester waits.

@@ -54,6 +54,9 @@ func (Go) NewProducer(c ProducerConfig) (Producer, error) {
 	if c.Uncompressed {
 		options = append(options, producer.WithCompressMsgBodyOverHowmuch(math.MaxInt32))
 	}
+	if c.Impatient {
+		options = append(options, producer.WithSendMsgTimeout(3*time.Second))
+	}
 	p, err := rocketmq.NewProducer(options...)
 	if err != nil {
 		return nil, err

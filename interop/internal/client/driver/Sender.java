@@ -17,7 +17,9 @@ final class Sender implements AutoCloseable {
     Sender(JSONObject args) throws Exception {
         producer = new DefaultMQProducer("producers", Driver.signer(args), args.getBooleanValue("trace"), null);
         Driver.connect(producer, args);
-        producer.setSendMsgTimeout(Driver.TIMEOUT_MILLIS);
+        if (!args.getBooleanValue("impatient")) {
+            producer.setSendMsgTimeout(Driver.TIMEOUT_MILLIS);
+        }
         String codec = args.getString("codec");
         if (!codec.isEmpty()) {
             // 4.9 has no such method.
