@@ -36,6 +36,7 @@ type Store interface {
 // State is what is known of topics and groups.
 type State interface {
 	Topic(name string) *state.Topic
+	Topics() []*state.Topic
 	TopicCount() int
 	Group(name string) *control.GroupConfig
 	Groups() []*control.GroupConfig
@@ -58,6 +59,7 @@ type Offsets interface {
 // Parked is the messages that are in no queue yet.
 type Parked interface {
 	Census() (protocol.PendingCounts, error)
+	Tally() ([]protocol.Remainder, error)
 	Ladder(refresh bool) ([][]parked.Rung, error)
 }
 
