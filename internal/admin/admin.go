@@ -33,6 +33,8 @@ var (
 
 	// errUnreadQueues refuses settings under which messages would be stored and never delivered.
 	errUnreadQueues = errors.New("no consumer would read the others, so raise the number of queues too")
+	// errAccounts is the failure of a broker whose accounts cannot be taken over.
+	errAccounts = errors.New("its accounts cannot be copied")
 	// errAbsent is the answer of a broker that does not have what was asked about.
 	errAbsent = errors.New("absent")
 )
@@ -58,7 +60,7 @@ type Failure struct {
 // Silent reports whether the broker gave no answer. A change may then have been made or not.
 func (f Failure) Silent() bool {
 	_, refused := errors.AsType[*link.ResponseError](f.Err)
-	return !refused && !errors.Is(f.Err, ErrNotServed) && !errors.Is(f.Err, ErrExists) && !errors.Is(f.Err, errUnreadQueues)
+	return !refused && !errors.Is(f.Err, errAccounts) && !errors.Is(f.Err, ErrNotServed) && !errors.Is(f.Err, ErrExists) && !errors.Is(f.Err, errUnreadQueues)
 }
 
 // BrokersError says that some brokers failed. What the others did is done.

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,6 +18,8 @@ import (
 type Broker struct {
 	Broker  string `json:"broker"`
 	Cluster string `json:"cluster"`
+	// Apache is set for one of Apache's brokers, which has no counts of topics, groups or pending messages.
+	Apache bool `json:"apache,omitempty"`
 	// Address is the one in the routes, and Reached is the name of the broker that answers there.
 	Address     string           `json:"address"`
 	Reached     string           `json:"-"`
@@ -73,17 +76,24 @@ func (s *Service) BrokersWithSettings(ctx context.Context) ([]Broker, error) {
 		if err != nil {
 			return status, err
 		}
-		resp, err := s.cluster.Call(ctx, b, remoting.NewRequest(protocol.GetBrokerConfig, nil, nil))
-		if err != nil {
-			return status, err
+		if status.Settings, err = s.settings(ctx, b); status.Apache {
+			maps.DeleteFunc(status.Settings, func(key, _ string) bool { return !slices.Contains(apacheShownSettings, key) })
 		}
-		status.Settings = make(map[string]string)
-		for line := range strings.Lines(string(resp.Body)) {
-			key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-			status.Settings[key] = value
-		}
-		return status, nil
+		return status, err
 	}))
+}
+
+func (s *Service) settings(ctx context.Context, b link.Broker) (map[string]string, error) {
+	resp, err := s.cluster.Call(ctx, b, remoting.NewRequest(protocol.GetBrokerConfig, nil, nil))
+	if err != nil {
+		return nil, err
+	}
+	settings := make(map[string]string)
+	for line := range strings.Lines(string(resp.Body)) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		settings[key] = value
+	}
+	return settings, nil
 }
 
 func values[T any](answers []answer[T], err error) ([]T, error) {
@@ -97,7 +107,12 @@ func values[T any](answers []answer[T], err error) ([]T, error) {
 func (s *Service) broker(ctx context.Context, b link.Broker) (Broker, error) {
 	var w protocol.BrokerStatus
 	err := s.call(ctx, b, protocol.ShowBroker, struct{}{}, &w)
+	apache := errors.Is(err, ErrNotServed)
+	if apache {
+		w, err = s.apacheBroker(ctx, b)
+	}
 	return Broker{
+		Apache: apache,
 		Broker: b.Name, Cluster: w.Cluster, Address: b.Addr, Reached: w.Broker,
 		Time: lookup.Timestamp(w.NowMillis), StartedTime: lookup.Timestamp(w.StartedMillis),
 		Readable: w.Permission&protocol.PermRead != 0, Writable: w.Permission&protocol.PermWrite != 0, Refusal: w.Refusal,

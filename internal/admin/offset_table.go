@@ -9,10 +9,11 @@ import (
 	"github.com/contrailmq/contrail/internal/message"
 )
 
-// offsetRow is a group's place in a queue, as Apache's brokers give it.
+// offsetRow is a group's place in a queue, or a queue's bounds, as Apache's brokers give them.
 type offsetRow struct {
 	queue                                    link.QueueName
 	BrokerOffset, ConsumerOffset, PullOffset message.QueueOffset
+	MinOffset, MaxOffset                     message.QueueOffset
 }
 
 // parseOffsetTable reads a body's offsetTable, which is not JSON: its keys are objects.

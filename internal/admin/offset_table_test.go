@@ -12,7 +12,7 @@ const twoRows = `{"consumeTps":0.0,"offsetTable":{{"brokerName":"b","queueId":1,
 
 func TestOffsetTable(t *testing.T) {
 	rows, err := parseOffsetTable([]byte(twoRows))
-	want := []offsetRow{{link.QueueName{Broker: "b", ID: 1, Topic: "t"}, 9, 4, 6}, {link.QueueName{Broker: "b", Topic: "t"}, 2, 2, 0}}
+	want := []offsetRow{{link.QueueName{Broker: "b", ID: 1, Topic: "t"}, 9, 4, 6, 0, 0}, {link.QueueName{Broker: "b", Topic: "t"}, 2, 2, 0, 0, 0}}
 	if err != nil || !slices.Equal(rows, want) {
 		t.Errorf("got %v, %v; want %v", rows, err, want)
 	}

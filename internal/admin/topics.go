@@ -28,6 +28,10 @@ type TopicShare struct {
 	WriteQueues int32  `json:"writeQueues"`
 	Readable    bool   `json:"readable"`
 	Writable    bool   `json:"writable"`
+	// Draining says that [Service.Drain] has closed it to sends, and Joining that [Service.CopySetup]
+	// has yet to open it.
+	Draining bool `json:"draining,omitempty"`
+	Joining  bool `json:"joining,omitempty"`
 	// Retention is absent if the topic keeps its messages for as long as the log does.
 	Retention string `json:"retention,omitempty"`
 	// DedupWindow is absent if the topic does not de-duplicate.
@@ -63,6 +67,7 @@ func newShare(b link.Broker, t *protocol.TopicConfig) TopicShare {
 	return TopicShare{
 		Broker: b.Name, ReadQueues: t.ReadQueueNums, WriteQueues: t.WriteQueueNums, Retention: shownRetention(t),
 		Readable: t.Perm&protocol.PermRead != 0, Writable: t.Perm&protocol.PermWrite != 0, DedupWindow: shownDedupWindow(t), Attributes: t.Attributes,
+		Draining: isHeld(t, protocol.TopicDraining), Joining: isHeld(t, protocol.TopicJoining),
 	}
 }
 

@@ -14,16 +14,22 @@ import (
 )
 
 func newClusterCommand() *cobra.Command {
-	return newParentCommand("cluster", "Show the brokers, and change their settings and their replicas", `  contrail cluster list
+	return newParentCommand("cluster", "Show the brokers, add and retire them, and change their settings and replicas", `  contrail cluster list
   contrail cluster show broker-a
   contrail cluster update fileReservedTime=24
+  contrail cluster copy broker-b
+  contrail cluster drain broker-a --wait
   contrail cluster status`,
-		newClusterListCommand(), newClusterShowCommand(), newClusterUpdateCommand(),
+		newClusterListCommand(), newClusterShowCommand(), newClusterUpdateCommand(), newClusterCopyCommand(), newClusterDrainCommand(),
 		newClusterStatusCommand(), newClusterAddCommand(), newClusterRemoveCommand(), newClusterTransferCommand(), newClusterPromoteCommand())
 }
 
 func brokerState(b *admin.Broker) string {
-	return shownAccess(b.Readable, b.Writable && b.Refusal == "")
+	state := shownAccess(b.Readable, b.Writable && b.Refusal == "")
+	if b.Apache {
+		state += " (Apache)"
+	}
+	return state
 }
 
 func newClusterListCommand() *cobra.Command {
@@ -66,8 +72,12 @@ func (o *operation) printBroker(b *admin.Broker) {
 	}
 	t.add("started", b.StartedTime)
 	t.add("rates", fmt.Sprintf("%.1f/s in, %.1f/s out, over the last minute", b.InPerSecond, b.OutPerSecond))
-	t.add("holds", counted(b.Topics, "topic")+", "+counted(b.Groups, "group"))
-	t.add("pending", fmt.Sprintf("%s, %d uncommitted, %d unresolved", counted(int(b.Timers), "timer"), b.Uncommitted, b.Unresolved))
+	if b.Apache {
+		t.add("pending", "see 'contrail cluster drain "+b.Broker+" --dry-run'")
+	} else {
+		t.add("holds", counted(b.Topics, "topic")+", "+counted(b.Groups, "group"))
+		t.add("pending", fmt.Sprintf("%s, %d uncommitted, %d unresolved", counted(int(b.Timers), "timer"), b.Uncommitted, b.Unresolved))
+	}
 	t.add("log", string(shownBytes(b.LogBytes)))
 	t.add("reaches back to", b.OldestTime)
 	t.add("disk", fmt.Sprintf("%s free of %s; sends stop at %d%% used", shownBytes(b.DiskFreeBytes), shownBytes(b.DiskBytes), b.DiskRefusePercent))

@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/contrailmq/contrail/internal/admin"
+	"github.com/contrailmq/contrail/internal/link"
+)
+
+func addSettleFlag(cmd *cobra.Command, settle *time.Duration) {
+	cmd.Flags().DurationVar(settle, "settle", admin.DefaultSettle, "the `TIME` that clients may take to follow a change of routes")
+}
+
+// checkBrokerCommand checks the flags of a command whose argument is a broker.
+func checkBrokerCommand(cmd *cobra.Command, settle time.Duration) error {
+	if cmd.Flags().Changed("broker") {
+		return usagef("the broker is the argument here; leave --broker out")
+	}
+	if settle <= 0 {
+		return usagef("--settle must be a time above zero, such as 90s")
+	}
+	return nil
+}
+
+func hideBrokerFlag(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().Lookup("broker").Hidden = true
+	return cmd
+}
+
+func newClusterCopyCommand() *cobra.Command {
+	var from []string
+	var dryRun, skipAccounts bool
+	var settle time.Duration
+	cmd := &cobra.Command{
+		Use: "copy BROKER", Short: "Give a broker the topics, groups and accounts of the others",
+		Long: `Give BROKER the topics, groups and accounts that the other brokers of its cluster have,
+Apache's or Contrail's, and so its share of the sends. No message is copied.
+
+Each group gets an offset in the new queues before they take sends, so running consumers
+skip nothing. What BROKER has already stays as it is. If it is interrupted, run it again.`,
+		Example: "  contrail cluster copy broker-b --dry-run\n  contrail cluster copy broker-b --from broker-a",
+	}
+	cmd.Flags().StringSliceVar(&from, "from", nil, "copy from the brokers of these `NAMES` alone")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say what would be created, and change nothing")
+	cmd.Flags().BoolVar(&skipAccounts, "skip-accounts", false, "neither copy nor compare accounts")
+	addSettleFlag(cmd, &settle)
+	return hideBrokerFlag(operate(addYesFlag(cmd), func(o *operation) error {
+		if err := checkBrokerCommand(cmd, settle); err != nil {
+			return err
+		}
+		for i := range from {
+			from[i] = strings.TrimSpace(from[i])
+		}
+		if cmd.Flags().Changed("from") && len(from) == 0 || slices.Contains(from, "") {
+			return usagef("--from has an empty name; give a broker's, or leave it out")
+		}
+		c, err := o.admin.PlanSetupCopy(o.ctx, o.args[0], from, !skipAccounts)
+		if err != nil {
+			return err
+		}
+		for _, warning := range c.Warnings {
+			notef(cmd, "warning: %s", warning)
+		}
+		for _, risk := range c.Risks {
+			notef(cmd, "risk: %s", risk)
+		}
+		if !dryRun {
+			err = o.copySetup(c, settle)
+		}
+		if err == nil {
+			o.printSetupCopy(c, dryRun)
+		}
+		return err
+	}))
+}
+
+func (o *operation) copySetup(c *admin.SetupCopy, settle time.Duration) error {
+	if len(c.Risks) > 0 {
+		if err := o.confirm("clients may be affected by the risks above"); err != nil {
+			return err
+		}
+	}
+	if len(c.Broadcast) > 0 {
+		notef(o.cmd, "%s will open after %v, when the consumers that broadcast have found the new queues", counted(len(c.Broadcast), "topic"), settle)
+	}
+	err := o.admin.CopySetup(o.ctx, c, settle)
+	if c.ExposesSecrets() {
+		o.warnOfPlainSecrets(append([]string{c.Target}, c.Sources...))
+	}
+	if err != nil {
+		notef(o.cmd, "the copy is unfinished; the same command goes on with it")
+	}
+	return err
+}
+
+// warnOfPlainSecrets warns if others could have read the secret keys sent to or by some brokers.
+func (o *operation) warnOfPlainSecrets(names []string) {
+	if dialer, _ := givenDialer(o.cmd); dialer.TLS != nil {
+		return
+	}
+	brokers, _ := o.cluster.Brokers(o.ctx) // The change stands without the warning.
+	if slices.ContainsFunc(brokers, func(b link.Broker) bool {
+		addr, _ := netip.ParseAddrPort(b.Addr)
+		return slices.Contains(names, b.Name) && !addr.Addr().IsLoopback()
+	}) {
+		notef(o.cmd, "warning: secret keys have crossed the network in plain text; use --tls")
+	}
+}
+
+func (o *operation) printSetupCopy(c *admin.SetupCopy, dryRun bool) {
+	if o.json {
+		o.out.writeJSON(c)
+		return
+	}
+	verb := "copied"
+	if dryRun {
+		verb = "would copy"
+		for _, part := range []struct {
+			kind  string
+			names []string
+		}{{"account", c.Accounts}, {"group", c.Groups}, {"topic", c.Topics}} {
+			for _, name := range part.names {
+				o.printf("%-7s %s", part.kind, name)
+			}
+		}
+	}
+	o.printf("%s %s, %s and %s from %s to %s, with %s", verb, counted(len(c.Topics), "topic"), counted(len(c.Groups), "group"),
+		counted(len(c.Accounts), "account"), strings.Join(c.Sources, ", "), c.Target, counted(c.Offsets, "starting offset"))
+}
