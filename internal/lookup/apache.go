@@ -8,7 +8,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/contrailmq/contrail/internal/link"
@@ -103,12 +102,12 @@ func (a *apacheSearch) topics(ctx context.Context) ([]string, error) {
 }
 
 // query gets past the cap by asking again for what is no newer than the oldest hit. That fails
-// where one second has more hits than the cap.
+// where one second has more hits than the cap. It sends no _UNIQUE_KEY_QUERY, which 4.9 leaves out
+// of the signature that it expects.
 func (a *apacheSearch) query(ctx context.Context, topic, key, indexType string) error {
 	seen := make(map[message.Position]bool)
 	for until := cmp.Or(a.request.UntilMillis, math.MaxInt64); ; {
 		fields := remoting.Fields{}.With("topic", topic).With("key", key).With("indexType", indexType).WithInt("maxNum", 2*apacheCap).
-			With("_UNIQUE_KEY_QUERY", strconv.FormatBool(indexType == "U")).
 			WithInt("beginTimestamp", max(a.request.SinceMillis-1000, 0)).WithInt("endTimestamp", until)
 		resp, err := a.cluster.Call(ctx, a.broker, remoting.NewRequest(protocol.QueryMessage, fields, nil))
 		if link.HasCode(err, protocol.QueryNotFound) {

@@ -43,6 +43,8 @@ type Result struct {
 	CopyID  string `json:"copyOffsetId,omitempty"`
 	Reason  string `json:"reason,omitempty"`
 	Warning string `json:"warning,omitempty"`
+	// NotServed says that it was refused since its broker is Apache's.
+	NotServed bool `json:"-"`
 }
 
 // Redeliver sends targets again, in order, as how says; its positions are ignored. Each target gets
@@ -68,7 +70,7 @@ func (s *Service) Redeliver(ctx context.Context, targets []Target, how protocol.
 				r.Result, r.CopyID, r.Reason = resp.Results[i].Result, resp.Results[i].OffsetID, resp.Results[i].Reason
 			case link.HasCode(err, protocol.GroupNotExist), link.HasCode(err, protocol.ServiceNotAvailable),
 				link.HasCode(err, protocol.NoPermission), errors.Is(err, ErrNotServed):
-				r.Result, r.Reason = protocol.Refused, t.broker.Name+": "+err.Error()
+				r.Result, r.Reason, r.NotServed = protocol.Refused, t.broker.Name+": "+err.Error(), errors.Is(err, ErrNotServed)
 			default:
 				r.Result, r.Reason = Uncertain, t.broker.Name+": "+err.Error()
 			}

@@ -168,7 +168,9 @@ func (in *inquiry) run(ctx context.Context, q *Query, group string) error {
 		req := protocol.WhyRequest{Term: term, Topic: q.Topic, Group: group, ZoneSeconds: q.zoneSeconds()}
 		for first := true; len(in.stories) <= q.Limit && (first || req.Cursor != ""); first = false {
 			resp, err := askWhy(ctx, in.cluster, in.report.Broker, req, q.Progress)
-			if err != nil {
+			if errors.Is(err, ErrNotServed) {
+				return in.runOnApache(ctx, q, group)
+			} else if err != nil {
 				return err
 			}
 			if resp.Cursor != "" && resp.Cursor == req.Cursor {
