@@ -33,6 +33,10 @@ func (e *exam) examineBrokers(ctx context.Context) error {
 			e.Incomplete = true
 			e.found(Finding{Kind: Unreachable, Severity: Error, Broker: b.Broker, Fix: advertiseFix},
 				"%s advertises %s, where another broker answers: %s", b.Broker, b.Address, b.Reached)
+		} else if b.Apache {
+			e.Incomplete, e.apache[b.Broker] = true, true
+			e.found(Finding{Kind: NotExamined, Severity: Warning, Broker: b.Broker, Fix: "see what it holds: contrail cluster drain " + b.Broker + " --dry-run"},
+				"%s is Apache's, so only its groups' members and lag were examined", b.Broker)
 		} else {
 			e.Brokers, e.brokers[b.Broker], e.now = e.Brokers+1, b, max(e.now, b.Time)
 			e.examineIntake(b)
@@ -64,8 +68,8 @@ func (e *exam) examineIntake(b *admin.Broker) {
 	}
 	if !b.Writable || !b.Readable {
 		what := map[[2]bool]string{{true, false}: "sends", {false, true}: "pulls", {}: "sends and pulls"}[[2]bool{b.Readable, b.Writable}]
-		e.found(Finding{Kind: Closed, Severity: Warning, Broker: b.Broker, Fix: "unless that is meant: contrail cluster update brokerPermission=6 --broker " + b.Broker},
-			"brokerPermission closes %s to %s", b.Broker, what)
+		fix := "unless that is meant: contrail cluster update brokerPermission=6 --broker " + b.Broker + "; or if it has been drained: " + undoDrain(b.Broker)
+		e.found(Finding{Kind: Closed, Severity: Warning, Broker: b.Broker, Fix: fix}, "brokerPermission closes %s to %s", b.Broker, what)
 	}
 }
 

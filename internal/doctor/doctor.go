@@ -36,6 +36,8 @@ const (
 	NoSlave             Kind = "no-slave"
 	Disk                Kind = "disk"
 	Closed              Kind = "closed"
+	Draining            Kind = "draining"
+	UnevenBrokers       Kind = "uneven-brokers"
 	OldHalfMessages     Kind = "old-half-messages"
 	Conflict            Kind = "conflicting-subscriptions"
 	SharedClientID      Kind = "shared-client-id"
@@ -85,6 +87,8 @@ type exam struct {
 	admin    *admin.Service
 	patience time.Duration
 	brokers  map[string]*admin.Broker
+	// apache has the names of Apache's brokers, which are not among brokers.
+	apache map[string]bool
 	// now is by the brokers' clocks, which are those that its times are compared with.
 	now lookup.Timestamp
 }
@@ -93,7 +97,7 @@ type exam struct {
 // a reader during a rebalance, is a finding once it has lasted for patience. If some group is that
 // far behind, Examine takes up to 3 s to see which way its lag moves.
 func Examine(ctx context.Context, cluster *link.Client, patience time.Duration) (Report, error) {
-	e := exam{cluster: cluster, admin: admin.New(cluster), patience: patience, brokers: make(map[string]*admin.Broker)}
+	e := exam{cluster: cluster, admin: admin.New(cluster), patience: patience, brokers: make(map[string]*admin.Broker), apache: make(map[string]bool)}
 	err := e.examineBrokers(ctx)
 	if err == nil && e.Brokers > 0 {
 		err = e.examineGroups(ctx)

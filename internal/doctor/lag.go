@@ -22,6 +22,9 @@ func (e *exam) examineGroups(ctx context.Context) error {
 		return err
 	}
 	e.Groups = len(groups)
+	if err := e.examineSpread(ctx, groups); err != nil {
+		return err
+	}
 	behind := make(map[reading]int64)
 	for i := range groups {
 		g := &groups[i]
@@ -85,7 +88,7 @@ func (e *exam) examineQueues(f Finding, t *admin.GroupTopic, expectReaders bool)
 	var unread, stuck []admin.GroupQueue
 	for _, q := range t.Queues {
 		switch {
-		case q.Lag.Messages == 0:
+		case q.Lag.Messages == 0, e.apache[q.Broker]: // Apache's brokers do not say who reads a queue.
 		case e.since(q.PullTime) >= e.patience && (q.Unread || expectReaders && q.Owner == "" && millis(q.Lag.AgeMillis) >= e.patience):
 			unread = append(unread, q)
 		case q.StuckMillis > 0 && millis(q.StuckMillis) >= e.patience:

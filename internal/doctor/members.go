@@ -29,8 +29,10 @@ func (e *exam) examineMembers(g *admin.Group) {
 				"the members of %s disagree on %s, so each misses messages: %s", g.Group, t.Topic, describeFilters(g, t.Topic))
 		}
 		if readers := int64(len(g.Subscribers(t.Topic))); !t.Leases && len(t.Queues) > 0 && readers > int64(len(t.Queues)) {
+			// The queues are in the order of their brokers, each of which gets that many.
+			brokers := int64(len(slices.CompactFunc(slices.Clone(t.Queues), func(a, b admin.GroupQueue) bool { return a.Broker == b.Broker })))
 			e.found(Finding{Kind: IdleConsumers, Severity: Warning, Group: g.Group, Topic: t.Topic, Fix: fmt.Sprintf(
-				"run fewer, or add queues: contrail topic update %s --queues %d", t.Topic, readers)},
+				"run fewer, or add queues: contrail topic update %s --queues %d", t.Topic, (readers+brokers-1)/brokers)},
 				"%s has %s for the %s of %s, so some get nothing", g.Group, counted(readers, "consumer"), counted(int64(len(t.Queues)), "queue"), t.Topic)
 		}
 	}
