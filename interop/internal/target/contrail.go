@@ -40,7 +40,8 @@ func (c Contrail) Start(ctx context.Context, config Config) (Node, error) {
 	}
 	n := &contrailNode{
 		log: filepath.Join(config.Dir, "contrail.out"),
-		env: append(os.Environ(), "CONTRAIL_ACCESS_KEY="+config.AdminKey, "CONTRAIL_SECRET_KEY="+config.AdminSecret),
+		env: append(os.Environ(), "CONTRAIL_ACCESS_KEY="+config.AdminKey, "CONTRAIL_SECRET_KEY="+config.AdminSecret,
+			"CONTRAIL_CLUSTER_SECRET="+config.ClusterSecret),
 		command: []string{
 			c.Binary, "serve", "--data", filepath.Join(config.Dir, "data"), "--role", string(config.Role),
 			"--bind", config.Host, "--port-offset", strconv.Itoa(config.PortOffset),

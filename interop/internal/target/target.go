@@ -32,6 +32,8 @@ type Config struct {
 	Settings []string
 	// AdminKey, if set, makes the broker ask for accounts, and is the first.
 	AdminKey, AdminSecret string
+	// ClusterSecret is for Contrail alone.
+	ClusterSecret string
 }
 
 // NameServerAddr returns where the node's name server listens, if it has one.
