@@ -153,7 +153,14 @@ func (l *load) drain(as *scene, broker string, left ...string) {
 	expectContains(t, "the first report", out+notices, broker+" has not drained", "closed ")
 	// Only this lets the test be shorter than the time that a route may take.
 	l.awaitSends(left...)
-	expectContains(t, "the last report", as.mustContrail("cluster", "drain", broker, "--wait", "--settle", "2s"), broker+" has drained")
+	// Unlike --wait, this gives up.
+	if !becomes(func() bool {
+		out, notices, err = as.contrail("cluster", "drain", broker, "--settle", "2s")
+		return err == nil
+	}) {
+		t.Fatalf("%s does not drain:\n%s%s", broker, out, notices)
+	}
+	expectContains(t, "the last report", out, broker+" has drained")
 	if missing := l.missing(broker); len(missing) > 0 {
 		t.Fatalf("%s counts as drained, but %q", broker, missing)
 	}

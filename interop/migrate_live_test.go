@@ -77,16 +77,25 @@ func (s *scene) apacheAccount(version string) *scene {
 	s.t.Helper()
 	account, groups := client.Credentials{AccessKey: "the-shop", SecretKey: "the shop's <secret> 0123"}, s.loadGroups()
 	mqadmin := func(lib library, args ...string) {
-		out, err := lib.java(s.t).MQAdmin(root, s.node.nameServer, append(args, "-b", s.node.broker)...)
-		check(s.t, err)
-		expectContains(s.t, args[0], out, "success")
+		var out string
+		// It gives up after 5 s, which a broker that has just started may need.
+		if !becomes(func() bool {
+			var err error
+			out, err = lib.java(s.t).MQAdmin(root, s.node.nameServer, append(args, "-b", s.node.broker)...)
+			check(s.t, err)
+			return strings.Contains(out, "success") || strings.Contains(out, "is existed")
+		}) {
+			s.t.Fatalf("%s: %s", args[0], out)
+		}
 	}
 	if version == apache.Version4 {
 		mqadmin(java4, "updateAclConfig", "-a", account.AccessKey, "-s", account.SecretKey, "-i", "DENY", "-u", "DENY",
 			"-t", s.topic+"=PUB|SUB", "-g", strings.Join(groups, "=SUB,")+"=SUB")
 	} else {
 		mqadmin(java5, "createUser", "-u", account.AccessKey, "-p", account.SecretKey)
-		mqadmin(java5, "createAcl", "-s", "User:"+account.AccessKey, "-r", "Topic:"+s.topic+",Group:"+s.group+"-*", "-a", "Pub,Sub,Get", "-d", "Allow")
+		// Java 5's answer to one of Apache's checks names the topic of half messages.
+		resources := "Topic:" + s.topic + ",Topic:RMQ_SYS_TRANS_HALF_TOPIC,Group:" + s.group + "-*"
+		mqadmin(java5, "createAcl", "-s", "User:"+account.AccessKey, "-r", resources, "-a", "Pub,Sub,Get", "-d", "Allow")
 	}
 	return s.as(account)
 }
@@ -193,6 +202,9 @@ func (s *scene) remains(broker string, args ...string) (counts map[string]int, d
 		if !r.Ignored {
 			counts[r.Kind] += max(r.Count, 1)
 		}
+	}
+	if counts["transactions"] > 0 {
+		counts["transactions"] = 1 // Each check stores its message again, and may fall within the count.
 	}
 	return counts, report.Drained
 }
