@@ -68,8 +68,8 @@ func (e *exam) examineIntake(b *admin.Broker) {
 	}
 	if !b.Writable || !b.Readable {
 		what := map[[2]bool]string{{true, false}: "sends", {false, true}: "pulls", {}: "sends and pulls"}[[2]bool{b.Readable, b.Writable}]
-		fix := "unless that is meant: contrail cluster update brokerPermission=6 --broker " + b.Broker + "; or if it has been drained: " + undoDrain(b.Broker)
-		e.found(Finding{Kind: Closed, Severity: Warning, Broker: b.Broker, Fix: fix}, "brokerPermission closes %s to %s", b.Broker, what)
+		e.found(Finding{Kind: Closed, Severity: Warning, Broker: b.Broker, Fix: "unless that is meant: contrail cluster update brokerPermission=6 --broker " + b.Broker},
+			"brokerPermission closes %s to %s", b.Broker, what)
 	}
 }
 

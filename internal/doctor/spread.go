@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -33,10 +34,9 @@ func (e *exam) examineSpread(ctx context.Context, groups []admin.Group) error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(draining)) {
-		if b := e.brokers[name]; b == nil || b.Writable {
-			e.found(Finding{Kind: Draining, Severity: Warning, Broker: name, Fix: "contrail cluster drain " + name + " --wait, and then stop it; or " + undoDrain(name)},
-				"%s is being drained, and has %s closed to sends", name, counted(draining[name], "topic"))
-		}
+		fix := fmt.Sprintf("finish that with 'contrail cluster drain %s --wait' and stop it, or undo it: %s", name, undoDrain(name))
+		e.found(Finding{Kind: Draining, Severity: Warning, Broker: name, Fix: fix},
+			"%s is being drained, and has %s closed to sends", name, counted(draining[name], "topic"))
 	}
 	for _, name := range slices.Sorted(maps.Keys(joining)) {
 		e.found(Finding{Kind: UnevenBrokers, Severity: Warning, Broker: name, Fix: "unless it is still running: contrail cluster copy " + name},
