@@ -177,7 +177,7 @@ func (a *Admin) stories(ctx context.Context, term, group string) (own []*lookup.
 }
 
 // Why says what became of the messages that have an id or a key, oldest first. Of more than 100 it
-// returns the newest, with [ErrIncomplete]. Only Contrail's brokers know.
+// returns the newest, with [ErrIncomplete]. Apache's brokers tell only what follows from offsets.
 func (a *Admin) Why(ctx context.Context, term string) (all []Story, _ error) {
 	stories, err := a.stories(ctx, term, "")
 	for _, s := range stories {
@@ -213,6 +213,9 @@ func (a *Admin) Redeliver(ctx context.Context, term, group string) (offsetID str
 		case lookup.Uncertain:
 			return marked{errors.New(r.Reason), ErrUncertain}
 		default:
+			if r.NotServed {
+				return marked{errors.New(r.Reason), ErrNotSupported}
+			}
 			return errors.New(r.Reason)
 		}
 	})

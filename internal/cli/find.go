@@ -155,7 +155,7 @@ func (o *findOptions) conclude(cmd *cobra.Command, report *lookup.Report) error 
 		case b.CutOff:
 			notef(cmd, "%v is Apache's, and may have cut its answer off; narrow the search with --since and --until", b.Broker)
 		case b.Apache:
-			notef(cmd, "%v is Apache's, whose index may lack messages, and has none that are scheduled or uncommitted", b.Broker)
+			notef(cmd, "%v is Apache's, so its answer may be cut off: its index can lack messages, and does not say which are still pending", b.Broker)
 		case inVain && b.Oldest.IsZero():
 			notef(cmd, "searched %v, which holds no messages", b.Broker)
 		case inVain:

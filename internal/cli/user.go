@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -18,7 +17,6 @@ import (
 
 	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/admin"
-	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/plainacl"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
@@ -39,14 +37,8 @@ read from CONTRAIL_ACCESS_KEY and CONTRAIL_SECRET_KEY, and take effect at once.`
 // changeUsers returns the brokers that took a change, and warns if others could read its secret keys.
 func (o *operation) changeUsers(change *protocol.UserChange) ([]string, error) {
 	done, err := o.admin.ChangeUsers(o.ctx, change)
-	if dialer, _ := givenDialer(o.cmd); len(done) > 0 && dialer.TLS == nil && (change.Secret != "" || len(change.Users) > 0) {
-		brokers, _ := o.cluster.Brokers(o.ctx) // The change stands without the warning.
-		if slices.ContainsFunc(brokers, func(b link.Broker) bool {
-			addr, _ := netip.ParseAddrPort(b.Addr)
-			return slices.Contains(done, b.Name) && !addr.Addr().IsLoopback()
-		}) {
-			notef(o.cmd, "warning: secret keys have crossed the network in plain text; use --tls")
-		}
+	if len(done) > 0 && (change.Secret != "" || len(change.Users) > 0) {
+		o.warnOfPlainSecrets(done)
 	}
 	return done, err
 }

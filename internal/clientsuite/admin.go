@@ -136,8 +136,12 @@ func whyAndRedeliver(s *Scene) {
 	sent := s.Send(s.Producer(), s.Message("m"))
 	in.Await(1)
 	if s.Apache {
-		_, err := a.Why(s.Context(), sent.UniqueKey)
-		s.ExpectError("why", err, client.ErrNotSupported)
+		s.Await("the little that Apache tells", func() bool {
+			stories, _ := a.Why(s.Context(), sent.UniqueKey) // Its index lags.
+			return len(stories) == 1 && stories[0].Groups[s.Group].Outcome == client.OutcomeUnknown
+		})
+		_, err := a.Redeliver(s.Context(), sent.UniqueKey, s.Group)
+		s.ExpectError("redeliver", err, client.ErrNotSupported)
 		return
 	}
 	s.Await("the outcome", func() bool {

@@ -2,6 +2,7 @@ package registrar
 
 import (
 	"context"
+	"errors"
 
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
@@ -30,9 +31,11 @@ func (r *Registrar) Withdraw(topic string) {
 // withdraw comes before the registration of what was taken with it, which is newer.
 func (m *remote) withdraw(ctx context.Context, client *remoting.Client, topics []string) error {
 	for _, topic := range topics {
-		ctx, cancel := context.WithTimeout(ctx, m.registrar.timing.call)
+		ctx, cancel := context.WithTimeout(ctx, m.registrar.timing.leave)
 		_, err := client.Call(ctx, remoting.NewRequest(protocol.WithdrawTopic, m.identity().With("topic", topic), nil))
-		if cancel(); err != nil {
+		// Apache 4.9 never answers a request that it does not know, and a new connection would
+		// take all our routes away for a moment.
+		if cancel(); err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			return err
 		}
 	}

@@ -33,6 +33,10 @@ var operatorRoutes = map[remoting.Code]route{
 	protocol.GetRuntimeStats:        {permit.Cluster(access.Get), beside((*session).runtimeStats)},
 	protocol.GetStatsItem:           {permit.Cluster(access.Get), beside((*session).statsItem)},
 
+	protocol.ShowHoldings:  {permit.Cluster(access.Get), beside(inJSON((*session).showHoldings))},
+	protocol.SealAccounts:  {permit.Admin("seal accounts for another broker"), beside(inJSON((*session).sealAccounts))},
+	protocol.AdoptAccounts: {permit.Admin("adopt another broker's accounts"), beside(inJSON((*session).adoptAccounts))},
+
 	protocol.ShowGroup:   {permit.Account(), beside(inJSON((*session).showGroup))},
 	protocol.ListGroups:  {permit.Account(), beside(inJSON((*session).listGroups))},
 	protocol.ShowTopic:   {permit.Account(), beside(inJSON((*session).showTopic))},

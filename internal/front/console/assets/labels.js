@@ -37,6 +37,7 @@ export const status = word => badge(words[word]?.[0] ?? word, words[word]?.[1]);
 
 /** @type {Record<string, [label: string, tone: Tone, icon: string]>} */
 const events = {
+  parked: [t('Held'), 'info', 'stored'],
   born: [t('Sent'), 'info', 'arrow'], stored: [t('Stored'), 'info', 'stored'], duplicate: [t('Duplicate'), 'warn', 'again'],
   committed: [t('Committed'), 'good', 'check'], released: [t('Released'), 'info', 'timers'], republished: [t('Republished'), 'odd', 'again'],
   recalled: [t('Recalled'), 'odd', 'cross'], 'rolled-back': [t('Rolled back'), 'odd', 'cross'], unresolved: [t('Unresolved'), 'bad', 'alert'],
@@ -55,6 +56,7 @@ export const eventKind = kind => events[kind] ?? [kind, 'plain', 'alert'];
 export const findings = {
   'name-server-down': t('A name server is down'), 'no-broker': t('There is no broker'), unreachable: t('A broker cannot be reached'),
   'not-examined': t('A broker was not examined'), disk: t('A disk is filling up'), closed: t('A broker is closed'),
+  draining: t('A broker is being drained'), 'uneven-brokers': t('Brokers are set up unevenly'),
   'old-half-messages': t('Transactions have no verdict'), 'conflicting-subscriptions': t('Subscriptions conflict'),
   'shared-client-id': t('Clients share an id'), 'more-consumers-than-queues': t('More consumers than queues'), paused: t('A group is paused'),
   'no-consumer': t('No consumer is online'), 'unread-queue': t('Nobody reads a queue'), 'stuck-queue': t('A queue is stuck'),

@@ -104,6 +104,8 @@ export default {
   "A broker cannot be reached": "Broker 无法连接",
   "A broker was not examined": "Broker 未能检查",
   "A disk is filling up": "磁盘即将写满",
+  "A broker is being drained": "有 Broker 正在排空",
+  "Brokers are set up unevenly": "各 Broker 的配置不一致",
   "A broker is closed": "Broker 已禁止读写",
   "Transactions have no verdict": "事务迟迟没有结论",
   "Subscriptions conflict": "订阅关系不一致",
