@@ -1,6 +1,6 @@
 # Untested: this manifest has not been applied to a cluster. See docs/failover.md.
 #
-# A replica group of three. Build the image from the Dockerfile, name it below, and first run
+# A replica group of three, on three nodes. Build the image from the Dockerfile, name it below, and run
 #   kubectl create secret generic contrail --from-literal=CONTRAIL_ACCESS_KEY=admin \
 #     --from-literal=CONTRAIL_SECRET_KEY=... --from-literal=CONTRAIL_CLUSTER_SECRET=...
 # Clients in the cluster use contrail:9876 as their name server, or contrail:8081 for gRPC.
@@ -89,6 +89,9 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: status.podIP
+            # For commands under kubectl exec, which must work while no pod is ready.
+            - name: NAMESRV_ADDR
+              value: contrail-0.contrail-peers:9876;contrail-1.contrail-peers:9876;contrail-2.contrail-peers:9876
           envFrom:
             - secretRef:
                 name: contrail

@@ -67,9 +67,19 @@ type peer struct {
 	reader *remoting.Reader
 }
 
-func (ns *nameServer) dial() *peer {
+// pipeFrom is a pipe's end that names its peer.
+type pipeFrom struct {
+	net.Conn
+	peer net.Addr
+}
+
+func (p pipeFrom) RemoteAddr() net.Addr { return p.peer }
+
+func (ns *nameServer) dial() *peer { return ns.dialFrom(&net.UnixAddr{}) }
+
+func (ns *nameServer) dialFrom(addr net.Addr) *peer {
 	near, far := net.Pipe()
-	ns.listener <- far
+	ns.listener <- pipeFrom{far, addr}
 	return &peer{ns.t, near, remoting.NewReader(near)}
 }
 

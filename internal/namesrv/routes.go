@@ -12,15 +12,14 @@ import (
 //
 // A new consumer asks for its retry topic just before the heartbeat that creates it, and then not
 // for 30 s. So a retry topic that no broker has is routed to those that would create it.
-func (t *Table) Route(topic string) (protocol.Route, bool) { return t.route(topic, false) }
+func (t *Table) Route(topic string) (protocol.Route, bool) { return t.route(topic, asker{}) }
 
-// route takes lend as [group.addrs] does.
-func (t *Table) route(topic string, lend bool) (route protocol.Route, ok bool) {
+func (t *Table) route(topic string, a asker) (route protocol.Route, ok bool) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	route.QueueDatas = t.queuesOf(topic)
 	for _, queues := range route.QueueDatas {
-		route.BrokerDatas = append(route.BrokerDatas, t.mu.groups[queues.BrokerName].describe(queues.BrokerName, lend))
+		route.BrokerDatas = append(route.BrokerDatas, t.mu.groups[queues.BrokerName].describe(queues.BrokerName, a))
 	}
 	return route, len(route.QueueDatas) > 0
 }
@@ -49,7 +48,9 @@ func (t *Table) queuesOf(topic string) (all []protocol.QueueData) {
 }
 
 // ClusterInfo returns every broker and cluster.
-func (t *Table) ClusterInfo() protocol.ClusterInfo {
+func (t *Table) ClusterInfo() protocol.ClusterInfo { return t.clusterInfo(asker{}) }
+
+func (t *Table) clusterInfo(a asker) protocol.ClusterInfo {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	info := protocol.ClusterInfo{
@@ -57,7 +58,7 @@ func (t *Table) ClusterInfo() protocol.ClusterInfo {
 		ClusterAddrTable: make(map[string][]string),
 	}
 	for name, g := range t.mu.groups {
-		info.BrokerAddrTable[name] = g.describe(name, false)
+		info.BrokerAddrTable[name] = g.describe(name, a)
 		info.ClusterAddrTable[g.cluster] = append(info.ClusterAddrTable[g.cluster], name)
 	}
 	for _, names := range info.ClusterAddrTable {
@@ -80,6 +81,6 @@ func (t *Table) Topics() []string {
 	return slices.Compact(names)
 }
 
-func (g *group) describe(name string, lend bool) protocol.BrokerData {
-	return protocol.BrokerData{Cluster: g.cluster, BrokerName: name, BrokerAddrs: g.addrs(lend), EnableActingMaster: g.actingMaster}
+func (g *group) describe(name string, a asker) protocol.BrokerData {
+	return protocol.BrokerData{Cluster: g.cluster, BrokerName: name, BrokerAddrs: g.addrs(a), EnableActingMaster: g.actingMaster}
 }

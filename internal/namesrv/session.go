@@ -102,8 +102,8 @@ func (s *session) unsupported(req *remoting.Command) response {
 	return response{code: protocol.NotSupported, remark: fmt.Sprintf("request code %d is not supported by Contrail's name server", req.Code)}
 }
 
-func (s *session) clusterInfo(*remoting.Command) response {
-	return response{body: s.table.ClusterInfo()}
+func (s *session) clusterInfo(req *remoting.Command) response {
+	return response{body: s.table.clusterInfo(asker{at: s.asker(req).at})}
 }
 
 func (s *session) topicList(*remoting.Command) response {
@@ -148,7 +148,7 @@ func (s *session) route(req *remoting.Command) response {
 	if err := fields.Err(); err != nil {
 		return failure(err)
 	}
-	route, ok := s.table.route(topic, !protocol.FollowsRoutes(&req.Header))
+	route, ok := s.table.route(topic, s.asker(req))
 	if !ok {
 		return response{code: protocol.TopicNotExist, remark: fmt.Sprintf("no registered broker has the topic %.255q", topic)}
 	}

@@ -1,16 +1,11 @@
 package namesrv
 
 import (
-	"maps"
 	"slices"
-	"time"
 
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
 )
-
-// lendLimit is how long a follower stands in routes for a leader that is being chosen.
-const lendLimit = 5 * time.Second
 
 // Shares returns the parts of a topic, in order of broker name.
 func (t *Table) Shares(topic string) []protocol.Share {
@@ -38,23 +33,4 @@ func (s *session) shares(req *remoting.Command) response {
 		return failure(err)
 	}
 	return response{body: s.table.Shares(topic)}
-}
-
-// addrs returns a group's addresses by broker id. With a stable address it is one broker, which is
-// there for as long as any member is. lend fills the gap of an election with a member, which
-// forwards: Apache's clients would keep a route without a master for 30 s.
-func (g *group) addrs(lend bool) map[int64]string {
-	first := g.members[slices.Min(slices.Collect(maps.Keys(g.members)))]
-	if first.StableAddr != "" {
-		return map[int64]string{protocol.MasterID: first.StableAddr}
-	}
-	addrs := make(map[int64]string, len(g.members))
-	for id, m := range g.members {
-		addrs[id] = m.Addr
-	}
-	if lend && first.Forwards && time.Since(g.led) < lendLimit {
-		delete(addrs, first.ID)
-		addrs[protocol.MasterID] = first.Addr
-	}
-	return addrs
 }

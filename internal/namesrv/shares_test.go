@@ -1,6 +1,7 @@
 package namesrv
 
 import (
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -31,6 +32,20 @@ func TestAStableAddressStandsForItsGroupThroughAnElection(t *testing.T) {
 		leader.close()
 		ns.expectRoute("T", `[{"0":"lb:1"}]`)
 		follower.expect(fromContrail("a:2", 2, "stableAddr", "x:1,y:1"), protocol.SystemError, "check stableAddress")
+	})
+}
+
+func TestOurToolsOnAMembersMachineNeedNoBalancer(t *testing.T) {
+	withNameServer(t, func(_ *testing.T, ns *nameServer) {
+		ns.dial().call(fromContrail("lb:1", 0, "stableAddr", "lb:1", "memberAddr", "10.0.0.1:1"))
+		ns.dial().call(fromContrail("10.0.0.2:1", 2, "stableAddr", "lb:1"))
+		onMember, elsewhere := ns.dialFrom(&net.TCPAddr{IP: net.IPv4(10, 0, 0, 2)}), ns.dialFrom(&net.TCPAddr{IP: net.IPv4(10, 0, 0, 7)})
+		for _, req := range []*remoting.Command{routeRequest("T"), remoting.NewRequest(protocol.GetClusterInfo, nil, nil)} {
+			onMember.expectAnswer(req, `{"0":"10.0.0.1:1","2":"10.0.0.2:1"}`)
+			elsewhere.expectAnswer(req, `{"0":"lb:1"}`)
+			req.Language = remoting.LanguageJava
+			onMember.expectAnswer(req, `{"0":"lb:1"}`)
+		}
 	})
 }
 
