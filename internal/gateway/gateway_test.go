@@ -321,3 +321,17 @@ func TestRequestsBeyondTheRoomAreRefusedAtOnce(t *testing.T) {
 		expect(t, "a small one", <-c.ask(protocol.SendMessageV2, "x"), serves("a"))
 	})
 }
+
+func TestAHeartbeatThatIsLargeInAnyPartIsNotKept(t *testing.T) {
+	bubble(t, true, func(t *testing.T, g group) {
+		large := fromJava(protocol.Heartbeat, "large")
+		large.Fields = large.Fields.With("padding", strings.Repeat("x", 300<<10))
+		if _, err := g["b"].dial(t, nil).Call(t.Context(), large); err != nil {
+			t.Fatal(err)
+		}
+		<-g["b"].dial(t, nil).ask(protocol.Heartbeat, "small")
+		g.point("c")
+		time.Sleep(time.Second)
+		expect(t, "the next leader has", g["c"].heard(), "small")
+	})
+}
