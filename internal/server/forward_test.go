@@ -14,6 +14,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 
 	"github.com/contrailmq/contrail/client"
@@ -130,4 +131,20 @@ func TestAClientKeepsItsAccountAndAddressThroughAFollowerAndAHandOver(t *testing
 	if strings.Contains(leader.log(), "without a successor") {
 		t.Error("the leader has not handed over")
 	}
+}
+
+func TestAPairTellsGRPCClientsWhyItTakesNoSends(t *testing.T) {
+	master, slave := newSite(t, 2).pair(syncMaster)
+	master.stores("first")
+	check(t, slave.stop())
+	conn, err := grpc.NewClient("passthrough:///"+master.addr(8081), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	check(t, err)
+	defer conn.Close()
+	eventually(t, func() error {
+		resp := new(rpc.SendMessageResponse)
+		if err := conn.Invoke(signedByShop(t.Context()), "/"+rpc.Service+"/SendMessage", new(rpc.SendMessageRequest), resp); err != nil {
+			return err
+		}
+		return hasAll("the refusal", resp.Status.Message, []string{"SYNC_MASTER", slave.peer()})
+	})
 }

@@ -44,34 +44,60 @@ type errand struct {
 
 // run holds an errand until a leader has done it. It returns [errMoved] to the member that forwarded it.
 func (s *Server) run(ctx context.Context, e *errand) error {
+	for hold := new(gateway.Hold); ; {
+		way, began, err := s.gateway.Way(), time.Now(), replica.ErrNotLeader
+		if s.gateway.Serves(way) {
+			err = e.here(way)
+		}
+		if errors.Is(err, replica.ErrNotLeader) {
+			err = s.divert(ctx, e, way, hold, began)
+		}
+		if !errors.Is(err, replica.ErrNotLeader) {
+			return err
+		}
+	}
+}
+
+// divert forwards an errand that has been on a way since began, or waits for the next way. Only
+// this takes the gateway's room.
+func (s *Server) divert(ctx context.Context, e *errand, way *gateway.Way, hold *gateway.Hold, began time.Time) error {
 	g := s.gateway
+	if isForwarded(ctx) {
+		return errMoved
+	}
 	if !g.Reserve(e.size) {
 		g.Count(gateway.GRPC, gateway.Full, 1)
 		return as(rpc.Code_TOO_MANY_REQUESTS, gateway.ErrFull)
 	}
 	defer g.Release(e.size)
-	for hold := new(gateway.Hold); ; {
-		way, began, err := g.Way(), time.Now(), replica.ErrNotLeader
-		if g.Serves(way) {
-			err = e.here(way)
-		} else if way.Peer != "" && !isForwarded(ctx) {
-			err = s.uplink.use(way, e.there)
-		}
-		switch {
-		case !errors.Is(err, replica.ErrNotLeader):
+	if way.Peer != "" {
+		if err := s.uplink.use(way, e.there); !errors.Is(err, replica.ErrNotLeader) {
 			return err
-		case ctx.Err() != nil:
-			return as(rpc.Code_HA_NOT_AVAILABLE, ctx.Err())
-		case isForwarded(ctx):
-			return errMoved
-		case e.lasts && time.Since(began) > gateway.HoldLimit:
-			*hold = gateway.Hold{} // It has been served, and this is another election.
-		}
-		if !g.Wait(ctx, hold, way, gateway.GRPC, 1) {
-			g.GiveUp(gateway.GRPC, 1, way)
-			return as(rpc.Code_HA_NOT_AVAILABLE, errNoLeader)
 		}
 	}
+	if ctx.Err() != nil {
+		return as(rpc.Code_HA_NOT_AVAILABLE, ctx.Err())
+	}
+	if e.lasts && time.Since(began) > gateway.HoldLimit {
+		*hold = gateway.Hold{} // It has been served, and this is another election.
+	}
+	if g.Wait(ctx, hold, way, gateway.GRPC, 1) {
+		return replica.ErrNotLeader
+	}
+	g.GiveUp(gateway.GRPC, 1, way)
+	return as(rpc.Code_HA_NOT_AVAILABLE, s.whyNoLeader(ctx))
+}
+
+// whyNoLeader gives a pair's reason, which names its addresses, only to those who have an account.
+func (s *Server) whyNoLeader(ctx context.Context) error {
+	if replicas := s.services.Replicas; replicas != nil {
+		if reason := replicas.Outage(); reason != nil {
+			if _, err := s.identify(ctx); err == nil {
+				return reason
+			}
+		}
+	}
+	return errNoLeader
 }
 
 // invoke forwards a unary call.

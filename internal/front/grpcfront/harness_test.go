@@ -65,6 +65,7 @@ type rig struct {
 	settings config.Settings
 	disk     *disktest.Disk
 	listener *bufconn.Listener
+	gateway  *gateway.Gateway
 	dials    atomic.Int32
 	stop     func()
 	// shares is what the name servers say of any topic.
@@ -72,6 +73,14 @@ type rig struct {
 }
 
 func (r *rig) listShares(context.Context, string) []protocol.Share { return r.shares }
+
+// dialSelf is where every other broker's address leads.
+func (r *rig) dialSelf(ctx context.Context, _ string) (net.Conn, error) {
+	if r.dials.Add(1) > 100 {
+		return nil, errors.New("the broker calls itself without end")
+	}
+	return r.listener.DialContext(ctx)
+}
 
 func bubble(t *testing.T, test func(*testing.T, *rig), sets ...string) {
 	t.Parallel()
@@ -88,8 +97,8 @@ func open(t *testing.T, settings config.Settings, disk *disktest.Disk) *rig {
 	log := slog.New(slog.NewTextHandler(t.Output(), nil))
 	broker, err := core.Open(core.Config{Settings: settings, FS: disk, Addr: netip.MustParseAddrPort("127.0.0.1:10911"), Log: log})
 	check(t, err)
-	r := &rig{Broker: broker, settings: settings, disk: disk, listener: bufconn.Listen(1 << 20)}
-	server := NewServer(broker.Services, gateway.New(gateway.Config{}), Cluster{Shares: r.listShares}, func() *config.Settings { return &settings }, log)
+	r := &rig{Broker: broker, settings: settings, disk: disk, listener: bufconn.Listen(1 << 20), gateway: gateway.New(gateway.Config{})}
+	server := NewServer(broker.Services, r.gateway, Cluster{Shares: r.listShares, Dial: r.dialSelf}, func() *config.Settings { return &settings }, log)
 	server.Serve(r.listener)
 	r.stop = sync.OnceFunc(func() {
 		broker.Members.Stop()

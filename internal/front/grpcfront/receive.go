@@ -47,16 +47,11 @@ func (s *Server) receiving(needs func(*rpc.ReceiveMessageRequest) need) grpc.Str
 		if err := stream.RecvMsg(req); err != nil {
 			return err
 		}
-		here := func(way *gateway.Way) error { return s.answerReceive(way, req, needs(req), stream) }
-		err := replica.ErrNotLeader
-		if way := s.gateway.Way(); s.gateway.Serves(way) {
-			err = here(way)
-		}
-		if errors.Is(err, replica.ErrNotLeader) {
-			err = s.run(stream.Context(), &errand{
-				size: proto.Size(req), lasts: true, here: here, there: func(conn *grpc.ClientConn) error { return s.forwardReceive(conn, req, stream) },
-			})
-		}
+		err := s.run(stream.Context(), &errand{
+			size: proto.Size(req), lasts: true,
+			here:  func(way *gateway.Way) error { return s.answerReceive(way, req, needs(req), stream) },
+			there: func(conn *grpc.ClientConn) error { return s.forwardReceive(conn, req, stream) },
+		})
 		if _, refused := errors.AsType[refusal](err); refused {
 			return stream.SendMsg(receiveStatus(s.status(err)))
 		}

@@ -68,12 +68,19 @@ func (c *call) cameBy(a *rpc.Address, group *protocol.Share) bool {
 		!ipOf(a).IsValid() && addr == c.header(":authority")
 }
 
+// recallingBroker is the client id under which a recall is passed on. It is passed on only once, since
+// a wrong address could lead it in a circle.
+const recallingBroker = "contrail-broker"
+
 // recallElsewhere passes a recall to the group that has the timer, since clients send it to their
 // first endpoint. It returns nil and no error if there is no such other group.
 func (s *Server) recallElsewhere(c *call, req *rpc.RecallMessageRequest) (*rpc.RecallMessageResponse, error) {
 	broker := parked.BrokerOfHandle(req.RecallHandle)
 	if broker == "" || broker == s.settings().BrokerName {
 		return nil, nil
+	}
+	if c.clientID == recallingBroker {
+		return nil, fault.Impossible.Errorf("the timer is on %.127s, whose gRPC address leads to %s; correct its stableGrpcAddress", broker, s.settings().BrokerName)
 	}
 	_, others := s.shares(c, req.Topic.GetName())
 	i := slices.IndexFunc(others, func(share protocol.Share) bool { return share.BrokerName == broker })
@@ -92,7 +99,7 @@ func (s *Server) recallElsewhere(c *call, req *rpc.RecallMessageRequest) (*rpc.R
 		return nil, err
 	}
 	defer conn.Close()
-	signed := metadata.Pairs(rpc.HeaderClientID, strconv.QuoteToASCII(s.settings().BrokerName),
+	signed := metadata.Pairs(rpc.HeaderClientID, recallingBroker,
 		rpc.HeaderDateTime, c.header(rpc.HeaderDateTime), rpc.HeaderAuthorization, c.header(rpc.HeaderAuthorization))
 	resp := new(rpc.RecallMessageResponse)
 	if err := conn.Invoke(metadata.NewOutgoingContext(c, signed), fullName("RecallMessage"), req, resp); err != nil {

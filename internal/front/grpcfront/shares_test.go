@@ -1,6 +1,7 @@
 package grpcfront
 
 import (
+	"encoding/base64"
 	"fmt"
 	"strings"
 	"testing"
@@ -53,4 +54,13 @@ func TestRoutesAndAssignmentsSpanTheBrokersOfATopic(t *testing.T) {
 		r.shares = r.shares[:1]
 		expect(t, "that of the only broker, behind a forwarded port", assignment(), "broker-a/-1 READ_WRITE 10.0.1.1")
 	}, "defaultTopicQueueNums=1")
+}
+
+// Two groups behind one balancer have the same gRPC address, unless one is given another.
+func TestARecallIsNotPassedInACircle(t *testing.T) {
+	bubble(t, func(_ *testing.T, r *rig) {
+		r.shares = []protocol.Share{share("broker-b", 6, "10.0.0.10:8081")}
+		req := &rpc.RecallMessageRequest{Topic: topicT, RecallHandle: base64.URLEncoding.EncodeToString([]byte("v1 T broker-b 1 key"))}
+		r.wants(invoke[rpc.RecallMessageResponse](r.user, "RecallMessage", req).Status, rpc.Code_PRECONDITION_FAILED, "correct its stableGrpcAddress")
+	})
 }
