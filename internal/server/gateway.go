@@ -20,7 +20,7 @@ func (s *Server) openGateway(cfg *Config) {
 			return member.OpenTunnel(ctx, peer, replicaset.Tunnel{Client: client})
 		},
 	})
-	s.grpcPort = newLeaderPort(s.listeners.grpc, false)
+	s.grpcPort = newLedPort(s.listeners.grpc)
 	s.point(member.Standing())
 }
 
@@ -33,7 +33,7 @@ func (s *Server) point(now replicaset.Standing) {
 	if s.remoting != nil && (lead.Stuck || now.Paired && led && !lead.Here) {
 		s.remoting.Disconnect()
 	}
-	s.grpcPort.setLeads(lead.Here || lead.Peer != "")
+	s.grpcPort.setLed(lead.Here || lead.Peer != "")
 }
 
 // serveTunnel counts a tunnel as a connection of its client's, and no longer as one of a peer's.

@@ -87,7 +87,7 @@ type Server struct {
 	remoting   *remoting.Server
 	grpc       *grpcfront.Server
 	gateway    *gateway.Gateway
-	grpcPort   *leaderPort
+	grpcPort   *ledPort
 	web        *web.Server
 	endConsole func()
 
