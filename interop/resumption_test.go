@@ -75,7 +75,7 @@ func resume(t *testing.T, l layout, wait time.Duration) map[string]time.Duration
 	g, libs := startLayout(t, l, 1), []library{java5, golang}
 	old := leaderAmong(t, g.members)
 	var mu sync.Mutex
-	var killed time.Time
+	var killed, dead time.Time // the signal, and the end of the process
 	taken, consumers, senders := map[string]time.Duration{}, map[string]*member{}, map[string]func(string) error{}
 	for _, lib := range libs {
 		consumers[lib.name] = g.withNewGroup().pushConsumer(lib)
@@ -85,7 +85,7 @@ func resume(t *testing.T, l layout, wait time.Duration) map[string]time.Duration
 			_, err := p.Send(client.Sync, nil, g.message(body))
 			mu.Lock()
 			defer mu.Unlock()
-			if column := lib.name + " sends"; err == nil && !killed.IsZero() && began.After(killed) && taken[column] == 0 {
+			if column := lib.name + " sends"; err == nil && !dead.IsZero() && began.After(dead) && taken[column] == 0 {
 				taken[column] = time.Since(killed)
 			}
 			return err
@@ -100,9 +100,10 @@ func resume(t *testing.T, l layout, wait time.Duration) map[string]time.Duration
 	load.flows()
 	time.Sleep(time.Second)
 
+	killed = time.Now()
 	check(t, old.Kill())
 	mu.Lock()
-	killed = time.Now()
+	dead = time.Now()
 	mu.Unlock()
 	await(t, "a survivor to store a message", func() bool {
 		return call(t, without(g.members, old)[0].broker, wire.SendShort, wire.Fields{
