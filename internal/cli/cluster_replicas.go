@@ -98,7 +98,7 @@ func newClusterRemoveCommand() *cobra.Command {
 func newClusterTransferCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "transfer [PEER]", Short: "Have another replica lead",
-		Long:    "Have PEER lead its group, or else the follower that is furthest. Sends under way are finished\nfirst. Apache's clients then take up to 30 s to find the new leader.",
+		Long:    "Have PEER lead its group, or else the follower that is furthest. Sends under way are finished\nfirst, and the old leader then forwards for the clients that still come to it.",
 		Example: "  contrail cluster transfer\n  contrail cluster transfer mq2",
 	}
 	return operate(cmd, func(o *operation) error {
