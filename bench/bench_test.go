@@ -43,7 +43,7 @@ func samples(figures ...float64) []sample {
 }
 
 func TestReportPairsTheRounds(t *testing.T) {
-	opts := mustParse(t, "-only pipelined,relay -rounds 3")
+	opts := mustParse(t, "-peers contrail,apache -only pipelined,relay -rounds 3")
 	refusing := samples(10_000, 50_000, 60_000)
 	refusing[1].Refused = loadgen.Refusals{{Code: 2, Count: 7, Remark: "busy"}}
 	text := report(opts, []*row{
@@ -54,8 +54,8 @@ func TestReportPairsTheRounds(t *testing.T) {
 	for _, want := range []string{
 		`| Workload | Contrail | Apache | Against Apache | Target | Contrail CPU | Apache CPU | Generator CPU | Steal |
 |---|---:|---:|---:|---:|---:|---:|---:|---:|
-| Pipelined: 1 KiB, 4 × 64 | 210,000/s | 50,000/s | 3.5× (3–5.01) | 4×, **missed** | 20 µs | 20 µs | 1 µs | 0.5% |
-| Relay: send to delivery at 2,000/s, p99 | 500 µs | 15 ms | 20× (20–30) | 3×, met | 20 µs | 20 µs | 1 µs | 0.5% |
+| Pipelined: 1 KiB, 4 × 64 | 210,000/s | 50,000/s | 3.5× (3–5.01) | 6×, **missed** | 20 µs | 20 µs | 1 µs | 0.5% |
+| Relay: send to delivery at 2,000/s, p99 | 500 µs | 15 ms | 20× (20–30) | 5×, met | 20 µs | 20 µs | 1 µs | 0.5% |
 `,
 		"- Apache, at pipelined: 7 with code 2 (busy)\n",
 	} {
@@ -66,7 +66,7 @@ func TestReportPairsTheRounds(t *testing.T) {
 }
 
 func TestReportBoundsContrailAndListsFaults(t *testing.T) {
-	opts := mustParse(t, "-only lateness,burst,pending-memory -rounds 1")
+	opts := mustParse(t, "-peers contrail,apache -only lateness,burst,pending-memory -rounds 1")
 	early, burst, pending := samples(1), samples(.003), samples(80e6)
 	early[0].Early, burst[0].baseline, pending[0].baseline = 12, .001, 20e6
 	text := report(opts, []*row{
@@ -136,14 +136,16 @@ func TestDefaultRunIsShortAndUndisturbed(t *testing.T) {
 
 func TestBadOptionsNameTheCause(t *testing.T) {
 	for args, want := range map[string]string{
-		"-only drian":                `"drian" is not one of pipelined,`,
-		"-peers kafka":               `"kafka" is not one of contrail,apache,ceiling`,
-		"-rounds 0":                  "above zero",
-		"-peers ceiling -only drain": "none of these peers",
-		"-body 0":                    "-body: the body size is 0",
-		"-pending 0":                 "-pending must be",
-		"-peers apache -only burst":  "none of these peers",
-		"small":                      "-only",
+		"-only drian":                                 `"drian" is not one of pipelined,`,
+		"-peers kafka":                                `"kafka" is not one of contrail,apache,jetstream,ceiling`,
+		"-rounds 0":                                   "above zero",
+		"-peers ceiling -only drain":                  "none of these peers",
+		"-peers jetstream -only replicated":           "none of these peers",
+		"-peers ceiling -only memory,durable-senders": "none of these peers",
+		"-body 0":                                     "-body: the body size is 0",
+		"-pending 0":                                  "-pending must be",
+		"-peers apache -only burst":                   "none of these peers",
+		"small":                                       "-only",
 	} {
 		if _, err := parseOptions(strings.Fields(args), io.Discard); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)

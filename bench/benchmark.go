@@ -286,10 +286,14 @@ func (b *benchmark) fill(topic *loadgen.Topic, count, size int64, load func(load
 
 // send is [loadgen.Topic.Send] within the run's bounds on disk use.
 func (b *benchmark) send(ctx context.Context, s *server, topic *loadgen.Topic, shape loadgen.Shape, limit loadgen.Limit) (loadgen.Result, error) {
-	if !s.peer.stores {
-		return topic.Send(ctx, shape, limit)
+	send := topic.Send
+	if s.peer.foreign {
+		send = s.stream.Send
 	}
-	return b.store(storedSize(shape)*max(s.copies, 1), limit, func(limit loadgen.Limit) (loadgen.Result, error) { return topic.Send(ctx, shape, limit) })
+	if !s.peer.stores {
+		return send(ctx, shape, limit)
+	}
+	return b.store(storedSize(shape)*max(s.copies, 1), limit, func(limit loadgen.Limit) (loadgen.Result, error) { return send(ctx, shape, limit) })
 }
 
 func storedSize(shape loadgen.Shape) int64 { return int64(shape.BodySize + storedOverhead) }

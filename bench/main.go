@@ -1,7 +1,7 @@
 //go:build linux
 
-// Command bench measures Contrail beside Apache RocketMQ on this machine, and prints a Markdown
-// table. It needs Linux, and for Apache a JDK and Maven. Run it in its own directory:
+// Command bench measures Contrail beside Apache RocketMQ and NATS JetStream on this machine, and
+// prints a Markdown table. It needs Linux, and for Apache a JDK and Maven. Run it in its own directory:
 //
 //	go run .                                     all but the longest, in about fifteen minutes
 //	go run . -only pipelined,drain -rounds 3     some workloads
@@ -11,6 +11,7 @@
 //	go run . -peers contrail -only huge-key,huge-id -disk 48
 //	go run . -peers contrail -only history-log,history-state
 //	go run . -peers contrail,ceiling             without Apache
+//	go run . -routes                             the name server, with simulated brokers
 //	go run . -peers contrail -only small -cpuprofile /tmp/profiles
 //
 // A shared machine changes speed from one minute to the next, so rates taken apart cannot be
@@ -58,6 +59,11 @@ func run(opts *options) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	b := &benchmark{options: opts, scratch: dir}
+	if opts.routes {
+		table, err := b.measureRoutes(ctx)
+		_, printErr := fmt.Print(table)
+		return errors.Join(err, printErr)
+	}
 	err = b.run(ctx)
 	// The rows that were finished are worth having, even if a later one failed.
 	if len(b.rows) > 0 {

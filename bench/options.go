@@ -37,6 +37,7 @@ type options struct {
 	contrail       string
 	profileDir     string
 	ceilingAddr    string
+	routes         bool
 }
 
 func parseOptions(args []string, usage io.Writer) (*options, error) {
@@ -45,7 +46,7 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	flags.SetOutput(usage)
 	usual := slices.DeleteFunc(slices.Clone(workloads), func(w *workload) bool { return w.optional })
 	only := flags.String("only", names(usual), "the workloads to run, among "+names(workloads))
-	peerList := flags.String("peers", "contrail,apache", "the servers to measure, among "+names(peers))
+	peerList := flags.String("peers", names(peers), "the servers to measure, among "+names(peers))
 	flags.IntVar(&o.rounds, "rounds", 5, "turns of each server at each workload; start, memory and pending timers get at most 3")
 	flags.DurationVar(&o.turn, "turn", 1500*time.Millisecond, "length of a turn")
 	flags.DurationVar(&o.warmup, "warmup", 30*time.Second, "load on a JVM before it is measured; other servers get a fifteenth")
@@ -62,6 +63,7 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	flags.StringVar(&o.contrail, "contrail", "", "measure this `binary` instead of building one")
 	flags.StringVar(&o.profileDir, "cpuprofile", "", "write a CPU profile of Contrail at each workload, and its binary, to this `directory`")
 	flags.StringVar(&o.ceilingAddr, "serve-ceiling", "", "be the ceiling at this `address`; the benchmark starts itself so")
+	flags.BoolVar(&o.routes, "routes", false, "measure the name server with simulated brokers, and no workload")
 	err := flags.Parse(args)
 	if err != nil {
 		return nil, err

@@ -22,6 +22,8 @@ import (
 type peer struct {
 	name, title string
 	stores, jvm bool
+	// foreign is set if it speaks another protocol, in which the generator can only send.
+	foreign bool
 	// prepare, if set, builds or installs it, so that no start is charged for that.
 	prepare func(context.Context, *benchmark) error
 	// launch returns once the server listens on loopback, with its data in dir.
@@ -31,11 +33,12 @@ type peer struct {
 func (p *peer) String() string { return p.name }
 
 var (
-	contrailPeer = &peer{name: "contrail", title: "Contrail", stores: true, prepare: buildContrail, launch: launchContrail}
-	apachePeer   = &peer{name: "apache", title: "Apache", stores: true, jvm: true, prepare: installApache, launch: launchApache}
-	ceilingPeer  = &peer{name: "ceiling", title: "Ceiling", launch: launchCeiling}
+	contrailPeer  = &peer{name: "contrail", title: "Contrail", stores: true, prepare: buildContrail, launch: launchContrail}
+	apachePeer    = &peer{name: "apache", title: "Apache", stores: true, jvm: true, prepare: installApache, launch: launchApache}
+	jetStreamPeer = &peer{name: "jetstream", title: "JetStream", stores: true, foreign: true, prepare: installJetStream, launch: launchJetStream}
+	ceilingPeer   = &peer{name: "ceiling", title: "Ceiling", launch: launchCeiling}
 
-	peers = []*peer{contrailPeer, apachePeer, ceilingPeer}
+	peers = []*peer{contrailPeer, apachePeer, jetStreamPeer, ceilingPeer}
 )
 
 // brokerName is the default of both brokers.

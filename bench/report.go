@@ -97,6 +97,9 @@ func method(o *options) string {
 	if slices.Contains(o.peers, apachePeer) {
 		text += fmt.Sprintf(" Apache RocketMQ %s ran with -Xmx%s, after %v of load.", apache.Version, o.apacheHeap, o.warmup)
 	}
+	if slices.Contains(o.peers, jetStreamPeer) {
+		text += fmt.Sprintf(" JetStream %s had a file stream with persist_mode async, or sync_interval always in the durable rows, and keeps no key index.", jetStreamVersion)
+	}
 	return text
 }
 

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/contrailmq/contrail/bench/jetstream"
 	"github.com/contrailmq/contrail/internal/loadgen"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
@@ -37,6 +38,9 @@ type server struct {
 	// stop, if set, asks it to end, and waits until it has.
 	stop func(context.Context) error
 
+	// stream stands for the topic of a foreign peer.
+	stream *jetstream.Stream
+
 	peer *peer
 	dir  string
 	// topic takes the measured sends. backlog stays the same size while it is read.
@@ -52,6 +56,9 @@ type server struct {
 
 // openTopic creates the topic, and waits for the route without which no client would send.
 func (s *server) openTopic(ctx context.Context) (err error) {
+	if s.peer.foreign {
+		return nil
+	}
 	if s.topic, err = loadgen.Open(ctx, s.broker, topicName); err != nil || s.nameServer == "" {
 		return err
 	}
@@ -61,7 +68,7 @@ func (s *server) openTopic(ctx context.Context) (err error) {
 	}
 	defer client.Close()
 	for poll := time.Tick(time.Millisecond); ; <-poll {
-		resp, err := client.Call(ctx, remoting.NewRequest(protocol.GetRoute, remoting.Fields{}.With("topic", topicName), nil))
+		resp, err := askRoute(ctx, client, topicName)
 		if err != nil {
 			return fmt.Errorf("wait for the topic's route: %w", err)
 		}
@@ -105,7 +112,7 @@ func (s *server) signal(sig syscall.Signal) {
 }
 
 func (s *server) settle(ctx context.Context) error {
-	if !s.peer.stores {
+	if !s.peer.stores || s.peer.foreign {
 		return nil
 	}
 	return s.topic.Settle(ctx)

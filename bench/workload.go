@@ -54,7 +54,8 @@ type workload struct {
 	bound *bound
 	// optional is set if it runs only when -only names it.
 	optional bool
-	// sendsOnly is set if a server that stores nothing can take part.
+	// sendsOnly is set if it only sends, to one node. A foreign peer can take part then, and if it
+	// asks for no more than a rate without fsync, a server that stores nothing too.
 	sendsOnly bool
 	// backlog is set if the turns read messages that were loaded before.
 	backlog bool
@@ -82,35 +83,44 @@ type outcome struct {
 func (w *workload) String() string { return w.name }
 
 func (w *workload) suits(p *peer) bool {
-	if w.bound != nil {
+	switch {
+	case w.bound != nil:
 		return p == contrailPeer
+	case !p.stores:
+		return w.sendsOnly && w.stage == asyncFlush && w.unit == perSecond
+	default:
+		return w.sendsOnly || !p.foreign
 	}
-	return w.sendsOnly || p.stores
+}
+
+func over(apache, jetStream float64) map[*peer]float64 {
+	return map[*peer]float64{apachePeer: apache, jetStreamPeer: jetStream}
 }
 
 func overApache(times float64) map[*peer]float64 { return map[*peer]float64{apachePeer: times} }
 
 // workloads are in the order of the table.
 var workloads = []*workload{
-	sending("pipelined", "Pipelined", asyncFlush, loadgen.Pipelined, overApache(4)),
-	sending("small", "Small", asyncFlush, loadgen.Small, overApache(5)),
-	sending("many-senders", "Many senders", asyncFlush, loadgen.ManySenders, overApache(1.7)),
-	sending("lone-sender", "Lone sender", asyncFlush, loadgen.LoneSender, overApache(3)),
-	sending("durable-pipelined", "Durable pipelined", syncFlush, loadgen.Pipelined, overApache(3)),
-	sending("durable-senders", "Durable senders", syncFlush, loadgen.ManySenders, overApache(3)),
+	sending("pipelined", "Pipelined", asyncFlush, loadgen.Pipelined, over(6, 1.5)),
+	sending("small", "Small", asyncFlush, loadgen.Small, over(8, 2)),
+	sending("many-senders", "Many senders", asyncFlush, loadgen.ManySenders, over(2.2, 1.3)),
+	sending("lone-sender", "Lone sender", asyncFlush, loadgen.LoneSender, over(5, 2)),
+	sending("durable-pipelined", "Durable pipelined", syncFlush, loadgen.Pipelined, over(5, 1)),
+	sending("durable-senders", "Durable senders", syncFlush, loadgen.ManySenders, over(4, 1)),
+	sending("large", "Large", asyncFlush, loadgen.Shape{Connections: 4, InFlight: 4, BodySize: 128 << 10}, nil),
 	sending("replicated", "Replicated, three nodes", replicated, loadgen.Pipelined, overApache(8)),
-	{name: "drain", title: "Drain: 8 pullers, 32 a pull", targets: overApache(2), backlog: true, ownWarmup: true, turn: drain},
-	{name: "lookup", title: "Lookup: random keys, 16 × 1", targets: overApache(3), backlog: true, ownWarmup: true, turn: lookup},
+	{name: "drain", title: "Drain: 8 pullers, 32 a pull", targets: overApache(3), backlog: true, ownWarmup: true, turn: drain},
+	{name: "lookup", title: "Lookup: random keys, 16 × 1", targets: overApache(4), backlog: true, ownWarmup: true, turn: lookup},
 	{name: "lookup-id", title: "Lookup: random offset ids, 16 × 1", targets: overApache(3), backlog: true, ownWarmup: true, turn: lookupByID},
-	{name: "relay", title: "Relay: send to delivery at 2,000/s, p99", unit: seconds, targets: overApache(3), ownWarmup: true, turn: relay},
+	{name: "relay", title: "Relay: send to delivery at 2,000/s, p99", unit: seconds, targets: overApache(5), ownWarmup: true, turn: relay},
 	{name: "release", title: "Release: 1 KiB timers, due together", stage: delivery, targets: overApache(3), ownWarmup: true, turn: release},
 	{name: "lateness", title: "Lateness: timers at 1,000/s, p99", stage: delivery, unit: seconds, targets: overApache(50), ownWarmup: true, turn: lateness},
 	{name: "burst", title: "Burst: sends at 2,000/s while timers fall due, p99", stage: delivery, unit: seconds, bound: &bound{times: 2, method: burstMethod}, ownWarmup: true, turn: burst},
 	{name: "transactions", title: "Transactions: " + loadgen.Pipelined.String(), stage: delivery, targets: overApache(3), ownWarmup: true, spinsApache: true, turn: transactions},
 	overGRPC("grpc-send", "gRPC send: "+loadgen.Pipelined.String(), false, grpcSend),
 	overGRPC("grpc-receive", "gRPC receive and ack: 8 consumers, 32 a receive, 1 an ack", true, grpcReceive),
-	{name: "start", title: "Start, until a send succeeds", stage: coldStart, unit: seconds, targets: overApache(20), maxRounds: 3, coldTurn: start},
-	{name: "memory", title: "Memory: peak RssAnon, pipelined", unit: bytesResident, targets: overApache(5), maxRounds: 3, turn: memory},
+	{name: "start", title: "Start, until a send succeeds", stage: coldStart, unit: seconds, targets: overApache(40), maxRounds: 3, coldTurn: start},
+	{name: "memory", title: "Memory: peak RssAnon, pipelined", unit: bytesResident, targets: overApache(8), sendsOnly: true, maxRounds: 3, turn: memory},
 	{name: "pending-memory", title: "Pending timers: RssAnon", stage: coldStart, unit: bytesResident, bound: &bound{added: 100 << 20, method: pendingMethod}, optional: true, maxRounds: 3, coldTurn: pending(memoryAtRest)},
 	{name: "pending-restart", title: "Pending timers: restart after kill -9", stage: coldStart, unit: seconds, bound: &bound{added: 5, method: pendingMethod}, optional: true, maxRounds: 3, coldTurn: pending(restartTime)},
 	protected("signed", "Signed", true, false),
@@ -129,7 +139,7 @@ var workloads = []*workload{
 
 func sending(name, title string, stage stage, shape loadgen.Shape, targets map[*peer]float64) *workload {
 	return &workload{
-		name: name, title: fmt.Sprintf("%s: %v", title, shape), stage: stage, targets: targets, sendsOnly: stage == asyncFlush,
+		name: name, title: fmt.Sprintf("%s: %v", title, shape), stage: stage, targets: targets, sendsOnly: stage != replicated,
 		turn: func(ctx context.Context, b *benchmark, s *server) (outcome, error) {
 			return rate(b.send(ctx, s, s.topic, shape, b.oneTurn()))
 		},

@@ -55,6 +55,48 @@ func (f *Fleet) Consume(ctx context.Context, within time.Duration) (Result, erro
 	return result, err
 }
 
+// Send is [Topic.Send] to the topics in turn, so that neighbours in a batch share no queue.
+// It fails if a send is refused.
+func (f *Fleet) Send(ctx context.Context, shape Shape, limit Limit) (Result, error) {
+	if err := shape.Check(); err != nil {
+		return Result{}, err
+	}
+	frames, topics := make([][]*sendFrames, shape.Connections), int64(len(f.Topics))
+	for i := range frames {
+		for _, t := range f.Topics {
+			frames[i] = append(frames[i], t.newSendFrames(kind{}, shape.BodySize, 1))
+		}
+	}
+	result, err := f.broker.run(ctx, shape.Connections, limit, func(w *worker) error {
+		var batch []byte
+		write := func(w *worker, first, end int64, now time.Time) error {
+			batch = batch[:0]
+			for i := first; i < end; i++ {
+				of := frames[w.index][i%topics]
+				n := of.first + serial(i/topics)
+				frame, _ := of.patch(n, n+1, now)
+				batch = append(batch, frame...)
+			}
+			_, err := w.socket.Write(batch)
+			return err
+		}
+		answers := &sender{frames: frames[w.index][0], acks: newAckReader(shape.InFlight)}
+		return w.unrefused(w.keepFull(shape.InFlight, write, answers.read))
+	})
+	for i, t := range f.Topics {
+		t.next += serial((result.Done + topics - 1 - int64(i)) / topics)
+	}
+	return result, err
+}
+
+// unrefused makes an error of w's refusals: a fleet does not know in which topic they were.
+func (w *worker) unrefused(err error) error {
+	if err != nil || len(w.refused) == 0 {
+		return err
+	}
+	return fmt.Errorf("sends were refused: %v", w.refused)
+}
+
 // Stream sends 1 KiB messages at [StreamRate], to the topics and their queues in turn, while
 // each group keeps a long poll on each of its queues and commits. It counts the messages.
 func (f *Fleet) Stream(ctx context.Context, limit Limit) (Result, error) {
@@ -86,10 +128,7 @@ func (f *Fleet) Stream(ctx context.Context, limit Limit) (Result, error) {
 		if w.index < len(f.groups) {
 			return f.newMember(w, ends, true).consume()
 		}
-		if err := w.follow(table, write, senders[0].read); err != nil || len(w.refused) == 0 {
-			return err
-		}
-		return fmt.Errorf("sends were refused: %v", w.refused)
+		return w.unrefused(w.follow(table, write, senders[0].read))
 	})
 	if err != nil {
 		return Result{}, err

@@ -26,7 +26,7 @@ var (
 )
 
 const (
-	maxConnections = 1024
+	maxConnections = 10_000
 	// maxInFlight keeps a window's answers within what a broker buffers: a sender does not read
 	// while it writes.
 	maxInFlight = 1024
@@ -75,12 +75,12 @@ func (t *Topic) send(ctx context.Context, k kind, shape Shape, limit Limit) (Res
 	result, err := t.run(ctx, shape.Connections, limit, func(w *worker) error {
 		s := senders[w.index]
 		if k.half {
-			return s.keepFull(w, shape.InFlight, t.newCommitter(w, s).read)
+			return w.keepFull(shape.InFlight, s.write, t.newCommitter(w, s).read)
 		}
 		if t.idSpacing > 0 && k.schedule == nil {
 			s.acks.sample = w.keepIDs(s.frames, t.idSpacing)
 		}
-		return s.keepFull(w, shape.InFlight, s.read)
+		return w.keepFull(shape.InFlight, s.write, s.read)
 	})
 	t.next += serial(result.Done + result.Refused.Total())
 	return result, err
@@ -98,11 +98,11 @@ func (t *Topic) newSender(k kind, bodySize, window int) *sender {
 }
 
 // keepFull answers each batch of responses with as many new sends, in one write.
-func (s *sender) keepFull(w *worker, window int, read func(*worker) (int, error)) error {
+func (w *worker) keepFull(window int, write func(w *worker, first, end int64, now time.Time) error, read func(*worker) (int, error)) error {
 	for inFlight := 0; ; {
 		now := time.Now()
 		first, end := w.budget.claim(window-inFlight, now)
-		if err := s.write(w, first, end, now); err != nil {
+		if err := write(w, first, end, now); err != nil {
 			return err
 		}
 		if inFlight += int(end - first); inFlight == 0 {
