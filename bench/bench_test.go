@@ -3,6 +3,8 @@
 package main
 
 import (
+	"encoding/xml"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -105,6 +107,27 @@ func TestReportJudgesEachKindOfBound(t *testing.T) {
 		if strings.Count(text, want) != 1 {
 			t.Errorf("the report should have once\n%s\nin\n%s", want, text)
 		}
+	}
+}
+
+func TestChartScalesEachWorkloadToItsFastestPeer(t *testing.T) {
+	opts := mustParse(t, "-only pipelined,relay,scans")
+	var rows []*row
+	for _, w := range opts.workloads {
+		rows = append(rows, &row{w, map[*peer][]sample{contrailPeer: samples(200), apachePeer: samples(50), ceilingPeer: samples(900)}})
+	}
+	rows[2].samples = map[*peer][]sample{contrailPeer: samples(1)}
+	var drawn struct {
+		Texts []string `xml:"text"`
+		Bars  []struct {
+			Width string `xml:"width,attr"`
+		} `xml:"rect"`
+	}
+	if err := xml.Unmarshal([]byte(chart(opts.peers, rows)), &drawn); err != nil {
+		t.Fatal(err)
+	}
+	if got, want := fmt.Sprint(drawn), "{[Pipelined: 1 KiB, 4 × 64 Contrail 200/s Apache 50/s] [{100%} {540} {135}]}"; got != want {
+		t.Errorf("drew %s, want %s", got, want)
 	}
 }
 

@@ -54,7 +54,7 @@ func (b *benchmark) run(ctx context.Context) error {
 			}
 		}
 	}
-	for _, stage := range []stage{asyncFlush, syncFlush, replicated, delivery, search, growing, history, proxied, coldStart} {
+	for _, stage := range []stage{asyncFlush, syncFlush, replicated, delivery, search, growing, scale, cold, history, javaClient, proxied, coldStart} {
 		if err := b.runStage(ctx, stage); err != nil {
 			return err
 		}

@@ -12,8 +12,16 @@ import (
 
 var hugeBound = &bound{times: 1.5, method: func(o *options) string {
 	return fmt.Sprintf("A huge log has %s messages of 128 B. Its baseline is the same broker when it had a tenth of them, "+
-		"and its change is how many times slower lookups became.", withCommas(o.huge))
+		"and its change is how many times slower it became.", withCommas(o.huge))
 }}
+
+func restartUnderLoad(ctx context.Context, b *benchmark, s *server) (outcome, error) {
+	if _, err := b.send(ctx, s, s.topic, loadgen.Small, b.oneTurn()); err != nil {
+		return outcome{}, err
+	}
+	took, err := restartTime(ctx, b, s)
+	return outcome{figure: took}, err
+}
 
 // grow loads the huge log, once. A log does not shrink, so it stops at a tenth to take the
 // baselines of all the workloads that will read it.

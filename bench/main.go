@@ -4,6 +4,7 @@
 // prints a Markdown table. It needs Linux, and for Apache a JDK and Maven. Run it in its own directory:
 //
 //	go run .                                     all but the longest, in about fifteen minutes
+//	go run . -only all -disk 60 -chart rates.svg everything, in about an hour
 //	go run . -only pipelined,drain -rounds 3     some workloads
 //	go run . -only pending-memory,pending-restart
 //	go run . -only grpc-send,grpc-receive,lease-memory
@@ -27,6 +28,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 )
 
@@ -67,8 +69,21 @@ func run(opts *options) (err error) {
 	err = b.run(ctx)
 	// The rows that were finished are worth having, even if a later one failed.
 	if len(b.rows) > 0 {
-		_, printErr := fmt.Print(report(opts, b.rows, describeMachine(dir)))
-		err = errors.Join(err, printErr)
+		err = errors.Join(err, b.publish())
 	}
 	return err
+}
+
+func (b *benchmark) publish() (err error) {
+	text := report(b.options, b.rows, describeMachine(b.scratch))
+	if slices.ContainsFunc(b.rows, func(r *row) bool { return r.workload.name == sustainedName }) {
+		var method string
+		method, err = describeSustained(b.options, b.scratch)
+		text += "\n" + method
+	}
+	_, printErr := fmt.Print(text)
+	if b.chart != "" {
+		err = errors.Join(err, os.WriteFile(b.chart, []byte(chart(b.peers, b.rows)), 0o644))
+	}
+	return errors.Join(err, printErr)
 }

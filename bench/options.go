@@ -29,6 +29,8 @@ type options struct {
 	hits, huge int64
 	// stream is how long the history grows whose size is taken.
 	stream time.Duration
+	// sustain is how long the sustained row sends.
+	sustain time.Duration
 	// burst is how many timers fall due together, and pending how many wait for days.
 	burst, pending int64
 	diskGB         int64
@@ -36,6 +38,7 @@ type options struct {
 	apacheHeap     string
 	contrail       string
 	profileDir     string
+	chart          string
 	ceilingAddr    string
 	routes         bool
 }
@@ -45,7 +48,7 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(usage)
 	usual := slices.DeleteFunc(slices.Clone(workloads), func(w *workload) bool { return w.optional })
-	only := flags.String("only", names(usual), "the workloads to run, among "+names(workloads))
+	only := flags.String("only", names(usual), "the workloads to run: all, or some among "+names(workloads))
 	peerList := flags.String("peers", names(peers), "the servers to measure, among "+names(peers))
 	flags.IntVar(&o.rounds, "rounds", 5, "turns of each server at each workload; start, memory and pending timers get at most 3")
 	flags.DurationVar(&o.turn, "turn", 1500*time.Millisecond, "length of a turn")
@@ -54,7 +57,8 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	flags.IntVar(&o.body, "body", loadgen.Pipelined.BodySize, "`bytes` in a message's body, in drain, lookup, lookup-id and history-cpu")
 	flags.Int64Var(&o.hits, "hits", 1_000_000, "messages that share a key, in find-page and scans")
 	flags.Int64Var(&o.huge, "huge", 100_000_000, "small messages in huge-key and huge-id; the default needs -disk 48")
-	flags.DurationVar(&o.stream, "stream", 30*time.Second, "length of the load in history-log and history-state")
+	flags.DurationVar(&o.stream, "stream", 30*time.Second, "length of the load in history-log and history-state; scale-groups has a third")
+	flags.DurationVar(&o.sustain, "sustain", 2*time.Minute, "length of the sustained row, unless -disk ends it first")
 	flags.Int64Var(&o.burst, "burst", 100_000, "timers that fall due together, in release and burst")
 	flags.Int64Var(&o.pending, "pending", 10_000_000, "timers that wait, in pending-memory and pending-restart")
 	flags.Int64Var(&o.diskGB, "disk", 30, "stop before the servers hold more than about this many `GB`")
@@ -62,6 +66,7 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	flags.StringVar(&o.apacheHeap, "apache-heap", "4g", "the heap of Apache's broker")
 	flags.StringVar(&o.contrail, "contrail", "", "measure this `binary` instead of building one")
 	flags.StringVar(&o.profileDir, "cpuprofile", "", "write a CPU profile of Contrail at each workload, and its binary, to this `directory`")
+	flags.StringVar(&o.chart, "chart", "", "draw the rates in this SVG `file`")
 	flags.StringVar(&o.ceilingAddr, "serve-ceiling", "", "be the ceiling at this `address`; the benchmark starts itself so")
 	flags.BoolVar(&o.routes, "routes", false, "measure the name server with simulated brokers, and no workload")
 	err := flags.Parse(args)
@@ -81,8 +86,8 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 		return nil, fmt.Errorf("-body: %w", err)
 	}
 	switch {
-	case o.rounds < 1 || o.turn <= 0 || o.stream <= 0 || o.diskGB < 1 || o.warmup < 0:
-		return nil, errors.New("-rounds, -turn, -stream and -disk must be above zero, and -warmup not below")
+	case o.rounds < 1 || o.turn <= 0 || o.stream <= 0 || o.sustain <= 0 || o.diskGB < 1 || o.warmup < 0:
+		return nil, errors.New("-rounds, -turn, -stream, -sustain and -disk must be above zero, and -warmup not below")
 	case min(o.backlog, o.hits, o.huge, o.burst, o.pending) < 1 || max(o.backlog, o.hits, o.huge, o.burst, o.pending) > loadgen.MaxCount:
 		return nil, fmt.Errorf("-backlog, -hits, -huge, -burst and -pending must be from 1 to %d", loadgen.MaxCount)
 	case o.profileDir != "" && !slices.Contains(o.peers, contrailPeer):
@@ -106,6 +111,9 @@ func (o *options) peersFor(w *workload) []*peer {
 
 // choose returns the members of all that a comma-separated list names, in the order of all.
 func choose[T fmt.Stringer](all []T, list string) ([]T, error) {
+	if list == "all" {
+		return all, nil
+	}
 	wanted := strings.Split(list, ",")
 	for _, name := range wanted {
 		if !slices.ContainsFunc(all, func(item T) bool { return item.String() == name }) {

@@ -22,9 +22,7 @@ type column struct {
 
 // report returns the results in Markdown.
 func report(o *options, rows []*row, machine string) string {
-	rows = slices.SortedFunc(slices.Values(rows), func(a, b *row) int {
-		return slices.Index(workloads, a.workload) - slices.Index(workloads, b.workload)
-	})
+	rows = inTableOrder(rows)
 	var beside, alone []*row
 	for _, r := range rows {
 		if r.workload.bound == nil {
@@ -40,6 +38,12 @@ func report(o *options, rows []*row, machine string) string {
 		refusals(o.peers, rows),
 		faults(o.peers, rows))
 	return strings.Join(lines, "\n") + "\n"
+}
+
+func inTableOrder(rows []*row) []*row {
+	return slices.SortedFunc(slices.Values(rows), func(a, b *row) int {
+		return slices.Index(workloads, a.workload) - slices.Index(workloads, b.workload)
+	})
 }
 
 // table returns no lines if there are no rows.
@@ -165,7 +169,11 @@ func (r *row) figure(p *peer) string {
 	if len(r.samples[p]) == 0 {
 		return ""
 	}
-	return r.workload.unit.format(median(r.each(p, func(s sample) float64 { return s.figure })))
+	return r.workload.unit.format(r.median(p))
+}
+
+func (r *row) median(p *peer) float64 {
+	return median(r.each(p, func(s sample) float64 { return s.figure }))
 }
 
 // advantages returns, for each round, how many times better subject was than other.
@@ -210,7 +218,7 @@ func judge(target string, met bool) string {
 
 // cost returns CPU time per message, in the rows that count messages.
 func (r *row) cost(p *peer, used func(sample) time.Duration) string {
-	if len(r.samples[p]) == 0 || r.samples[p][0].Done == 0 || r.workload.unit == bytesResident {
+	if len(r.samples[p]) == 0 || r.samples[p][0].Done == 0 || r.workload.stage == coldStart || r.workload.unit == bytesResident {
 		return ""
 	}
 	return seconds.format(median(r.each(p, func(s sample) float64 { return used(s).Seconds() / float64(s.Done) })))

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/contrailmq/contrail/bench/javaclient"
 	"github.com/contrailmq/contrail/bench/jetstream"
 	"github.com/contrailmq/contrail/internal/loadgen"
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -48,6 +49,9 @@ type server struct {
 	// fleet and hotKey are loaded for the workloads that search them.
 	fleet  *loadgen.Fleet
 	hotKey *loadgen.HotKey
+	// tenth is a second server, with a tenth of this one's queues and groups.
+	tenth *server
+	java  *javaclient.Client
 	// baselines are the figures that workloads had before the backlog grew.
 	baselines map[*workload]float64
 	// lateBursts counts the bursts that it did not take before they were due.
@@ -62,13 +66,17 @@ func (s *server) openTopic(ctx context.Context) (err error) {
 	if s.topic, err = loadgen.Open(ctx, s.broker, topicName); err != nil || s.nameServer == "" {
 		return err
 	}
+	return s.awaitRoute(ctx, topicName)
+}
+
+func (s *server) awaitRoute(ctx context.Context, topic string) error {
 	client, err := remoting.Dial(ctx, s.nameServer)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 	for poll := time.Tick(time.Millisecond); ; <-poll {
-		resp, err := askRoute(ctx, client, topicName)
+		resp, err := askRoute(ctx, client, topic)
 		if err != nil {
 			return fmt.Errorf("wait for the topic's route: %w", err)
 		}
@@ -119,4 +127,10 @@ func (s *server) settle(ctx context.Context) error {
 }
 
 // discard kills the server and removes its data.
-func (s *server) discard() error { return errors.Join(s.kill(), os.RemoveAll(s.dir)) }
+func (s *server) discard() (err error) {
+	s.closeJava()
+	if s.tenth != nil {
+		err = s.tenth.discard()
+	}
+	return errors.Join(err, s.kill(), os.RemoveAll(s.dir))
+}

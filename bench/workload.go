@@ -23,10 +23,14 @@ const (
 	// delivery has fresh servers, so that what timers and transactions leave in them reaches no
 	// other row.
 	delivery
-	// search, growing and history each have a fresh Contrail, for the same reason.
+	// search, growing, scale, cold and history each have a fresh Contrail, for the same reason.
 	search
 	growing
+	scale
+	cold
 	history
+	// javaClient has the official client for a generator.
+	javaClient
 	// proxied has Apache's broker inside its proxy, for gRPC.
 	proxied
 	// coldStart has no server up but the one that is being measured.
@@ -119,6 +123,9 @@ var workloads = []*workload{
 	{name: "transactions", title: "Transactions: " + loadgen.Pipelined.String(), stage: delivery, targets: overApache(3), ownWarmup: true, spinsApache: true, turn: transactions},
 	overGRPC("grpc-send", "gRPC send: "+loadgen.Pipelined.String(), false, grpcSend),
 	overGRPC("grpc-receive", "gRPC receive and ack: 8 consumers, 32 a receive, 1 an ack", true, grpcReceive),
+	{name: "java", title: "Java client, send to consume: 1 KiB, 32 threads", stage: javaClient, optional: true, load: loadJavaFlow, turn: javaFlow},
+	{name: "rebalance", title: "Rebalance of 200 queues, Java client", stage: javaClient, unit: seconds, optional: true, ownWarmup: true, load: withJava("bench-rebalance", rebalanceQueues), turn: rebalance},
+	{name: sustainedName, title: "Sustained: " + sustainedShape.String(), stage: coldStart, sendsOnly: true, optional: true, maxRounds: 1, coldTurn: sustained},
 	{name: "start", title: "Start, until a send succeeds", stage: coldStart, unit: seconds, targets: overApache(40), maxRounds: 3, coldTurn: start},
 	{name: "memory", title: "Memory: peak RssAnon, pipelined", unit: bytesResident, targets: overApache(8), sendsOnly: true, maxRounds: 3, turn: memory},
 	{name: "pending-memory", title: "Pending timers: RssAnon", stage: coldStart, unit: bytesResident, bound: &bound{added: 100 << 20, method: pendingMethod}, optional: true, maxRounds: 3, coldTurn: pending(memoryAtRest)},
@@ -132,6 +139,14 @@ var workloads = []*workload{
 	{name: "scans", title: "Scans: sends beside them, " + loadgen.Small.String(), stage: search, bound: &bound{times: 2, method: scanMethod}, load: loadHotKey, turn: sendsBesideScans},
 	{name: "huge-key", title: "Huge log: lookup by key", stage: growing, bound: hugeBound, optional: true, ownWarmup: true, load: grow, turn: lookup},
 	{name: "huge-id", title: "Huge log: lookup by id", stage: growing, bound: hugeBound, optional: true, ownWarmup: true, load: grow, turn: lookupByID},
+	{name: "huge-restart", title: "Huge log: restart after kill -9", stage: growing, unit: seconds, bound: hugeBound, optional: true, maxRounds: 3, load: grow, turn: restartUnderLoad},
+	// Groups come first: after the next row they would have its messages to catch up on.
+	atScale("scale-groups", "1,000 groups on 10,000 queues: CPU per message", seconds, manyGroups),
+	atScale("scale-queues", "10,000 queues: pipelined sends", perSecond, manyQueues),
+	atScale("scale-connections", "5,000 connections: one send in flight on each", perSecond, manyConnections),
+	atScale("scale-restart", "10,000 queues: restart after kill -9", seconds, restartAtScale),
+	fromColdDisk("cold-drain", "Cold backlog: drain", perSecond, func(c catchingUp) outcome { return c.drained }),
+	fromColdDisk("cold-sends", "Cold backlog: sends beside the drain, p99", seconds, func(c catchingUp) outcome { return c.sent }),
 	{name: "history-cpu", title: "History: CPU per message, 4 groups", stage: history, unit: seconds, bound: &bound{times: 1.05, method: historyCPUMethod}, turn: historyCPU},
 	{name: "history-log", title: "History: commit log per message", stage: coldStart, unit: bytesPerMessage, bound: footprintBound, optional: true, maxRounds: 1, coldTurn: footprint(logDir)},
 	{name: "history-state", title: "History: state per message", stage: coldStart, unit: bytesPerMessage, bound: footprintBound, optional: true, maxRounds: 1, coldTurn: footprint(stateDir)},

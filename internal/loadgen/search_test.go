@@ -103,6 +103,16 @@ func TestGroupsConsumeWhatIsNewAndWhyAgrees(t *testing.T) {
 	expect(t, 100, 0)(fleet.Why(t.Context(), count(100)))
 }
 
+func TestFleetSendsToItsTopicsInTurn(t *testing.T) {
+	fleet := must(OpenFleet(t.Context(), startContrail(t), "load", 3, []Group{{Name: "a"}}))(t)
+	expect(t, 500, 0)(fleet.Send(t.Context(), Small, count(500)))
+	expect(t, 100, 0)(fleet.Send(t.Context(), Small, count(100)))
+	for i, want := range []int64{201, 200, 199} {
+		expect(t, want, 0)(fleet.Topics[i].Drain(t.Context(), count(1000)))
+		expect(t, 20, 0)(fleet.Topics[i].Lookup(t.Context(), count(20)))
+	}
+}
+
 func TestStreamIsConsumedAsItGoes(t *testing.T) {
 	fleet := must(OpenFleet(t.Context(), startContrail(t), "load", 3, []Group{{Name: "a"}, {Name: "b"}}))(t)
 	expect(t, 10, 0)(fleet.Stream(t.Context(), count(10)))

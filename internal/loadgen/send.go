@@ -98,7 +98,7 @@ func (t *Topic) newSender(k kind, bodySize, window int) *sender {
 }
 
 // keepFull answers each batch of responses with as many new sends, in one write.
-func (w *worker) keepFull(window int, write func(w *worker, first, end int64, now time.Time) error, read func(*worker) (int, error)) error {
+func (w *worker) keepFull(window int, write writeFunc, read func(*worker) (int, error)) error {
 	for inFlight := 0; ; {
 		now := time.Now()
 		first, end := w.budget.claim(window-inFlight, now)

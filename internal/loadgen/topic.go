@@ -78,7 +78,7 @@ func Open(ctx context.Context, broker Broker, name string) (*Topic, error) {
 	}
 	t := &Topic{broker: broker, name: name, series: series(rand.Uint32()), refused: make(map[serial]struct{}), stall: patience / 3}
 	err := t.withClient(ctx, func(ctx context.Context, client *remoting.Client) (err error) {
-		if err := t.create(ctx, client); err != nil {
+		if err := t.create(ctx, client, queues); err != nil {
 			return err
 		}
 		t.opened, err = t.ends(ctx, client)
@@ -88,6 +88,12 @@ func Open(ctx context.Context, broker Broker, name string) (*Topic, error) {
 		return nil, fmt.Errorf("open topic %s at %s: %w", name, broker.Addr, err)
 	}
 	return t, nil
+}
+
+// CreateTopic makes a topic of any number of queues, for a client other than this generator.
+func CreateTopic(ctx context.Context, broker Broker, name string, queues int) error {
+	t := &Topic{broker: broker, name: name}
+	return t.withClient(ctx, func(ctx context.Context, client *remoting.Client) error { return t.create(ctx, client, int64(queues)) })
 }
 
 // Stored returns how many of our messages the broker has acknowledged, less any [Result.Lost].
@@ -129,7 +135,7 @@ func (t *Topic) withClient(ctx context.Context, use func(context.Context, *remot
 	return use(ctx, client)
 }
 
-func (t *Topic) create(ctx context.Context, client *remoting.Client) error {
+func (t *Topic) create(ctx context.Context, client *remoting.Client, queues int64) error {
 	_, err := call(ctx, client, protocol.UpdateTopic, remoting.Fields{}.
 		With("topic", t.name).With("defaultTopic", message.TemplateTopic).
 		WithInt("readQueueNums", queues).WithInt("writeQueueNums", queues).
