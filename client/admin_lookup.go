@@ -94,11 +94,12 @@ func (n namespace) found(f *lookup.Found) Found {
 func shortfall(report *lookup.Report) error {
 	var failures []error
 	for _, b := range report.Brokers {
-		if b.Err != nil {
+		switch {
+		case b.Err != nil:
 			failures = append(failures, fmt.Errorf("%v: %w", b.Broker, exported(b.Err)))
-		} else if b.StandsIn() {
+		case b.StandsIn():
 			failures = append(failures, fmt.Errorf("%v: %w", b.Broker, lookup.ErrStandIn))
-		} else if b.CutOff {
+		case b.CutOff:
 			failures = append(failures, fmt.Errorf("%v: %w", b.Broker, ErrCutOff))
 		}
 	}

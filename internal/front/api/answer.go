@@ -175,11 +175,12 @@ var errCutOff = errors.New("it is Apache's, and may have cut its answer off; nar
 func (c *call) searched(report *lookup.Report, err error) error {
 	var failed admin.BrokersError
 	for _, b := range report.Brokers {
-		if b.Err != nil {
+		switch {
+		case b.Err != nil:
 			failed.Failures = append(failed.Failures, admin.Failure{Broker: b.Broker, Err: b.Err})
-		} else if b.StandsIn() {
+		case b.StandsIn():
 			failed.Failures = append(failed.Failures, admin.Failure{Broker: b.Broker, Err: lookup.ErrStandIn})
-		} else if b.CutOff {
+		case b.CutOff:
 			failed.Failures = append(failed.Failures, admin.Failure{Broker: b.Broker, Err: errCutOff})
 		}
 	}
