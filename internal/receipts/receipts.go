@@ -1,6 +1,6 @@
 // Package receipts is the state store's tables for topics that de-duplicate: what each recent send
-// was answered, and who has repeated one. They are on disk, so their size costs neither memory nor
-// restart time, and they owe nothing to the key index or to a log that may have been trimmed.
+// was answered, and who has repeated one. They are on disk, so their size costs no restart time
+// and little memory, and they owe nothing to the key index or to a log that may have been trimmed.
 //
 // Big-endian keys:
 //
@@ -46,15 +46,21 @@ type Book struct {
 	db *kv.DB
 	mu struct {
 		sync.RWMutex
-		// ends has each topic's generations. A slice is replaced, and never changed.
-		ends map[control.TopicID][]int64
+		generations map[control.TopicID][]*generation
+		// spare is what is left of sieveWords.
+		spare int
 	}
+}
+
+type generation struct {
+	end   int64
+	sieve sieve
 }
 
 // Open returns the book in a state store's database. It reads one key of each generation.
 func Open(db *kv.DB) (*Book, error) {
 	b := &Book{db: db}
-	b.mu.ends = make(map[control.TopicID][]int64)
+	b.mu.generations, b.mu.spare = make(map[control.TopicID][]*generation), sieveWords
 	it, err := db.NewIter(&pebble.IterOptions{LowerBound: []byte{receiptPrefix}, UpperBound: []byte{receiptPrefix + 1}})
 	if err != nil {
 		return nil, db.Classify(err)
@@ -64,7 +70,7 @@ func Open(db *kv.DB) (*Book, error) {
 			return nil, errors.Join(db.Damage(fmt.Errorf("the key %q is no receipt's", it.Key())), it.Close())
 		}
 		end, topic := int64(binary.BigEndian.Uint64(it.Key()[1:])), control.TopicID(binary.BigEndian.Uint64(it.Key()[9:]))
-		b.addGeneration(topic, end)
+		b.mu.generations[topic] = append(b.mu.generations[topic], &generation{end: end})
 		ok = it.SeekGE(appendKey(nil, receiptPrefix, end, int64(topic)+1))
 	}
 	return b, db.Classify(it.Close())
@@ -82,31 +88,48 @@ func appendReceiptKey(dst []byte, end int64, id *control.SendID) []byte {
 	return append(append(appendKey(dst, receiptPrefix, end, int64(id.Topic)), id.Key...), id.Digest[:]...)
 }
 
-func (b *Book) generations(topic control.TopicID) []int64 {
-	b.mu.RLock()
-	defer b.mu.RUnlock()
-	return b.mu.ends[topic]
+func endOf(r *control.Issued) int64 {
+	window := max(r.WindowMillis, 1)
+	return (r.StoreMillis/window + 2) * window
 }
 
-func (b *Book) addGeneration(topic control.TopicID, end int64) {
-	if !slices.Contains(b.generations(topic), end) {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.mu.ends[topic] = append(slices.Clip(b.mu.ends[topic]), end)
+// enter puts receipts in their generations. Only one that begins here gets a sieve.
+func (b *Book) enter(receipts control.Receipts) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for i := range receipts {
+		r := &receipts[i]
+		all, end := b.mu.generations[r.Topic], endOf(r)
+		at := slices.IndexFunc(all, func(g *generation) bool { return g.end == end })
+		if at < 0 {
+			at, all = len(all), append(all, &generation{end: end, sieve: sieve{complete: true}})
+			b.mu.generations[r.Topic] = all
+		}
+		all[at].sieve.add(&r.Digest, &b.mu.spare)
 	}
+}
+
+// candidates appends the ends of the generations that may have a send at a time.
+func (b *Book) candidates(ends []int64, id *control.SendID, millis int64) []int64 {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	for _, g := range b.mu.generations[id.Topic] {
+		if g.end > millis && g.sieve.passes(&id.Digest) {
+			ends = append(ends, g.end)
+		}
+	}
+	return ends
 }
 
 // Issue keeps receipts.
 func (b *Book) Issue(receipts control.Receipts) error {
+	b.enter(receipts)
 	batch := b.db.NewBatch() // A plain batch's Set cannot fail.
 	defer batch.Close()
 	key, row := make([]byte, 0, 96), make([]byte, 0, 64)
 	for i := range receipts {
 		r := &receipts[i]
-		window := max(r.WindowMillis, 1)
-		end := (r.StoreMillis/window + 2) * window
-		b.addGeneration(r.Topic, end)
-		_ = batch.Set(appendReceiptKey(key, end, &r.SendID), r.AppendTo(row), nil)
+		_ = batch.Set(appendReceiptKey(key, endOf(r), &r.SendID), r.AppendTo(row), nil)
 	}
 	return batch.Commit(pebble.NoSync)
 }
@@ -115,10 +138,7 @@ func (b *Book) Issue(receipts control.Receipts) error {
 // there is none. It may be older than its window.
 func (b *Book) Find(id *control.SendID, millis int64) (newest control.Receipt, _ error) {
 	var key []byte
-	for _, end := range b.generations(id.Topic) {
-		if end <= millis {
-			continue
-		}
+	for _, end := range b.candidates(make([]int64, 0, 2), id, millis) {
 		key = appendReceiptKey(slices.Grow(key[:0], generationSize+len(id.Key)+len(id.Digest)), end, id)
 		row, err := b.db.Read(nil, key)
 		if err != nil {
@@ -174,9 +194,17 @@ func (b *Book) Repeats(first message.Position, limit int) (repeats []Repeat, _ e
 // the start of the log.
 func (b *Book) Expire(millis int64, start message.Position) error {
 	b.mu.Lock()
-	for topic, ends := range b.mu.ends {
-		if b.mu.ends[topic] = slices.DeleteFunc(slices.Clone(ends), func(end int64) bool { return end <= millis }); len(b.mu.ends[topic]) == 0 {
-			delete(b.mu.ends, topic)
+	for topic, all := range b.mu.generations {
+		kept := all[:0]
+		for _, g := range all {
+			if g.end > millis {
+				kept = append(kept, g)
+			} else {
+				g.sieve.giveUp(&b.mu.spare)
+			}
+		}
+		if b.mu.generations[topic] = kept; len(kept) == 0 {
+			delete(b.mu.generations, topic)
 		}
 	}
 	b.mu.Unlock()

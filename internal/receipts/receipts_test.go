@@ -68,8 +68,8 @@ func TestAReceiptIsKeptForOneWindowAndGoneAfterTwo(t *testing.T) {
 			}
 		}
 		check(t, b.Expire(millis+10_000, 0))
-		if left := b.dump(t); len(left)+len(b.mu.ends) > 0 {
-			t.Errorf("left are %q and %v", left, b.mu.ends)
+		if left := b.dump(t); len(left)+len(b.mu.generations) > 0 {
+			t.Errorf("left are %q and %v", left, b.mu.generations)
 		}
 	}
 }
