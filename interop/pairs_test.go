@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/contrailmq/contrail/interop/apache"
 	"github.com/contrailmq/contrail/interop/internal/client"
 	"github.com/contrailmq/contrail/interop/internal/target"
 	"github.com/contrailmq/contrail/interop/internal/wire"
@@ -21,7 +22,11 @@ type pair struct {
 func startPair(t *testing.T, role string) pair {
 	t.Helper()
 	onlyOnContrail(t)
-	nameServer := ownNode(t, target.Config{Role: target.NameServer})
+	return startPairUnder(t, ownNode(t, target.Config{Role: target.NameServer}), role)
+}
+
+func startPairUnder(t *testing.T, nameServer *node, role string) pair {
+	t.Helper()
 	start := func(settings ...string) *node {
 		n := startNode(t, target.Config{Role: target.Broker, Settings: append(settings, "namesrvAddr="+nameServer.nameServer)})
 		n.nameServer = nameServer.nameServer
@@ -43,30 +48,81 @@ func (p pair) awaitSlave(offset int) {
 	})
 }
 
-// slowInbox holds up its consumer, which only Go's client allows.
+func (p pair) awaitRefusal() {
+	p.t.Helper()
+	await(p.t, "the master to give up", func() bool {
+		_, notices, _ := p.contrail("cluster", "status")
+		return strings.Contains(notices, "refuses sends")
+	})
+}
+
+func (p pair) killMaster() {
+	p.t.Helper()
+	check(p.t, p.master.Kill())
+	p.awaitRouteToSlaveAlone()
+}
+
+func (p pair) awaitRouteToSlaveAlone() {
+	p.t.Helper()
+	await(p.t, "a route to the slave alone", func() bool {
+		route := string(call(p.t, p.slave.nameServer, wire.GetRoute, wire.Fields{"topic": p.topic}, "").Body)
+		return strings.Contains(route, p.slave.broker) && !strings.Contains(route, p.master.broker)
+	})
+}
+
+// slowInbox holds up its consumer at each "backlog" until it is released, which only Go's client allows.
 type slowInbox struct {
 	inbox
-	gate chan struct{}
+	gate    chan struct{}
+	release func()
 }
 
 func (s *slowInbox) Received(r client.Record) {
+	s.inbox.Received(r)
 	if strings.HasPrefix(string(r.Body), "backlog") {
 		<-s.gate
 	}
-	s.inbox.Received(r)
+}
+
+// slowConsumer fails a poisoned message once.
+func (p pair) slowConsumer() *slowInbox {
+	p.t.Helper()
+	got := &slowInbox{inbox: inbox{scene: p.scene}, gate: make(chan struct{})}
+	got.release = sync.OnceFunc(func() { close(got.gate) })
+	consumer, err := golang.client(p.t).NewConsumer(client.ConsumerConfig{
+		Connection: p.slowConnection(), Group: p.group, Topic: p.topic, Filter: "*", Style: client.Push, Start: client.First, Failures: 1,
+	}, got)
+	check(p.t, err)
+	p.closeAtEnd(consumer)
+	p.t.Cleanup(got.release)
+	return got
+}
+
+func (p pair) slowConnection() client.Connection {
+	c := p.connection
+	c.Instance = p.group
+	return c
+}
+
+// refreshRoutes saves the slow consumer its wait of 30 s: a producer that shares its routes looks
+// them up at its first send, which fails for want of a master. The retry topic's must not be left
+// out, or the client's send-back panics.
+func (p pair) refreshRoutes() {
+	p.t.Helper()
+	shared := *p.scene
+	shared.connection = p.slowConnection()
+	sender := shared.producer(golang)
+	for _, shared.topic = range []string{p.topic, "%RETRY%" + p.group} {
+		if _, err := sender.Send(client.Sync, nil, shared.message("refused")); err == nil {
+			p.t.Fatal("a send was taken without a master")
+		}
+	}
 }
 
 // Go's client takes a group's offsets only from a master, so its consumer must be running already.
 func TestARunningGoConsumerGoesOnFromTheSlave(t *testing.T) {
 	p := startPair(t, "ASYNC_MASTER")
-	got := &slowInbox{inbox{scene: p.scene}, make(chan struct{})}
-	release := sync.OnceFunc(func() { close(got.gate) })
-	consumer, err := golang.client(t).NewConsumer(client.ConsumerConfig{
-		Connection: p.connection, Group: p.group, Topic: p.topic, Filter: "*", Style: client.Push, Start: client.First,
-	}, got)
-	check(t, err)
-	p.closeAtEnd(consumer)
-	defer release()
+	got := p.slowConsumer()
 	sender := p.producer(golang)
 	sender.sendBodies("first")
 	got.await("first")
@@ -80,10 +136,12 @@ func TestARunningGoConsumerGoesOnFromTheSlave(t *testing.T) {
 		sender.sendTo(queue(0), p.messages(batch...)...)
 	}
 	p.awaitSlave(len(backlog))
-	check(t, p.master.Kill())
 	check(t, p.slave.Kill())
+	check(t, p.master.Kill())
 	p.slave.restart(t)
-	release()
+	p.awaitRouteToSlaveAlone()
+	p.refreshRoutes()
+	got.release()
 	got.await(backlog[len(backlog)-1])
 
 	// It brings its offset to the next master, and gets nothing twice.
@@ -105,13 +163,13 @@ func TestJavaConsumersStartOnTheSlave(t *testing.T) {
 				m.awaitOnly(want...)
 				check(t, m.Finish())
 			}
-			sender := p.producer(lib)
+			sender := p.producer(golang)
 			sender.sendBodies("first")
 			consume("first")
 			p.awaitCommitted(1, 1)
 			sender.send(p.keyed("second", "order-2"))
 			p.awaitSlave(1)
-			check(t, p.master.Kill())
+			p.killMaster()
 			p.node = p.slave
 
 			consume("second")
@@ -130,12 +188,61 @@ func TestJavaConsumersStartOnTheSlave(t *testing.T) {
 func TestProducersAreToldThatTheSlaveIsMissing(t *testing.T) {
 	p := startPair(t, "SYNC_MASTER")
 	check(t, p.slave.Kill())
-	await(t, "the master to give up", func() bool {
-		_, notices, _ := p.contrail("cluster", "status")
-		return strings.Contains(notices, "refuses sends")
-	})
+	p.awaitRefusal()
 	for _, lib := range libraries {
 		_, err := p.producer(lib).Send(client.Sync, nil, p.message("refused"))
 		expectContains(t, lib.name+"'s error", fmt.Sprint(err), "takes no sends while its slave")
+	}
+}
+
+// Neither a slave nor a SYNC_MASTER without one can store a retry, so the consumer must keep the message.
+func TestAPairThatCannotWriteLosesNoFailedMessage(t *testing.T) {
+	t.Parallel()
+	for _, dead := range []string{"master", "slave"} {
+		t.Run("without the "+dead, func(t *testing.T) {
+			const body = "backlog"
+			p := startPair(t, "SYNC_MASTER")
+			slow := p.slowConsumer()
+			p.producer(golang).send(p.tagged(client.Poison, body))
+			slow.await(body)
+			p.awaitSlave(0)
+			if dead == "master" {
+				p.killMaster()
+				p.refreshRoutes()
+			} else {
+				check(t, p.slave.Kill())
+				p.awaitRefusal()
+			}
+			slow.release()
+			inboxes := []*inbox{&slow.inbox}
+			for _, lib := range javaLibraries {
+				inboxes = append(inboxes, &p.withNewGroup().consumer(lib, client.ConsumerConfig{Failures: 1}).inbox)
+			}
+			for _, got := range inboxes {
+				got.awaitCopies(body, 2)
+			}
+		})
+	}
+}
+
+func TestAPairUnderApachesNameServer(t *testing.T) {
+	onlyOnContrail(t)
+	t.Parallel()
+	for _, version := range []string{apache.Version4, apache.Version} {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			p := startPairUnder(t, startOn(t, target.Apache{Version: version}, target.Config{Role: target.NameServer}).node, "SYNC_MASTER")
+			p.producer(golang).send(p.keyed("paid", "order-1"))
+			p.awaitSlave(0)
+			p.killMaster()
+			p.node = p.slave
+			p.pushConsumer(java5).awaitOnly("paid")
+			found, notices, err := p.contrail("find", "order-1")
+			expectContains(t, "find", fmt.Sprint(found, notices, err), "paid", "may be incomplete", "exit status 3")
+
+			expectContains(t, "promote", p.mustContrail("cluster", "promote", "--yes", p.slave.broker), "promoted")
+			p.producer(golang).sendBodies("shipped")
+			p.withNewGroup().pushConsumer(golang).awaitOnly("paid", "shipped")
+		})
 	}
 }
