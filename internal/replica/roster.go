@@ -15,7 +15,7 @@ var (
 	// ErrChanging refuses a change of the roster that crossed another.
 	ErrChanging = errors.New("another change of the group's members is under way; try again")
 	// ErrRemoved stops a node that is no member any more.
-	ErrRemoved = errors.New("this replica was removed from its group; to add it again, delete its data directory first")
+	ErrRemoved = errors.New("this replica was removed from its group; to add it again, move its data directory aside, and start on an empty one")
 )
 
 // Change proposes a roster that was made from the present one by [control.Roster.Next]. It may

@@ -280,7 +280,7 @@ func (m *Member) reportAbsences(members []string) {
 	own := m.Card()
 	for addr, s := range m.Mesh.Sightings() {
 		if s.Card.State == peering.Member && !s.Card.SharesLog(&own) {
-			s.Err = errors.New("it belongs to another replica group; to add it to this one, delete its data directory first")
+			s.Err = whyApart(&own, &s.Card)
 		}
 		switch away := s.Err != nil; {
 		case away && !m.away[addr]:

@@ -76,3 +76,11 @@ func TestAStrangerAtADroppedAddressStopsNoMaster(t *testing.T) {
 	v.Roster.Former = []string{"b"}
 	expectError(t, v.reasonToStop(), noError)
 }
+
+func TestAPeerWithOtherDataIsNamedForWhatItIs(t *testing.T) {
+	old, heir, stranger := peering.Card{}, peering.Card{}, peering.Card{Group: 7}
+	heir.Roster.Promotion.Count = 1
+	expectError(t, whyApart(&old, &heir), "it was promoted")
+	expectError(t, whyApart(&heir, &old), "it was left behind")
+	expectError(t, whyApart(&old, &stranger), "another replica group")
+}

@@ -1,6 +1,7 @@
 package replicaset
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -65,4 +66,16 @@ func (v View) wasRemoved() bool {
 		}
 	}
 	return false
+}
+
+// whyApart says why a peer shares no log with this node. It never advises to clear the peer's data,
+// which may be the only copy: this node may be the stray.
+func whyApart(own, peer *peering.Card) error {
+	switch order := peer.Roster.Promotion.Compare(own.Roster.Promotion); {
+	case own.Group != peer.Group:
+		return errors.New("it has the data of another replica group")
+	case order > 0:
+		return errors.New("it was promoted, and goes on without this node")
+	}
+	return errors.New("it was left behind by a promotion")
 }
