@@ -44,11 +44,12 @@ func (m *Member) Report() protocol.ReplicaGroup {
 		default:
 			status.BrokerRole = protocol.Slave
 		}
-		if r.Role == control.Joining {
+		switch {
+		case r.Role == control.Joining:
 			status.Role = protocol.RoleJoining
-		} else if r.Role == control.Learner {
+		case r.Role == control.Learner:
 			status.Role = protocol.RoleLearner
-		} else if r.ID == v.Leader && !stuck && (status.Self || seen[r.Addr].Err == nil) {
+		case r.ID == v.Leader && !stuck && (status.Self || seen[r.Addr].Err == nil):
 			status.Role = protocol.RoleLeader
 		}
 		if known {
