@@ -2,6 +2,7 @@ package classic
 
 import (
 	"github.com/contrailmq/contrail/internal/core"
+	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/permit"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
@@ -84,6 +85,9 @@ func (s *standbySession) Handle(req *remoting.Command) {
 func (s *session) peerAddr(req *request) (response, error) {
 	if s.Replicas == nil {
 		return s.unsupported(req)
+	}
+	if s.Guard.Enforcing() && s.Guard.ClusterSecret == "" { // Anyone on loopback has then passed for a peer.
+		return response{}, fault.Forbidden.Errorf("a broker with accounts takes only peers that have its CONTRAIL_CLUSTER_SECRET; set the same on each")
 	}
 	addr, err := s.Replicas.PeerAddr()
 	if err != nil {
