@@ -122,8 +122,16 @@ func (s *Service) Group(ctx context.Context, name, topic string) (g Group, err e
 }
 
 // Groups returns how every group stands, by name.
-func (s *Service) Groups(ctx context.Context) ([]Group, error) {
-	answers, err := ask(ctx, s, nil, func(b link.Broker) ([]protocol.GroupStatus, error) { return s.groupsOf(ctx, b) })
+func (s *Service) Groups(ctx context.Context) ([]Group, error) { return s.GroupsExceptOn(ctx, nil) }
+
+// GroupsExceptOn is [Service.Groups] without the brokers of some names.
+func (s *Service) GroupsExceptOn(ctx context.Context, brokers []string) ([]Group, error) {
+	answers, err := ask(ctx, s, nil, func(b link.Broker) ([]protocol.GroupStatus, error) {
+		if slices.Contains(brokers, b.Name) {
+			return nil, nil
+		}
+		return s.groupsOf(ctx, b)
+	})
 	byName := make(map[string]Group)
 	for _, a := range answers {
 		for _, status := range a.value {

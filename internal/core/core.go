@@ -182,14 +182,19 @@ func (b *Broker) assemble(s *config.Settings) {
 	})
 }
 
+func (b *Broker) newWhy(brokerName string) *why.Service {
+	st := b.store
+	return &why.Service{
+		Search: b.Search, Store: st, State: st.State(), History: st.History(), Offsets: b.offsets, Filters: b.Filters,
+		Parked: st.Parked().Get, Online: b.Members.Online, Owner: b.Locks.Owner, BrokerName: brokerName,
+		Leases: st.Leases(), LastReceive: b.Leases.LastReceive, Repeats: st.Receipts().Repeats,
+	}
+}
+
 // assembleHindsight adds the services that look back at what the others did.
 func (b *Broker) assembleHindsight(s *config.Settings) {
 	st, state := b.store, b.store.State()
-	b.Why = &why.Service{
-		Search: b.Search, Store: st, State: state, History: st.History(), Offsets: b.offsets, Filters: b.Filters,
-		Parked: st.Parked().Get, Online: b.Members.Online, Owner: b.Locks.Owner, BrokerName: s.BrokerName,
-		Leases: st.Leases(), LastReceive: b.Leases.LastReceive, Repeats: st.Receipts().Repeats,
-	}
+	b.Why = b.newWhy(s.BrokerName)
 	b.Progress.FirstSelected = b.Why.FirstSelected
 	b.Redeliveries = &redeliver.Service{
 		Search: b.Search, State: state, Parked: st.Parked().Get, RetryTopic: b.Groups.RetryTopic,

@@ -16,8 +16,10 @@ func (b *Broker) NewStandby() Standby {
 	s := b.Services
 	s.Groups, s.Members, s.Consumer = r.Groups, r.Members, r.Consumer(b.Consumer)
 	b.Tuning.Follow(r.Follow)
-	explainer := *b.Why
-	explainer.Offsets, explainer.Online = r.Logged(), r.Members.Online
-	s.Why = &explainer
+	s.Why = b.newWhy(b.Why.BrokerName)
+	s.Why.Offsets, s.Why.Online = r.Logged(), r.Members.Online
+	progress := *b.Progress
+	progress.Offsets, progress.Online = r.Offsets(), r.Members.Online
+	s.Progress = &progress
 	return Standby{s, r.Review}
 }

@@ -17,7 +17,7 @@ const trendTime = 3 * time.Second
 type reading struct{ group, topic string }
 
 func (e *exam) examineGroups(ctx context.Context) error {
-	groups, err := e.admin.Groups(ctx)
+	groups, err := e.ledGroups(ctx)
 	if err = e.failures(err); err != nil {
 		return err
 	}
@@ -122,7 +122,7 @@ func (e *exam) examineTrends(ctx context.Context, before map[reading]int64) erro
 	if len(before) == 0 || !link.Pause(ctx, watch) {
 		return nil
 	}
-	groups, err := e.admin.Groups(ctx)
+	groups, err := e.ledGroups(ctx)
 	for _, g := range groups {
 		for _, t := range g.Topics {
 			if was, ok := before[reading{g.Group, t.Topic}]; ok && fallsBehind(&t, was, watch) {

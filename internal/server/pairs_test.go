@@ -292,8 +292,12 @@ func TestASlaveServesReadsWhileItsMasterIsDown(t *testing.T) {
 	slave.replies("offset=1 ", protocol.QueryConsumerOffset, "")
 	slave.replies("code=0", protocol.UpdateConsumerOffset, "", "commitOffset", "2")
 	slave.replies("offset=2 ", protocol.QueryConsumerOffset, "")
+	slave.replies(`"consumerOffset":2`, protocol.GetConsumeStats, "")
+	s.says("group show audit", "orders")
+	s.says("group list", "audit")
 	slave.delivers(7, "code=19 OFFSET_OVERFLOW_ONE offset= next=7")
-	s.says("doctor", "its master at "+master.peer(), "cluster promote "+slave.peer())
+	s.says("doctor", "its master at "+master.peer(), "cluster promote "+slave.peer(), "and 0 groups")
+	s.exits("doctor", 3)
 	slave.serves("/metrics", `contrail_replica_has_leader{cluster="DefaultCluster",node_id="broker-a",node_type="broker"} 0`)
 
 	slave.cutPower(100)

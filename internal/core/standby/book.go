@@ -6,6 +6,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/offsets"
+	"github.com/contrailmq/contrail/internal/core/progress"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/replica"
 )
@@ -75,6 +76,12 @@ func (b *book) LastPull(key control.GroupQueue) (offsets.Pull, bool) {
 	pull, ok := b.mu.pulls[key]
 	return pull, ok
 }
+
+// Flush has nothing to log.
+func (*book) Flush() {}
+
+// Offsets returns where groups are as far as this replica knows, for operators.
+func (r *Reader) Offsets() progress.Offsets { return r.book }
 
 // Resets are the master's to make, and to guard.
 

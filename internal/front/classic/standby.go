@@ -15,7 +15,7 @@ var standbyRoutes = gather(
 	protocol.GetMaxOffset, protocol.GetMinOffset, protocol.SearchOffsetByTime, protocol.GetEarliestStoreTime,
 	protocol.QueryMessage, protocol.ViewMessageByID, protocol.Find, protocol.Why, protocol.ListPending,
 	protocol.GetTopicConfig, protocol.GetAllTopics, protocol.GetSystemTopics, protocol.GetTopicStats, protocol.ShowTopic,
-	protocol.GetAllGroups, protocol.GetConsumerConnections,
+	protocol.GetAllGroups, protocol.GetConsumerConnections, protocol.ListGroups, protocol.ShowGroup, protocol.GetConsumeStats,
 	protocol.ShowBroker, protocol.GetBrokerConfig, protocol.GetRuntimeStats, protocol.GetStatsItem,
 	protocol.GetReplicas, protocol.GetPeerAddr, protocol.Promote,
 )
