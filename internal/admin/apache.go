@@ -62,8 +62,9 @@ func (s *Service) apacheGroupConfigs(ctx context.Context, b link.Broker) (map[st
 
 // isApachesOwn reports whether a group comes with Apache's broker.
 func isApachesOwn(group string) bool {
-	return slices.Contains([]string{link.ToolsGroup, "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP"}, group) ||
-		strings.HasPrefix(group, "CID_ONS") || strings.HasPrefix(group, "CID_RMQ_SYS_") || strings.HasPrefix(group, "CID_SYS_RMQ_")
+	return slices.Contains([]string{
+		link.ToolsGroup, "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP", "CID_ONS-HTTP-PROXY", "CID_ONSAPI_PULL", "CID_ONSAPI_PERMISSION", "CID_ONSAPI_OWNER",
+	}, group) || strings.HasPrefix(group, "CID_RMQ_SYS_") || strings.HasPrefix(group, "CID_SYS_RMQ_")
 }
 
 func (s *Service) apacheGroups(ctx context.Context, b link.Broker) (all []protocol.GroupStatus, err error) {

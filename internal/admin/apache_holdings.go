@@ -177,7 +177,7 @@ func (c *apacheCount) countTransactions(ctx context.Context) error {
 
 func (c *apacheCount) countLeases(ctx context.Context) error {
 	var records int64
-	topic := apacheLeasePrefix + c.settings["brokerClusterName"]
+	topic := apacheLeasePrefix + c.cluster()
 	for id := range c.topics[topic].ReadQueueNums {
 		q, err := c.span(ctx, topic, id)
 		if err != nil {

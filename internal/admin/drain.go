@@ -41,8 +41,10 @@ type Drain struct {
 	// Drained says that nothing but what is ignored would be lost with it.
 	Drained bool `json:"drained"`
 	// Closed counts the topics that this call has closed to sends.
-	Closed  int         `json:"closed"`
-	Remains []Remainder `json:"remains"`
+	Closed int `json:"closed"`
+	// Reopened says that this call has given the broker its write permission back, for send-backs.
+	Reopened bool        `json:"reopened,omitempty"`
+	Remains  []Remainder `json:"remains"`
 }
 
 // Remainder is a [protocol.Remainder].
@@ -107,15 +109,17 @@ type drain struct {
 // A topic that no other broker takes stays open.
 //
 // No single look proves a broker empty: a producer may have an old route, and a message may be
-// between a queue and a delay. So it has drained once it has stayed empty for opts.Settle, has then
-// been closed as a whole, against topics that create themselves, and is empty still.
+// between a queue and a delay. So it is closed as a whole once it has stayed empty for opts.Settle.
+// Only that takes retry topics and the template for new ones out of the routes, and Apache stores
+// what is still sent to those. So it has drained once it has stayed empty for as long again.
 func (s *Service) Drain(ctx context.Context, broker string, opts DrainOptions) (Drain, error) {
 	d := drain{Service: s, opts: opts, report: Drain{Broker: broker}}
 	var emptySince time.Time
 	for first := true; ; first = false {
 		began := time.Now()
 		if err := d.look(ctx); err != nil && (first || !opts.Wait || ctx.Err() != nil) {
-			return Drain{Broker: broker, Closed: d.report.Closed}, err
+			d.report.Remains = nil
+			return d.report, err
 		} else if err != nil {
 			d.setup, d.report.Remains = nil, []Remainder{{Kind: protocol.RemainsUnknown, Reason: err.Error()}}
 		}
@@ -127,13 +131,14 @@ func (s *Service) Drain(ctx context.Context, broker string, opts DrainOptions) (
 		case emptySince.IsZero():
 			emptySince = time.Now()
 		case began.Sub(emptySince) < opts.Settle:
-		case d.setup.permission()&protocol.PermWrite == 0:
+		case d.setup.closed():
 			d.report.Drained = true
 			return d.report, nil
 		default:
 			if err := s.setPermission(ctx, d.setup.broker, d.setup.permission()&^protocol.PermWrite); err != nil {
 				return d.report, err
 			}
+			emptySince = time.Time{}
 		}
 		if opts.Progress != nil {
 			opts.Progress(&d.report)
@@ -174,16 +179,34 @@ func (d *drain) look(ctx context.Context) error {
 		return failedOn(ctx, b, err)
 	}
 	d.report.Remains = []Remainder{}
-	if d.note(slices.Concat(open, h.Remains)...); d.setup != nil && h.Arrivals > d.arrivals {
+	if d.note(slices.Concat(open, h.Remains)...); len(open) == 0 {
+		if err := d.allowSendBacks(ctx, u); err != nil {
+			return err
+		}
+	}
+	if d.setup != nil && h.Arrivals > d.arrivals {
 		d.note(protocol.Remainder{Kind: protocol.RemainsArriving, Count: h.Arrivals - d.arrivals})
 	}
 	if d.setup, d.arrivals = u, h.Arrivals; d.report.Empty() {
 		d.checkRoutes(ctx, u)
+		d.checkReaders(ctx, u)
 	}
 	slices.SortFunc(d.report.Remains, func(a, b Remainder) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Reason, b.Reason))
 	})
 	return ctx.Err()
+}
+
+// allowSendBacks opens one of Apache's brokers that is closed as a whole and still has messages.
+// Its topics must be closed by now, so that no producer comes back.
+func (d *drain) allowSendBacks(ctx context.Context, u *setup) error {
+	if d.opts.DryRun || !u.apache || !u.closed() ||
+		!slices.ContainsFunc(d.report.Remains, func(r Remainder) bool { return r.Count > 0 && !r.Ignored }) {
+		return nil
+	}
+	err := d.setPermission(ctx, u.broker, u.permission()|protocol.PermWrite)
+	d.report.Reopened = d.report.Reopened || err == nil
+	return err
 }
 
 func (d *drain) note(remains ...protocol.Remainder) {
@@ -225,28 +248,17 @@ func (d *drain) closeTopics(ctx context.Context, u *setup) (open []protocol.Rema
 	return open, err
 }
 
-// checkRoutes asks each name server, since each has its own routes and a producer asks only one.
-func (d *drain) checkRoutes(ctx context.Context, u *setup) {
-	name, topics := u.broker.Name, u.ordinaryTopics()
-	for _, addr := range d.cluster.Config().NameServers {
-		for _, t := range topics {
-			var route protocol.Route
-			if err := d.get(ctx, link.Broker{Addr: addr}, protocol.GetRoute, field("topic", t.TopicName), &route); err != nil && !isAbsent(err) {
-				d.note(protocol.Remainder{Kind: protocol.RemainsUnknown, Reason: fmt.Sprintf("the name server at %s cannot be asked for its routes: %v", addr, err)})
-				break
-			}
-			open := protocol.Remainder{Kind: protocol.RemainsOpen, Topic: t.TopicName}
-			switch {
-			case strings.Contains(";"+route.OrderTopicConf, ";"+name+":"):
-				open.Reason = fmt.Sprintf("the name server at %s lists its queues by hand; change that with 'mqadmin updateOrderConf'", addr)
-			case slices.ContainsFunc(route.QueueDatas, func(q protocol.QueueData) bool { return q.BrokerName == name && q.Perm&protocol.PermWrite != 0 }):
-				open.Reason = fmt.Sprintf("the name server at %s has not heard that it is closed", addr)
-			default:
-				continue
-			}
-			d.note(open)
-		}
+// DrainRisks names what needs an operator's consent before [Service.Drain] or, with undo, before
+// [Service.Undrain].
+func (s *Service) DrainRisks(ctx context.Context, broker string, undo bool) ([]string, error) {
+	from, err := s.readSource(ctx, broker)
+	if err != nil {
+		return nil, err
 	}
+	return orderRisks(slices.DeleteFunc(from.orderedTopics(), func(name string) bool {
+		t := from.topics[name]
+		return undo && !isHeld(&t, protocol.TopicDraining) || !undo && t.Perm&protocol.PermWrite == 0
+	})), nil
 }
 
 // Undrain opens a broker to sends, with the topics that [Service.Drain] closed, and counts those.
@@ -257,7 +269,7 @@ func (s *Service) Undrain(ctx context.Context, broker string) (opened int, _ err
 	}
 	u, err := s.setupOf(ctx, b)
 	// The broker opens first, so that no producer is sent to one that refuses it.
-	if err == nil && u.permission()&protocol.PermWrite == 0 {
+	if err == nil && u.closed() {
 		err = s.setPermission(ctx, b, u.permission()|protocol.PermWrite)
 	}
 	if err != nil {

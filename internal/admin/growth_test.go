@@ -191,6 +191,11 @@ func TestABroadcastTopicOpensLateAndAnInterruptedCopyGoesOn(t *testing.T) {
 	interrupt()
 	f.ExpectError("the first run", <-ended, context.Canceled)
 	f.Expect("the writers meanwhile", f.writers(), []string{"a"})
+	f.broker("c", server.Config{})
+	c, err = f.admin.PlanSetupCopy(f.Context(), "b", []string{"c"}, true)
+	f.Check(err)
+	f.Check(f.admin.CopySetup(f.Context(), c, 0))
+	f.Expect("the writers after a copy from a broker that lacks the topic", f.writers(), []string{"a"})
 	f.Check(f.copyTo("b"))
 	f.Expect("the writers", f.writers(), []string{"a", "b"})
 
@@ -237,6 +242,41 @@ func TestADrainOutlastsItsBrokerAndIsUndoneAfterARestart(t *testing.T) {
 	f.Check(err)
 	f.Expect("the topics opened", opened, 1)
 	f.Expect("the writers", f.writers(), []string{"a", "b"})
+}
+
+func TestADrainSettlesAgainOnceTheBrokerIsClosed(t *testing.T) {
+	f := newFleet(t)
+	f.pair(server.Config{})
+	closed := 0 // One look closes it, and with no time to settle, the next alone would end the drain.
+	d, err := f.admin.Drain(f.Context(), "a", admin.DrainOptions{Wait: true, Progress: func(*admin.Drain) {
+		if brokers, _ := f.admin.On("a").Brokers(f.Context()); len(brokers) == 1 && !brokers[0].Writable {
+			closed++
+		}
+	}})
+	f.Check(err)
+	f.Expect("drained, after a second settling", d.Drained && closed >= 2, true)
+}
+
+func TestADrainCountsAGroupThatOnlyOtherBrokersKnow(t *testing.T) {
+	f := newFleet(t)
+	f.broker("a", server.Config{})
+	_, err := f.admin.CreateTopic(f.Context(), f.Topic, admin.TopicSettings{})
+	f.Check(err)
+	f.SendBodies(f.Producer(), "m")
+	f.broker("b", server.Config{})
+	f.Check(f.copyTo("b"))
+	brokers, err := f.as(root).Brokers(f.Context())
+	f.Check(err)
+	// The name is a user's, though it begins like some of Apache's own.
+	f.Check(f.as(root).Commit(f.Context(), "CID_ONSITE", link.Queue{Topic: f.Topic, Broker: brokers[1]}, 0))
+	unread, err := admin.ParseWaiver("unread")
+	f.Check(err)
+	d, err := f.admin.Drain(f.Context(), "a", admin.DrainOptions{Ignore: []admin.Waiver{unread}})
+	f.Check(err)
+	f.Expect("what remains", kinds(&d), []string{"backlog 1", "unread 1"})
+	c, err := f.admin.PlanSetupCopy(f.Context(), "a", nil, true)
+	f.Check(err)
+	f.Expect("the groups to copy", c.Groups, []string{"CID_ONSITE"})
 }
 
 func TestADrainNeedsEveryNameServersWord(t *testing.T) {

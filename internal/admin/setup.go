@@ -83,10 +83,15 @@ func (u *setup) isSystem(topic string) bool {
 	return slices.Contains(u.system, topic) || strings.HasPrefix(topic, "rmq_sys_")
 }
 
+func (u *setup) hasOrdinary(topic string) bool {
+	_, has := u.topics[topic]
+	return has && !u.isSystem(topic) && !isGroupTopic(topic)
+}
+
 // ordinaryTopics returns, by name, the topics that producers send to.
 func (u *setup) ordinaryTopics() (topics []protocol.TopicConfig) {
 	for _, name := range slices.Sorted(maps.Keys(u.topics)) {
-		if !u.isSystem(name) && !isGroupTopic(name) {
+		if u.hasOrdinary(name) {
 			topics = append(topics, u.topics[name])
 		}
 	}
@@ -94,6 +99,14 @@ func (u *setup) ordinaryTopics() (topics []protocol.TopicConfig) {
 }
 
 func (u *setup) permission() int64 { return u.settings.int("brokerPermission") }
+
+// closed reports whether the broker as a whole lacks the write permission.
+func (u *setup) closed() bool { return u.permission()&protocol.PermWrite == 0 }
+
+func (u *setup) cluster() string { return u.settings["brokerClusterName"] }
+
+// holdMarks are the bits under which a topic is held.
+const holdMarks = protocol.TopicDraining | protocol.TopicJoining
 
 // isHeld reports whether a topic is closed to sends under a mark. One that an operator has opened
 // since is not.
@@ -109,9 +122,8 @@ func held(t protocol.TopicConfig, mark int32) protocol.TopicConfig {
 
 // released returns a topic as it was before it was held.
 func released(t protocol.TopicConfig) protocol.TopicConfig {
-	const marks = protocol.TopicDraining | protocol.TopicJoining
-	if t.TopicSysFlag&marks != 0 {
-		t.Perm, t.TopicSysFlag = t.Perm|protocol.PermWrite, t.TopicSysFlag&^marks
+	if t.TopicSysFlag&holdMarks != 0 {
+		t.Perm, t.TopicSysFlag = t.Perm|protocol.PermWrite, t.TopicSysFlag&^holdMarks
 	}
 	return t
 }
@@ -158,7 +170,8 @@ type reading struct{ topic, group string }
 
 // place is where a reading stands on one broker.
 type place struct {
-	broadcasts bool
+	// abandoned says that the group has come back without the topic.
+	broadcasts, abandoned bool
 	// offsets has the committed ones, by queue.
 	offsets map[int32]message.QueueOffset
 }
@@ -176,7 +189,7 @@ func (s *Service) places(ctx context.Context, u *setup) (map[reading]place, erro
 	places := make(map[reading]place)
 	for _, g := range groups {
 		for _, t := range g.Topics {
-			p := place{t.Broadcasts, make(map[int32]message.QueueOffset)}
+			p := place{t.Broadcasts, t.Abandoned, make(map[int32]message.QueueOffset)}
 			for _, q := range t.Queues {
 				if q.Committed {
 					p.offsets[q.Queue] = q.Offset
@@ -220,7 +233,7 @@ func (s *Service) apachePlaces(ctx context.Context, b link.Broker, offsets map[r
 		}
 		for _, m := range members[:min(len(members), 1)] {
 			for topic := range m.Subscriptions {
-				places[reading{topic, group}] = place{m.Broadcasts, offsets[reading{topic, group}].offsets}
+				places[reading{topic, group}] = place{broadcasts: m.Broadcasts, offsets: offsets[reading{topic, group}].offsets}
 			}
 		}
 	}

@@ -40,6 +40,7 @@ func (s *Service) planAccounts(ctx context.Context, c *SetupCopy, sources []sour
 	} else if err != nil {
 		return failedOn(ctx, c.target.broker, err)
 	}
+	c.exposes = c.target.apache && len(known) > 0
 	has := make(map[string]bool)
 	for _, u := range known {
 		has[u.Name] = true
@@ -48,6 +49,7 @@ func (s *Service) planAccounts(ctx context.Context, c *SetupCopy, sources []sour
 	for _, from := range sources {
 		name := from.broker.Name
 		users, risks, err := s.accountsOf(ctx, from.setup)
+		c.exposes = c.exposes || from.apache && len(users) > 0
 		switch {
 		case errors.Is(err, errHiddenAccounts):
 			return fmt.Errorf("%s does not give out its accounts; run 'contrail user import plain_acl.yml --broker %s', and then add --skip-accounts", name, c.Target)
@@ -97,10 +99,8 @@ func (s *Service) copyAccounts(ctx context.Context, c *SetupCopy) error {
 	return nil
 }
 
-// ExposesSecrets reports whether the copy handles secret keys that no broker has sealed.
-func (c *SetupCopy) ExposesSecrets() bool {
-	return slices.ContainsFunc(c.accounts, func(b accountBatch) bool { return b.from.apache })
-}
+// ExposesSecrets reports whether the plan has read secret keys, which Apache's brokers do not seal.
+func (c *SetupCopy) ExposesSecrets() bool { return c.exposes }
 
 // accountsOf returns none for a broker that lets everybody in. risks name what of them Contrail
 // cannot take over.

@@ -47,6 +47,9 @@ type SetupCopy struct {
 	groups   map[string]groupConfig
 	accounts []accountBatch
 	starts   []start
+	// unfinished has the topics that an earlier copy has left closed, and this one opens.
+	unfinished []protocol.TopicConfig
+	exposes    bool
 }
 
 // start is a queue of the target in which a group has no offset.
@@ -93,7 +96,7 @@ func (s *Service) readSource(ctx context.Context, name string) (from source, _ e
 
 // neighbours returns the other brokers of a broker's cluster.
 func (s *Service) neighbours(ctx context.Context, u *setup) (others []string, _ error) {
-	cluster := u.settings["brokerClusterName"]
+	cluster := u.cluster()
 	for _, addr := range s.cluster.Config().NameServers {
 		var info protocol.ClusterInfo
 		_ = s.get(ctx, link.Broker{Addr: addr}, protocol.GetClusterInfo, nil, &info) // One has just answered.
@@ -140,10 +143,13 @@ func (s *Service) PlanSetupCopy(ctx context.Context, target string, from []strin
 	if err := s.planStarts(ctx, c, sources, &to); err != nil {
 		return nil, failedOn(ctx, to.broker, err)
 	}
-	c.warnOfOrder(sources)
+	c.planUnfinished(sources)
+	if err := s.findRisks(ctx, c, sources); err != nil {
+		return nil, err
+	}
 	if slices.ContainsFunc(to.ordinaryTopics(), func(t protocol.TopicConfig) bool { return isHeld(&t, protocol.TopicDraining) }) {
 		c.warn("%s has been drained, and stays so until 'contrail cluster drain %[1]s --undo'", target)
-	} else if to.permission()&protocol.PermWrite == 0 {
+	} else if to.closed() {
 		c.warn("%s takes no sends until 'contrail cluster update brokerPermission=6 --broker %[1]s'", target)
 	}
 	if withAccounts {
@@ -295,23 +301,20 @@ func (s *Service) planStarts(ctx context.Context, c *SetupCopy, sources []source
 	return nil
 }
 
-// warnOfOrder names the topics that show signs of being read in order. A broker cannot know them all.
-func (c *SetupCopy) warnOfOrder(sources []source) {
-	var ordered []string
-	for _, name := range c.Topics {
-		if t := c.topics[name]; t.Order || t.Attributes[typeAttribute] == "FIFO" {
-			ordered = append(ordered, name)
+// planUnfinished leaves a topic closed if no source has it, since its groups are then not known.
+func (c *SetupCopy) planUnfinished(sources []source) {
+	var strays []string
+	for _, t := range c.target.ordinaryTopics() {
+		switch {
+		case !isHeld(&t, protocol.TopicJoining):
+		case slices.ContainsFunc(sources, func(from source) bool { return from.hasOrdinary(t.TopicName) }):
+			c.unfinished = append(c.unfinished, t)
+		default:
+			strays = append(strays, t.TopicName)
 		}
 	}
-	for _, from := range sources {
-		for r := range from.places {
-			if _, isNew := c.topics[r.topic]; isNew && !isGroupTopic(r.topic) && from.groups[r.group]["consumeMessageOrderly"] == true {
-				ordered = append(ordered, r.topic)
-			}
-		}
-	}
-	if len(ordered) > 0 {
-		c.Risks = append(c.Risks, fmt.Sprintf("with more queues, a key's new messages may overtake its unread ones in the ordered topics %s", listed(ordered)))
+	if len(strays) > 0 {
+		c.warn("an earlier copy from another broker has left %s closed; repeat that one, or use 'contrail topic update --access read-write'", listed(strays))
 	}
 }
 
@@ -331,7 +334,7 @@ func (s *Service) CopySetup(ctx context.Context, c *SetupCopy, settle time.Durat
 		}
 		return nil
 	})
-	joining := slices.DeleteFunc(c.target.ordinaryTopics(), func(t protocol.TopicConfig) bool { return !isHeld(&t, protocol.TopicJoining) })
+	joining := slices.Clone(c.unfinished)
 	var created []protocol.TopicConfig
 	for name, t := range c.topics {
 		if t.Perm&protocol.PermWrite != 0 && !isGroupTopic(name) {

@@ -47,6 +47,9 @@ func (c *TopicSettings) applyTo(t *protocol.TopicConfig) bool {
 			t.Perm ^= bit
 		}
 	}
+	if c.Writable != nil {
+		t.TopicSysFlag &^= holdMarks // What an operator closes, no copy and no undone drain may open.
+	}
 	if c.Retention != nil && *c.Retention != retentionOf(t) {
 		setAttribute(t, retentionAttribute, retentionText(*c.Retention))
 	}
@@ -54,7 +57,7 @@ func (c *TopicSettings) applyTo(t *protocol.TopicConfig) bool {
 		setAttribute(t, protocol.DedupAttribute, protocol.DedupWindowText(*c.DedupWindow))
 	}
 	return t.ReadQueueNums != before.ReadQueueNums || t.WriteQueueNums != before.WriteQueueNums || t.Perm != before.Perm ||
-		!maps.Equal(t.Attributes, before.Attributes)
+		t.TopicSysFlag != before.TopicSysFlag || !maps.Equal(t.Attributes, before.Attributes)
 }
 
 // setAttribute leaves the old map as it was.

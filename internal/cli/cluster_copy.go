@@ -60,16 +60,16 @@ skip nothing. What BROKER has already stays as it is. If it is interrupted, run 
 			return usagef("--from has an empty name; give a broker's, or leave it out")
 		}
 		c, err := o.admin.PlanSetupCopy(o.ctx, o.args[0], from, !skipAccounts)
+		if c != nil && c.ExposesSecrets() {
+			o.warnOfPlainSecrets(append([]string{c.Target}, c.Sources...))
+		}
 		if err != nil {
 			return err
 		}
 		for _, warning := range c.Warnings {
 			notef(cmd, "warning: %s", warning)
 		}
-		for _, risk := range c.Risks {
-			notef(cmd, "risk: %s", risk)
-		}
-		if !dryRun {
+		if err = o.acceptRisks(c.Risks, dryRun); err == nil && !dryRun {
 			err = o.copySetup(c, settle)
 		}
 		if err == nil {
@@ -79,19 +79,22 @@ skip nothing. What BROKER has already stays as it is. If it is interrupted, run 
 	}))
 }
 
-func (o *operation) copySetup(c *admin.SetupCopy, settle time.Duration) error {
-	if len(c.Risks) > 0 {
-		if err := o.confirm("clients may be affected by the risks above"); err != nil {
-			return err
-		}
+// acceptRisks prints them, and asks unless nothing is to be changed.
+func (o *operation) acceptRisks(risks []string, dryRun bool) error {
+	for _, risk := range risks {
+		notef(o.cmd, "risk: %s", risk)
 	}
+	if len(risks) == 0 || dryRun {
+		return nil
+	}
+	return o.confirm("clients may be affected by the risks above")
+}
+
+func (o *operation) copySetup(c *admin.SetupCopy, settle time.Duration) error {
 	if len(c.Broadcast) > 0 {
 		notef(o.cmd, "%s will open after %v, when the consumers that broadcast have found the new queues", counted(len(c.Broadcast), "topic"), settle)
 	}
 	err := o.admin.CopySetup(o.ctx, c, settle)
-	if c.ExposesSecrets() {
-		o.warnOfPlainSecrets(append([]string{c.Target}, c.Sources...))
-	}
 	if err != nil {
 		notef(o.cmd, "the copy is unfinished; the same command goes on with it")
 	}

@@ -36,8 +36,8 @@ func newClusterDrainCommand() *cobra.Command {
 what it still holds: backlog, retries, delayed messages, timers, open transactions and
 dead letters. Consumers go on reading it. A topic that no other broker takes stays open.
 
-It has drained once it has held nothing and received nothing for the time of --settle.
-It is then closed as a whole, with brokerPermission=4, and can be stopped.
+Once it has held nothing and received nothing for the time of --settle, it is closed as a
+whole, with brokerPermission=4. If it stays empty for as long again, it can be stopped.
 
 Exit status: 0 drained, 1 not yet or failed, 2 wrong usage, 3 it cannot be known.`,
 		Example: `  contrail cluster drain broker-a --wait
@@ -50,19 +50,12 @@ Exit status: 0 drained, 1 not yet or failed, 2 wrong usage, 3 it cannot be known
 	flags.BoolVar(&opts.DryRun, "dry-run", false, "list what it holds, and change nothing")
 	flags.StringSliceVar(&ignore, "ignore", nil, "give up the messages of `WHAT`: topic:NAME, group:NAME, dead-letters, unresolved, unread or broadcast")
 	addSettleFlag(cmd, &opts.Settle)
-	return hideBrokerFlag(operate(cmd, func(o *operation) error {
+	return hideBrokerFlag(operate(addYesFlag(cmd), func(o *operation) error {
 		if err := checkBrokerCommand(cmd, opts.Settle); err != nil {
 			return err
 		}
 		if opts.Wait && opts.DryRun || undo && (opts.Wait || opts.DryRun) {
 			return usagef("give only one of --wait, --dry-run and --undo")
-		}
-		if undo {
-			opened, err := o.admin.Undrain(o.ctx, o.args[0])
-			if err != nil {
-				return err
-			}
-			return o.changed("opened", counted(opened, "topic"), o.args, nil)
 		}
 		for _, text := range ignore {
 			w, err := admin.ParseWaiver(text)
@@ -70,6 +63,20 @@ Exit status: 0 drained, 1 not yet or failed, 2 wrong usage, 3 it cannot be known
 				return usageError{err}
 			}
 			opts.Ignore = append(opts.Ignore, w)
+		}
+		risks, err := o.admin.DrainRisks(o.ctx, o.args[0], undo)
+		if err == nil {
+			err = o.acceptRisks(risks, opts.DryRun)
+		}
+		if err != nil {
+			return err
+		}
+		if undo {
+			opened, err := o.admin.Undrain(o.ctx, o.args[0])
+			if err != nil {
+				return err
+			}
+			return o.changed("opened", counted(opened, "topic"), o.args, nil)
 		}
 		return o.drain(opts)
 	}))
@@ -79,7 +86,7 @@ func (o *operation) drain(opts admin.DrainOptions) error {
 	var said string
 	var saidAt time.Time
 	opts.Progress = func(d *admin.Drain) {
-		line := fmt.Sprintf("%s is empty; making sure that it stays so for %v", d.Broker, opts.Settle)
+		line := fmt.Sprintf("%s is empty; making sure that it stays so for %v, before and after it is closed as a whole", d.Broker, opts.Settle)
 		if !d.Empty() {
 			line = fmt.Sprintf("%s is waiting for %s", d.Broker, summarizeRemains(d.Remains))
 		}
@@ -91,6 +98,9 @@ func (o *operation) drain(opts admin.DrainOptions) error {
 	d, err := o.admin.Drain(o.ctx, o.args[0], opts)
 	if d.Closed > 0 {
 		notef(o.cmd, "closed %s of %s to sends; --undo reverses that", counted(d.Closed, "topic"), d.Broker)
+	}
+	if d.Reopened {
+		notef(o.cmd, "gave %s the write bit of brokerPermission back, since Apache refuses failed messages without it; its topics stay closed", d.Broker)
 	}
 	if d.Remains != nil {
 		o.printDrain(&d, opts.DryRun)
