@@ -1,6 +1,7 @@
 package lookup
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -55,12 +56,15 @@ func (in *inquiry) addFromApache(ctx context.Context, records []message.Record, 
 	b := in.report.Broker
 	first := records[max(slices.IndexFunc(records, func(r message.Record) bool { return waitsFor(r) == nil }), 0)]
 	trail := protocol.Trail{Position: first.Position()}
-	last := make(map[string]message.Record) // each group's newest record in a queue
+	last := make(map[string]message.Record) // each group's newest record
 	for _, r := range records {
 		e := protocol.Event{Millis: r.StoreMillis(), Kind: "stored", OffsetID: r.OffsetID().String(), Evidence: protocol.Seen}
 		e.Text = fmt.Sprintf("stored on %s, which is Apache's, in queue %d of %s at offset %d", b.Name, r.QueueID(), r.Topic(), r.QueueOffset())
 		if topic := waitsFor(r); topic != nil {
 			e.Kind, e.Text = "parked", fmt.Sprintf("set aside for %s in %s on %s, which is Apache's", topic, r.Topic(), b.Name)
+			if group, ok := bytes.CutPrefix(topic, []byte(message.RetryPrefix)); ok {
+				last[string(group)] = r
+			}
 		} else if group, _ := r.GroupOf(); len(group) > 0 {
 			last[string(group)] = r
 		}
@@ -101,6 +105,10 @@ func (in *inquiry) judgeOnApache(ctx context.Context, group string, r message.Re
 	retrying, dead := r.GroupOf()
 	if dead {
 		g.Outcome, g.Evidence, g.Reason = protocol.OutcomeDeadLettered, protocol.Seen, "it is in "+string(r.Topic())
+		return g, nil
+	}
+	if waitsFor(r) != nil {
+		g.Outcome, g.Reason = protocol.OutcomeRetrying, "it has failed, and its retry waits in "+string(r.Topic())
 		return g, nil
 	}
 	q := link.Queue{Topic: string(r.Topic()), Broker: in.report.Broker, ID: r.QueueID()}
