@@ -155,7 +155,7 @@ func (l *load) drain(as *scene, broker string, left ...string) {
 	l.awaitSends(left...)
 	// Unlike --wait, this gives up.
 	if !becomes(func() bool {
-		out, notices, err = as.contrail("cluster", "drain", broker, "--settle", "2s")
+		out, notices, err = as.contrail("cluster", "drain", broker, "--settle", "1s")
 		return err == nil
 	}) {
 		t.Fatalf("%s does not drain:\n%s%s", broker, out, notices)

@@ -124,7 +124,8 @@ func TestLiveMigration(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 			old := target.Apache{Version: version}
-			ns := startOn(t, old, target.Config{Role: target.NameServer})
+			// Contrail's broker has the secret from the start, for the name server that comes last.
+			ns := startOn(t, old, target.Config{Role: target.NameServer, ClusterSecret: "the cluster's own secret"})
 			a := ns.startBroker(t, old, brokerA, slices.Concat(unhurried, hasty, []string{"transactionOpBatchInterval=100"})...)
 			s := a.newScene(t, 0).as(root)
 			s.mustContrail("topic", "create", s.topic, "--queues", "2")
@@ -259,7 +260,9 @@ func TestDrainCountsAllThatApacheHolds(t *testing.T) {
 				s.awaitRemains(want, "--dry-run")
 			}
 			step("open", 1)
-			p.send(s.keyed("plain", "plain"), s.tagged(client.Poison, "failing"))
+			failing := s.keyed("failing", "failing")
+			failing.Tag = client.Poison
+			p.send(s.keyed("plain", "plain"), failing)
 			step("unread", 2)
 
 			dying := s.withNewGroup()
@@ -278,6 +281,7 @@ func TestDrainCountsAllThatApacheHolds(t *testing.T) {
 			step("backlog", 2)
 			expectContains(t, "why", s.mustContrail("why", "late"), "Group "+s.group+": WAITING")
 			expectContains(t, "why", s.mustContrail("why", "plain"), "Group "+s.group+": UNKNOWN")
+			expectContains(t, "why", s.mustContrail("why", "failing"), "Group "+s.group+": RETRYING", "Group "+dying.group+": DEAD-LETTERED")
 
 			x, err := java5.client(t).NewTransactor(client.TransactorConfig{Connection: s.connection, Group: s.topic, OnCheck: client.Undecided}, &inbox{})
 			check(t, err)
@@ -312,11 +316,16 @@ func TestDrainCountsAllThatApacheHolds(t *testing.T) {
 
 			broker(run.target, "brokerName="+brokerB)
 			ns.awaitRoute(t, cluster, brokerB)
-			s.mustContrail("cluster", "copy", brokerB)
+			_, notices, err := s.contrail("cluster", "copy", brokerB, "--yes")
+			check(t, err)
+			expect(t, "a risk for consumers that use POP", strings.Contains(notices, "use POP"), version != apache.Version4)
+			s.mustContrail("cluster", "update", "brokerPermission=4", "--broker", brokerA)
 			for _, kind := range []string{"open", "backlog", "dead-letters", "unresolved"} {
 				delete(want, kind)
 			}
 			s.awaitRemains(want, "--ignore", "topic:"+s.topic+",dead-letters,unresolved")
+			// Closed as a whole, it would refuse the send-backs of what it still holds.
+			expectContains(t, "its settings", s.mustContrail("cluster", "show", brokerA), "brokerPermission=6")
 		})
 	}
 }
