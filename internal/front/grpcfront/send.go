@@ -9,6 +9,7 @@ import (
 	"github.com/contrailmq/contrail/internal/core/produce"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/replica"
 	"github.com/contrailmq/contrail/internal/rpc"
 	"github.com/contrailmq/contrail/internal/state"
@@ -77,7 +78,8 @@ func (s *Server) writableTopic(c *call, name string) (*state.Topic, error) {
 		return nil, refuse(rpc.Code_ILLEGAL_TOPIC, "the topic %q is a group's own; to have a message again, use contrail redeliver", name)
 	}
 	t, err := s.topic(c, name)
-	if err == nil && (t.WriteQueues == 0 || t.Permission&control.Write == 0) {
+	// A drain changes only routes: a producer that has an old one is still served.
+	if err == nil && (t.WriteQueues == 0 || t.Permission&control.Write == 0 && t.SysFlag&protocol.TopicDraining == 0) {
 		err = refuse(rpc.Code_FORBIDDEN, "the topic %q is closed to writing; open it with 'contrail topic update --access read-write'", name)
 	}
 	return t, err
