@@ -1,6 +1,7 @@
-.PHONY: build dist generate test interop interop-apache bench chaos chaos-short chaos-planted fuzz ci
+.PHONY: build dist generate test interop interop-apache bench chaos chaos-short chaos-planted faults faults-store faults-kill faults-lone faults-clock fuzz ci
 
 FUZZTIME ?= 30s
+SEED ?= 1
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
@@ -49,6 +50,21 @@ chaos-short:
 # Both the simulation and the fault run must catch each of three planted bugs.
 chaos-planted:
 	go run ./chaos -planted
+
+# A lone node under faults; see docs/reliability.md.
+faults: faults-store faults-kill faults-lone faults-clock
+
+faults-store:
+	go test -v -count=1 -timeout 60m -run '^TestSeeded' ./internal/store -args -faults.count 1000 -faults.seed $(SEED)
+
+faults-kill:
+	go run ./chaos -lone -only kill -faults 100
+
+faults-lone:
+	go run ./chaos -harm -faults 36
+
+faults-clock:
+	go run ./chaos -clock -faults 6
 
 # Every fuzz target in turn, for FUZZTIME each.
 fuzz:

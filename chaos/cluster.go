@@ -38,9 +38,11 @@ var settings = []string{
 	"transactionTimeOut=500", "transactionCheckInterval=500", "transactionCheckMax=1000",
 }
 
-// cluster is the group's machines, and a spare one. Only leader is safe for concurrent use.
+// cluster is the group's machines, and a spare one. Only leader and skew are safe for concurrent use.
 type cluster struct {
 	program string
+	lone    bool         // there is one machine, with no peers
+	ahead   atomic.Int64 // see skew
 	nodes   []*node
 	leader  atomic.Pointer[node] // as last seen
 	fail    func(error)
@@ -52,6 +54,9 @@ type node struct {
 	member    bool
 	process   *process // nil before its first start
 	repairs   repairs
+	// settings overrule the common ones, and fileLimit, unless 0, that on open files; both from the next start.
+	settings  []string
+	fileLimit int
 }
 
 type process struct {
@@ -59,16 +64,21 @@ type process struct {
 	orders io.Writer
 	mayEnd atomic.Bool
 	ended  chan struct{}
+	// loggedFrom is where its part of the node's log begins.
+	loggedFrom int64
 }
 
 func (n *node) addr(port int) string { return "127.0.0.1:" + strconv.Itoa(port+n.offset) }
 func (n *node) peer() string         { return n.addr(protocol.DefaultPeerPort) }
 func (n *node) logPath() string      { return n.dir + ".log" }
 
-func newCluster(program, dir string, fail func(error)) (*cluster, error) {
-	c := &cluster{program: program, fail: fail}
+func newCluster(o options, dir string, fail func(error)) (*cluster, error) {
+	c, machines := &cluster{program: o.program, lone: o.lone, fail: fail}, groupSize+1
+	if c.lone {
+		machines = 1
+	}
 	// Below the ports that the system gives to connections, which could take one during a restart.
-	for offset := 12000 + 10*rand.IntN(800); len(c.nodes) <= groupSize; offset += 10 {
+	for offset := 12000 + 10*rand.IntN(800); len(c.nodes) < machines; offset += 10 {
 		if offset > 21000 {
 			return nil, errors.New("there are no free ports")
 		}
@@ -114,9 +124,14 @@ func (n *node) running() bool {
 }
 
 // start fails the run if the process cannot start, or ends when it should not.
-func (c *cluster) start(n *node) {
-	own := []string{"-node", strconv.Itoa(n.offset), "storePathRootDir=" + n.dir, "replicaPeers=" + strings.Join(peersOf(c.members()...), ",")}
-	cmd := exec.Command(c.program, append(own, settings...)...)
+func (c *cluster) start(n *node) { c.launch(n, false) }
+
+func (c *cluster) launch(n *node, mayEnd bool) {
+	own, shape := []string{"-node", strconv.Itoa(n.offset), strconv.Itoa(n.fileLimit), c.skew().String(), "storePathRootDir=" + n.dir}, loneSettings
+	if !c.lone {
+		shape = []string{"replicaPeers=" + strings.Join(peersOf(c.members()...), ",")}
+	}
+	cmd := exec.Command(c.program, slices.Concat(own, settings, shape, n.settings)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	output, err := os.OpenFile(n.logPath(), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
@@ -126,6 +141,8 @@ func (c *cluster) start(n *node) {
 	defer output.Close()
 	cmd.Stderr = output
 	p := &process{ended: make(chan struct{})}
+	p.mayEnd.Store(mayEnd)
+	p.loggedFrom, _ = output.Seek(0, io.SeekEnd) // It is a plain file.
 	if p.orders, err = cmd.StdinPipe(); err == nil {
 		err = cmd.Start()
 	}
@@ -137,14 +154,18 @@ func (c *cluster) start(n *node) {
 	go func() {
 		defer close(p.ended)
 		if err := cmd.Wait(); !p.mayEnd.Load() {
-			c.fail(violationf("node %s ended by itself (%v): %s", n.name, err, n.lastWords()))
+			c.fail(violationf("node %s ended by itself (%v): %s", n.name, err, lastWords(n.logOf(p))))
 		}
 	}()
 }
 
-func (n *node) lastWords() string {
+func (n *node) logOf(p *process) string {
 	text, _ := os.ReadFile(n.logPath())
-	lines := strings.Split(strings.TrimSpace(string(text)), "\n")
+	return string(text[min(p.loggedFrom, int64(len(text))):])
+}
+
+func lastWords(logged string) string {
+	lines := strings.Split(strings.TrimSpace(logged), "\n")
 	if i := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, "panic:") }); i >= 0 {
 		return lines[i]
 	}
@@ -202,6 +223,9 @@ func (c *cluster) heal() {
 		}
 	}
 }
+
+// skew is how far the nodes' wall clock is ahead of the machine's.
+func (c *cluster) skew() time.Duration { return time.Duration(c.ahead.Load()) }
 
 func (n *node) call(ctx context.Context, req *remoting.Command) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)

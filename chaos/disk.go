@@ -21,7 +21,8 @@ import (
 // directory; the simulation's disk does.
 type faultyDisk struct {
 	disk.FS
-	stalled, failsSync, full atomic.Bool
+	stalled, failsSync, full           atomic.Bool
+	exhausted, failsWrites, failsViews atomic.Bool
 	// freed is set once the store has given up its reserve on a full disk.
 	freed atomic.Bool
 
@@ -42,8 +43,15 @@ func newFaultyDisk() *faultyDisk {
 func (d *faultyDisk) obey(order string) {
 	switch order {
 	case orderHeal:
-		d.stalled.Store(false)
-		d.full.Store(false)
+		for _, fault := range []*atomic.Bool{&d.stalled, &d.full, &d.exhausted, &d.failsWrites, &d.failsViews} {
+			fault.Store(false)
+		}
+	case orderExhaust:
+		d.exhausted.Store(true)
+	case orderFailWrites:
+		d.failsWrites.Store(true)
+	case orderFailViews:
+		d.failsViews.Store(true)
 	case orderStall:
 		d.stalled.Store(true)
 	case orderFill:
@@ -141,7 +149,7 @@ func (d *faultyDisk) Truncate(path string, size int64) error {
 
 func (d *faultyDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 	const size = 100 << 30
-	if d.full.Load() {
+	if d.full.Load() || d.exhausted.Load() {
 		return vfs.DiskUsage{TotalBytes: size, UsedBytes: size}, nil
 	}
 	return vfs.DiskUsage{TotalBytes: size, UsedBytes: size / 2, AvailBytes: size / 2}, nil
@@ -154,12 +162,17 @@ type faultyFile struct {
 	durable *durable // guarded by the disk's mu
 }
 
+func (f *faultyFile) inLog() bool { return filepath.Base(filepath.Dir(f.path)) == "commitlog" }
+
 func (f *faultyFile) write(write func() (int, error)) (int, error) {
 	d := f.disk
 	d.power.RLock()
 	defer d.power.RUnlock()
+	if d.failsWrites.Load() || d.failsViews.Load() && !f.inLog() {
+		return 0, &os.PathError{Op: "write", Path: f.path, Err: syscall.EIO}
+	}
 	// The meta file has its blocks already.
-	if d.full.Load() && !d.freed.Load() && filepath.Base(f.path) != "meta" {
+	if (d.full.Load() && !d.freed.Load() || d.exhausted.Load()) && filepath.Base(f.path) != "meta" {
 		return 0, &os.PathError{Op: "write", Path: f.path, Err: syscall.ENOSPC}
 	}
 	return write()
@@ -183,7 +196,7 @@ func (f *faultyFile) sync(sync func() error) error {
 	}
 	d.power.RLock()
 	defer d.power.RUnlock()
-	if d.failsSync.Load() && filepath.Base(filepath.Dir(f.path)) == "commitlog" {
+	if d.failsSync.Load() && f.inLog() || d.failsViews.Load() && !f.inLog() {
 		return &os.PathError{Op: "sync", Path: f.path, Err: syscall.EIO}
 	}
 	if err := sync(); err != nil {

@@ -54,24 +54,35 @@ var faults = []fault{
 	{"transfer", func(t *trial, _, follower *node) error { return t.transferTo(follower) }},
 }
 
-func faultNames() (names []string) {
-	for _, f := range faults {
+func faultNames(round []fault) (names []string) {
+	for _, f := range round {
 		names = append(names, f.name)
 	}
 	return slices.Compact(names)
 }
 
+func (o options) round() []fault {
+	switch {
+	case o.clock:
+		return clockFaults
+	case o.lone:
+		return loneFaults
+	}
+	return faults
+}
+
 // planFaults shuffles each round, so that all kinds come equally often.
 func planFaults(o options) (plan []fault, err error) {
-	round := slices.Clone(faults)
+	known := o.round()
+	round := slices.Clone(known)
 	if o.only != "" {
 		round = nil
 		for name := range strings.SplitSeq(o.only, ",") {
-			i := slices.IndexFunc(faults, func(f fault) bool { return f.name == strings.TrimSpace(name) })
+			i := slices.IndexFunc(known, func(f fault) bool { return f.name == strings.TrimSpace(name) })
 			if i < 0 {
-				return nil, fmt.Errorf("there is no fault %q; there are %s", name, strings.Join(faultNames(), ", "))
+				return nil, fmt.Errorf("there is no fault %q; there are %s", name, strings.Join(faultNames(known), ", "))
 			}
-			round = append(round, faults[i])
+			round = append(round, known[i])
 		}
 	}
 	for random := rand.New(rand.NewPCG(o.seed, 0)); len(plan) < o.faults; {

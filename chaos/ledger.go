@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -27,6 +28,9 @@ var kinds = []kind{plain, ordered, scheduled, transactional, retried, leased}
 // rollsBack is the verdict of a transaction, which any check can work out again.
 func rollsBack(id int) bool { return id%2 == 0 }
 
+// awaitsCheck says that the sender leaves the verdict to the broker's check.
+func awaitsCheck(id int) bool { return id%3 == 0 }
+
 // place is an offset in a queue.
 type place struct {
 	topic  kind
@@ -39,6 +43,8 @@ func (p place) inQueue() place { return place{p.topic, p.queue, 0} }
 // ledger is what the clients have seen, and the judge of it. It is safe for concurrent use.
 type ledger struct {
 	fail func(error)
+	// furthest is the most that the broker's clock has been ahead, as a [time.Duration].
+	furthest atomic.Int64
 
 	mu       sync.Mutex
 	messages []*entry      // by id
@@ -126,7 +132,7 @@ func (l *ledger) deliver(id int, at place, now time.Time) (first bool) {
 	l.locate(id, at)
 	l.checkAllowed(id)
 	switch queue := at.inQueue(); {
-	case now.Before(m.due):
+	case now.Add(time.Duration(l.furthest.Load())).Before(m.due):
 		l.failf("the timer %d came %v early", id, m.due.Sub(now))
 	case m.kind == leased && m.finished:
 		l.failf("the leased message %d came again after its ack", id)
@@ -178,12 +184,39 @@ func (l *ledger) owed() error {
 	return nil
 }
 
-// flowsSince reports whether a plain send that began after a time is acknowledged and delivered.
-func (l *ledger) flowsSince(after time.Time) bool {
+// flowsSince reports whether a send that began after a time is acknowledged and consumed.
+func (l *ledger) flowsSince(k kind, after time.Time) bool {
+	return l.anySince(after, func(_ int, m *entry) bool { return m.kind == k && !m.acked.IsZero() && m.finished })
+}
+
+// inFlightSince reports whether the broker is in the middle of a message that was sent after a time:
+// a timer that is not due, a transaction that waits for a check, or a retry or a lease that has begun.
+func (l *ledger) inFlightSince(k kind, after time.Time) bool {
+	return l.anySince(after, func(id int, m *entry) bool {
+		if m.kind != k || m.acked.IsZero() || m.finished {
+			return false
+		}
+		switch k {
+		case scheduled:
+			return time.Now().Before(m.due)
+		case transactional:
+			return awaitsCheck(id) && !rollsBack(id)
+		default:
+			return !m.delivered.IsZero()
+		}
+	})
+}
+
+func (l *ledger) anySince(after time.Time, is func(id int, m *entry) bool) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	from, _ := slices.BinarySearchFunc(l.messages, after, func(m *entry, t time.Time) int { return m.began.Compare(t) })
-	return slices.ContainsFunc(l.messages[from:], func(m *entry) bool { return m.kind == plain && !m.acked.IsZero() && !m.delivered.IsZero() })
+	for id := from; id < len(l.messages); id++ {
+		if is(id, l.messages[id]) {
+			return true
+		}
+	}
+	return false
 }
 
 // moments returns when plain messages were acknowledged and first delivered, in order.

@@ -78,7 +78,7 @@ func TestTwoHundredFaultsHaveEachKindTenTimes(t *testing.T) {
 	for _, f := range plan {
 		counts[f.name]++
 	}
-	for _, name := range faultNames() {
+	for _, name := range faultNames(faults) {
 		if counts[name] < 10 {
 			t.Errorf("%s comes %d times", name, counts[name])
 		}

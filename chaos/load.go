@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/contrailmq/contrail/client"
@@ -32,6 +33,8 @@ type load struct {
 	options  []client.Option
 	producer *client.Producer
 	closers  []func(context.Context) error
+	// storedMillis is the store time of the last plain message that was delivered.
+	storedMillis atomic.Int64
 
 	sending sync.RWMutex // held shared by each send
 	held    bool
@@ -157,6 +160,8 @@ func (l *load) fill() error {
 
 func bodyOf(id int) []byte { return fmt.Appendf(nil, "%d %s", id, strings.Repeat("x", id%300)) }
 
+func keyOf(id int) string { return fmt.Sprint("m", id) }
+
 // idOf returns -1 for a body that no message has.
 func idOf(body []byte) (id int) {
 	if _, err := fmt.Sscan(string(body), &id); err != nil || id < 0 || string(bodyOf(id)) != string(body) {
@@ -181,13 +186,13 @@ func (l *load) sendAll(ctx context.Context, k kind, sender int) {
 func (l *load) send(ctx context.Context, k kind, sender int) {
 	m := client.Message{Topic: string(k)}
 	if k == scheduled {
-		m.DeliverAt = time.Now().Add(time.Duration(100+time.Now().UnixMicro()%3000) * time.Millisecond).Truncate(time.Millisecond)
+		m.DeliverAt = time.Now().Add(l.skew() + time.Duration(100+time.Now().UnixMicro()%3000)*time.Millisecond).Truncate(time.Millisecond)
 	}
 	if k == ordered {
 		m.ShardingKey = fmt.Sprint(sender)
 	}
 	id := l.ledger.begin(k, sender, m.DeliverAt)
-	m.Body, m.Keys = bodyOf(id), []string{fmt.Sprint("m", id)}
+	m.Body, m.Keys = bodyOf(id), []string{keyOf(id)}
 	var receipt client.Receipt
 	var err error
 	if k == transactional {
@@ -209,7 +214,7 @@ func (l *load) transact(ctx context.Context, id int, m client.Message) (client.R
 	switch {
 	case err != nil:
 		return client.Receipt{}, err
-	case id%3 == 0:
+	case awaitsCheck(id):
 	case rollsBack(id):
 		_ = tx.Rollback(ctx)
 	default:
@@ -222,6 +227,9 @@ var errFirstTry = errors.New("every first try fails")
 
 func (l *load) consume(_ context.Context, d *client.Delivery) error {
 	id, at := idOf(d.Body), place{kind(d.Queue.Topic), d.Queue.ID, d.Offset}
+	if at.topic == plain {
+		l.storedMillis.Store(d.StoredAt.UnixMilli())
+	}
 	if at.topic == ordered {
 		defer l.ledger.enter(at)()
 		time.Sleep(time.Millisecond)

@@ -1,7 +1,8 @@
 //go:build linux
 
-// Chaos runs a replica group as real processes on loopback, under a mixed load and a series of
-// faults, and then proves that nothing was lost. docs/replication.md describes the run.
+// Chaos runs a replica group or a lone node as real processes on loopback, under a mixed load and a
+// series of faults, and then proves that nothing was lost. docs/replication.md and docs/reliability.md
+// describe the runs.
 package main
 
 import (
@@ -20,6 +21,8 @@ type options struct {
 	faults int
 	only   string
 	seed   uint64
+	// lone runs one node and no group; harm then damages each of its files, and clock moves its clock.
+	lone, harm, clock bool
 	// program runs the nodes. It is this one, or a build of it with a planted bug.
 	program string
 }
@@ -27,11 +30,16 @@ type options struct {
 func main() {
 	var o options
 	flag.IntVar(&o.faults, "faults", 200, "how many faults to inject")
-	flag.StringVar(&o.only, "only", "", "inject only these `kinds`, separated by commas: "+strings.Join(faultNames(), ", "))
+	flag.StringVar(&o.only, "only", "", "inject only these `kinds`, separated by commas: "+strings.Join(faultNames(faults), ", ")+
+		"; with -lone: "+strings.Join(faultNames(loneFaults), ", "))
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1e9), "fixes the order and the victims of the faults, though not their timing")
+	flag.BoolVar(&o.lone, "lone", false, "run a lone node")
+	flag.BoolVar(&o.harm, "harm", false, "run a lone node, and afterwards delete, cut and flip each of its files in turn")
+	flag.BoolVar(&o.clock, "clock", false, "build a lone node whose wall clock can be set, and inject only jumps of that")
 	planted := flag.Bool("planted", false, "plant each known bug in turn, and demand that the simulation and this run both catch it")
 	asNode := flag.Bool("node", false, "be one of the nodes")
 	flag.Parse()
+	o.lone = o.lone || o.harm || o.clock
 	log.SetFlags(log.Ltime)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -42,6 +50,8 @@ func main() {
 		err = beNode(ctx, flag.Args())
 	case *planted:
 		err = catchPlanted(ctx, o)
+	case o.clock:
+		err = runWithClock(ctx, o)
 	default:
 		err = run(ctx, o)
 	}

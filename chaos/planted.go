@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
@@ -51,15 +50,15 @@ func catchPlanted(ctx context.Context, o options) error {
 	defer os.RemoveAll(dir)
 	for _, b := range bugs {
 		log.Print("planting ", b.name)
-		overlay, err := b.plant(dir)
+		edited, err := b.plant(dir)
 		if err != nil {
 			return err
 		}
-		o.program, o.faults, o.only = filepath.Join(dir, "chaos"), 12, b.faults
-		if output, err := exec.CommandContext(ctx, "go", "build", "-overlay", overlay, "-o", o.program, "./chaos").CombinedOutput(); err != nil {
-			return fmt.Errorf("building with %s: %w\n%s", b.name, err, output)
+		o.faults, o.only = 12, b.faults
+		if o.program, err = buildWith(ctx, dir, map[string]string{b.file: edited}); err != nil {
+			return fmt.Errorf("with %s: %w", b.name, err)
 		}
-		output, _ := exec.CommandContext(ctx, "go", "test", "-overlay", overlay, "-timeout", "5m", "-run", "^TestSimulation$", "./internal/replica").CombinedOutput()
+		output, _ := exec.CommandContext(ctx, "go", "test", "-overlay", overlayIn(dir), "-timeout", "5m", "-run", "^TestSimulation$", "./internal/replica").CombinedOutput()
 		complaint := regexp.MustCompile(`--- FAIL: TestSimulation/(seed_\d+).*\n\s*(.*)`).FindSubmatch(output)
 		if complaint == nil {
 			return fmt.Errorf("the simulation did not catch %s:\n%s", b.name, output)
@@ -79,7 +78,7 @@ func catchPlanted(ctx context.Context, o options) error {
 	return nil
 }
 
-// plant returns the path of the overlay.
+// plant returns the path of the edited copy.
 func (b bug) plant(dir string) (string, error) {
 	source, err := os.ReadFile(b.file)
 	if err != nil {
@@ -88,8 +87,6 @@ func (b bug) plant(dir string) (string, error) {
 	if strings.Count(string(source), b.right) != 1 {
 		return "", fmt.Errorf("%s has changed, so %s cannot be planted; update it in chaos/planted.go", b.file, b.name)
 	}
-	edited, overlay := filepath.Join(dir, "edited.go"), filepath.Join(dir, "overlay.json")
-	text, err := json.Marshal(map[string]any{"Replace": map[string]string{b.file: edited}})
-	return overlay, errors.Join(err, os.WriteFile(overlay, text, 0o600),
-		os.WriteFile(edited, []byte(strings.Replace(string(source), b.right, b.wrong, 1)), 0o600))
+	edited := filepath.Join(dir, "edited.go")
+	return edited, os.WriteFile(edited, []byte(strings.Replace(string(source), b.right, b.wrong, 1)), 0o600)
 }

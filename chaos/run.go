@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -30,6 +31,8 @@ type trial struct {
 	ledger *ledger
 	load   *load
 	struck time.Time // when the present fault began
+	// outcomes counts how the faults ended that have more than one right ending.
+	outcomes map[string]int
 }
 
 // violation is something that the group did wrong, and not a failure of the run itself.
@@ -55,8 +58,8 @@ func run(ctx context.Context, o options) (err error) {
 	}()
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	t := &trial{Rand: rand.New(rand.NewPCG(o.seed, 1)), ctx: running, ledger: newLedger(fail)}
-	if t.cluster, err = newCluster(o.program, dir, fail); err != nil {
+	t := &trial{Rand: rand.New(rand.NewPCG(o.seed, 1)), ctx: running, ledger: newLedger(fail), outcomes: make(map[string]int)}
+	if t.cluster, err = newCluster(o, dir, fail); err != nil {
 		return err
 	}
 	defer t.killAll()
@@ -68,6 +71,9 @@ func run(ctx context.Context, o options) (err error) {
 	ends, err := t.compareReplicas()
 	if err == nil {
 		err = t.ledger.close(ends)
+	}
+	if err == nil && o.harm {
+		err = t.harmEachFile(ends)
 	}
 	if err == nil {
 		t.report(struck)
@@ -145,7 +151,7 @@ func (t *trial) awaitWhole() error {
 func (t *trial) awaitTraffic() error {
 	now := time.Now()
 	return t.await(recoveryLimit, func() error {
-		if !t.ledger.flowsSince(now) {
+		if !t.ledger.flowsSince(plain, now) {
 			return errors.New("no send is acknowledged and delivered")
 		}
 		return nil
@@ -165,9 +171,12 @@ func (t *trial) pause(least, most time.Duration) {
 	}
 }
 
-// cast returns the leader of a whole group, and one of its followers.
+// cast returns the leader of a whole group, and one of its followers if it has any.
 func (t *trial) cast() (leader, follower *node) {
 	followers := slices.DeleteFunc(t.members(), func(n *node) bool { return n == t.leader.Load() })
+	if len(followers) == 0 {
+		return t.leader.Load(), nil
+	}
 	return t.leader.Load(), followers[t.IntN(len(followers))]
 }
 
@@ -177,16 +186,22 @@ func (t *trial) report(struck map[string][]span) {
 	fmt.Fprintln(out, "The longest pause of plain messages during each fault, in seconds:")
 	fmt.Fprintln(out, "fault\ttimes\tsends: median\tp95\tmost\tdeliveries: median\tp95\tmost")
 	acked, delivered := t.ledger.moments()
-	for _, name := range faultNames() {
+	for _, name := range slices.Sorted(maps.Keys(struck)) {
 		var sends, deliveries []time.Duration
 		for _, s := range struck[name] {
 			sends, deliveries = append(sends, s.longestPause(acked)), append(deliveries, s.longestPause(delivered))
 		}
-		if len(sends) > 0 {
-			fmt.Fprintf(out, "%s\t%d\t%s\t%s\n", name, len(sends), spread(sends), spread(deliveries))
-		}
+		fmt.Fprintf(out, "%s\t%d\t%s\t%s\n", name, len(sends), spread(sends), spread(deliveries))
 	}
-	fmt.Fprintf(out, "\n%s\nNothing was lost, and the replicas are identical.\n", t.ledger.summary())
+	fmt.Fprintln(out)
+	for _, outcome := range slices.Sorted(maps.Keys(t.outcomes)) {
+		fmt.Fprintf(out, "%s\t%d\n", outcome, t.outcomes[outcome])
+	}
+	verdict := "Nothing was lost, and the replicas are identical."
+	if t.lone {
+		verdict = "Nothing was lost."
+	}
+	fmt.Fprintf(out, "%s\n%s\n", t.ledger.summary(), verdict)
 }
 
 // span lasts from a fault until the group is whole, and serves clients.
