@@ -17,7 +17,9 @@ const warnInterval = time.Minute
 // It is safe for concurrent use.
 type Limit struct {
 	Total, PerAddress int
-	Log               *slog.Logger
+	// Files is the process's limit on open files, of which connections get only a share.
+	Files int
+	Log   *slog.Logger
 
 	mu struct {
 		sync.Mutex
@@ -80,6 +82,9 @@ func (m *Limit) take(from netip.Addr) bool {
 	switch {
 	case m.Total > 0 && m.mu.total >= m.Total:
 		m.mu.refused.Total++
+	case m.Files > 0 && m.mu.total >= shareOf(m.Files):
+		m.mu.refused.Total++
+		setting, bound = "ulimit -n", shareOf(m.Files)
 	case m.PerAddress > 0 && m.mu.byAddress[from] >= m.PerAddress:
 		m.mu.refused.PerAddress++
 		setting, bound = "maxConnectionsPerAddress", m.PerAddress

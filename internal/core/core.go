@@ -254,6 +254,8 @@ func (b *Broker) lead() {
 func (b *Broker) keepHouse(ctx context.Context) {
 	sweeps := time.NewTicker(sweepInterval)
 	defer sweeps.Stop()
+	clock := clockWatch{log: b.log}
+	clock.check(time.Now(), b.store.Progress().Millis)
 	for {
 		select {
 		case <-ctx.Done():
@@ -263,6 +265,7 @@ func (b *Broker) keepHouse(ctx context.Context) {
 		case now := <-sweeps.C:
 			b.Members.Sweep(now)
 			b.Locks.Sweep(now)
+			clock.check(time.Now(), b.store.Progress().Millis)
 		}
 	}
 }

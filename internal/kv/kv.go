@@ -83,6 +83,8 @@ func Open(cfg Config) (*DB, error) {
 			},
 		},
 	}
+	compactions := new(scheduler)
+	opts.Experimental.CompactionScheduler = compactions
 	opts.Experimental.SpanPolicyFunc = func(start []byte) (_ pebble.SpanPolicy, end []byte, _ error) {
 		if next := strings.IndexFunc(cfg.Fences, func(fence rune) bool { return string(fence) > string(start) }); next >= 0 {
 			end = []byte{cfg.Fences[next]}
@@ -103,11 +105,15 @@ func Open(cfg Config) (*DB, error) {
 	if err := probe(cfg.FS, cfg.Dir); err != nil {
 		return nil, fmt.Errorf("opening %s: %w", cfg.Dir, err)
 	}
+	if err := dropOptions(cfg.FS, cfg.Dir, names); err != nil {
+		return nil, fmt.Errorf("opening %s: %w", cfg.Dir, err)
+	}
 	// Tables without a manifest are damage. Pebble would start afresh, and delete them.
 	opts.ErrorIfNotExists = slices.ContainsFunc(names, isTable)
 	if db.DB, err = pebble.Open(cfg.Dir, opts); err != nil {
 		return nil, db.openError(err)
 	}
+	compactions.start()
 	return db, nil
 }
 
@@ -121,6 +127,19 @@ func probe(fs disk.FS, dir string) error {
 	}
 	_, err = f.Write(make([]byte, probeBytes))
 	return cmp.Or(err, f.Close(), fs.Remove(path))
+}
+
+// dropOptions deletes Pebble's note of the last run's options. Nothing in it is needed, and Pebble
+// would refuse a whole database for damage there.
+func dropOptions(fs disk.FS, dir string, names []string) error {
+	for _, name := range names {
+		if strings.HasPrefix(name, "OPTIONS-") {
+			if err := fs.Remove(fs.PathJoin(dir, name)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Flush makes every committed batch durable. Unlike Pebble's own, it gives up on an error.

@@ -42,7 +42,7 @@ func listen(cfg *Config) (_ *listeners, err error) {
 	if s.Advertise.IsValid() {
 		ls.advertise = s.Advertise
 	}
-	ls.limit = &connlimit.Limit{Total: s.MaxConnections, PerAddress: s.MaxConnectionsPerAddress, Log: cfg.Log}
+	ls.limit = &connlimit.Limit{Total: s.MaxConnections, PerAddress: s.MaxConnectionsPerAddress, Files: connlimit.FileLimit(), Log: cfg.Log}
 	if ls.tls, err = secure.NewServer(s.TLS, cfg.Log); err != nil {
 		return nil, err
 	}

@@ -61,8 +61,8 @@ func (l *life) survive(t *testing.T, o owing, file string) string {
 	b, err := tryStart(t, cfg, asyncFlush)
 	if err != nil {
 		culprit := map[string]string{"FORMAT": "FORMAT", "commitlog": file, "state": path.Dir(file)}[part]
-		if culprit == "" {
-			t.Fatalf("the start is refused for what the log can rebuild: %v", err)
+		if culprit == "" || strings.Contains(file, "OPTIONS") {
+			t.Fatalf("the start is refused for a file that can be made again: %v", err)
 		}
 		if expectError(t, err, culprit); part != "FORMAT" {
 			expectError(t, err, "contrail store verify")
