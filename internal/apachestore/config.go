@@ -32,6 +32,10 @@ type Config struct {
 	QueuedMillis int64
 	// Fallbacks are the backup files that were read in place of others.
 	Fallbacks []string
+	// StaleTopics says that Topics is from such a file, and so may lack the newest.
+	StaleTopics bool
+	// NoOffsets says that there is no table of offsets, not even an empty one.
+	NoOffsets bool
 }
 
 // Subscription is a group in a topic.
@@ -77,6 +81,7 @@ type (
 func readConfig(dir string) (c Config, err error) {
 	path := func(name string) string { return filepath.Join(dir, configDir, name) }
 	topics, topicsErr := readJSON[topicsFile](&c, path("topics.json"))
+	c.StaleTopics = len(c.Fallbacks) > 0
 	groups, groupsErr := readJSON[groupsFile](&c, path("subscriptionGroup.json"))
 	offsets, offsetsErr := readJSON[offsetsFile](&c, path("consumerOffset.json"))
 	delays, delaysErr := readJSON[delaysFile](&c, path("delayOffset.json"))
@@ -91,7 +96,7 @@ func readConfig(dir string) (c Config, err error) {
 	case len(mappings.Topics) > 0:
 		return c, &LayoutError{"static topics", path("topicQueueMapping.json")}
 	}
-	c.Topics, c.Groups, c.DelayOffsets = topics.Topics, groups.Groups, delays.Offsets
+	c.Topics, c.Groups, c.DelayOffsets, c.NoOffsets = topics.Topics, groups.Groups, delays.Offsets, offsets.Offsets == nil
 	c.TimerMillis, c.TimerOffset, c.QueuedMillis = timers[0], message.QueueOffset(timers[2]), times[1]
 	c.Offsets = make(map[Subscription]map[int32]message.QueueOffset, len(offsets.Offsets))
 	for key, queues := range offsets.Offsets {
@@ -113,7 +118,7 @@ func notAStore(dir string) error {
 	return fmt.Errorf("%s has no config/topics.json with topics in it, so it is not a whole store of Apache RocketMQ's; give the broker's storePathRootDir", dir)
 }
 
-// readJSON falls back on the backup as Apache does, and notes that in c. Without both, the result is zero.
+// readJSON falls back on the backup if a crash has spoilt the file, and notes that in c. Without both, the result is zero.
 func readJSON[T any](c *Config, path string) (v T, err error) {
 	for _, name := range []string{path, path + ".bak"} {
 		data, readErr := os.ReadFile(name)
@@ -130,11 +135,21 @@ func readJSON[T any](c *Config, path string) (v T, err error) {
 			}
 			return parsed, nil
 		}
+		// Apache's parser takes comments, stray commas and more, so it may have run on this file and not on the older one.
+		if name == path && !isCutShort(data) {
+			return v, fmt.Errorf("%s cannot be read (%w); make it plain JSON, or move it away to have the older %s.bak read", name, parseErr, filepath.Base(name))
+		}
 		if err == nil {
 			err = fmt.Errorf("%s cannot be read (%w), and has no usable backup beside it; restore or mend it", name, parseErr)
 		}
 	}
 	return v, err
+}
+
+// isCutShort reports whether a file is what an interrupted write leaves: zeros, or braces that stay open.
+func isCutShort(data []byte) bool {
+	opened := bytes.Count(data, []byte("{"))
+	return opened == 0 || opened > bytes.Count(data, []byte("}")) || bytes.Contains(data, make([]byte, 4))
 }
 
 func parseJSON[T any](data []byte) (v T, err error) {

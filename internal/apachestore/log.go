@@ -190,6 +190,7 @@ func (s *Store) read(run *Run, position message.Position, size int) error {
 		case i+1 < len(s.segments) || position < s.queued || s.Clean && s.queued == 0 && !isZero(data):
 			return &DamageError{f.path, offset, position, problem}
 		default:
+			s.Torn = !isZero(data[:min(len(data), leadSize)])
 			return io.EOF
 		}
 	}

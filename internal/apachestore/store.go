@@ -31,6 +31,8 @@ type Store struct {
 	Config
 	// Clean says that the broker was shut down, and not killed.
 	Clean bool
+	// Torn says that [Store.Read] has found the log to end in something that is no whole record.
+	Torn bool
 	// Queues are the consume queues that have an entry.
 	Queues map[QueueName]*Queue
 

@@ -115,6 +115,11 @@ func TestConfigFilesAndTheirBackups(t *testing.T) {
 		put(t, w, name+".bak", text)
 		expectIn(t, summary(w.Dir), "consumerOffset.json cannot be read", "no usable backup")
 	}
+	put(t, w, name+".bak", good)
+	for _, edited := range []string{"// Reset by hand.\n" + good, strings.Replace(good, "5", "7,", 1), strings.Replace(good, "5", `"7"`, 1)} {
+		put(t, w, name, edited)
+		expectIn(t, summary(w.Dir), "consumerOffset.json cannot be read", "make it plain JSON")
+	}
 }
 
 func TestACommitLogInOtherPlaces(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -93,6 +94,9 @@ func (o *importOptions) run(cmd *cobra.Command, source string) (err error) {
 	for _, note := range append(report.Notes, importWarnings(report, &settings)...) {
 		notef(cmd, "%s", note)
 	}
+	if !o.dryRun {
+		noteOtherOwner(cmd, settings.DataDir)
+	}
 	return err
 }
 
@@ -131,6 +135,10 @@ func (o *importOptions) appendReport(dst []byte, r *importer.Report, dir string)
 func importWarnings(r *importer.Report, s *config.Settings) (warnings []string) {
 	if used := 100 - 100*(r.FreeBytes-r.NeedBytes)/max(r.DiskBytes, 1); used >= int64(s.DiskRefusePercent) {
 		warnings = append(warnings, fmt.Sprintf("with both stores the disk is about %d%% full, and from %d%% on the broker refuses sends (diskSpaceWarningLevelRatio)", used, s.DiskRefusePercent))
+	}
+	if first := time.UnixMilli(r.FirstMillis); r.FirstMillis != 0 && time.Since(first) > s.RetainFor {
+		warnings = append(warnings, fmt.Sprintf("the log begins at %s, and with fileReservedTime=%.0f the broker expires what is older than that many hours, "+
+			"consumed or not; to keep it, serve with a higher one", first.Format(timeLayout), s.RetainFor.Hours()))
 	}
 	return warnings
 }

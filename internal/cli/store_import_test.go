@@ -29,6 +29,7 @@ func TestStoreImport(t *testing.T) {
 		{"STORE --until 0", exitUsage, []string{"--until takes the position"}, false},
 		{"STORE --until 5 --dry-run", exitFailed, []string{"leave --until out"}, false},
 		{"STORE --dry-run", exitDone, []string{"would import 253B", "was killed", "pending delayed messages 1", "it needs about 256.0MiB", "contrail: Apache was killed"}, false},
+		{"STORE --dry-run --set fileReservedTime=48", exitDone, []string{"the log begins at 2023-11-1", "fileReservedTime=48"}, false},
 		{"STORE --set maxHashSlotNum=100", exitDone, []string{"imported 253B into " + data, "messages in queues 1"}, true},
 		{"STORE", exitFailed, []string{"already holds data"}, true},
 		{"STORE --json --set maxHashSlotNum=100 --data " + other, exitDone, []string{`"messages":1,`, `"pending":{"delayed":1,`}, true},

@@ -60,6 +60,8 @@ func systemRole(name string) role {
 type topic struct {
 	control.TopicConfig
 	role role
+	// unlisted says that topics.json lacks it, so that it has as many queues as the store shows.
+	unlisted bool
 	// retries says whose a topic of popRetries is.
 	retries apachestore.Subscription
 	// queues are those that the log has shown so far, by id.
@@ -98,7 +100,7 @@ func newCatalog(source *apachestore.Store) (*catalog, error) {
 			if t := c.topics[name.Topic]; t != nil {
 				count = max(count, t.ReadQueues)
 			}
-			c.add(control.TopicConfig{Name: name.Topic, ReadQueues: count, WriteQueues: count, Permission: both})
+			c.add(control.TopicConfig{Name: name.Topic, ReadQueues: count, WriteQueues: count, Permission: both}).unlisted = true
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(source.Groups)) {
@@ -175,6 +177,13 @@ func (c *catalog) topic(name []byte) *topic {
 	return t
 }
 
+// revive carries a topic that seems gone, if it may only be newer than the topics.json that was read.
+func (c *catalog) revive(t *topic) {
+	if t.role == gone && c.source.StaleTopics && message.CheckTopic(t.Name) == nil {
+		t.role, t.unlisted, t.Permission = carried, true, control.Read|control.Write
+	}
+}
+
 var errNoSuchQueue = errors.New("its queue id is impossible")
 
 func (c *catalog) queue(t *topic, id int32) (*queue, error) {
@@ -206,6 +215,10 @@ func (c *catalog) end(t *topic, id int32) (end message.QueueOffset, inLog, ok bo
 func (c *catalog) write(to target, r *Report) error {
 	all := c.carried()
 	for _, t := range all {
+		if t.unlisted {
+			t.ReadQueues = max(t.ReadQueues, int32(len(t.queues)))
+			t.WriteQueues = t.ReadQueues
+		}
 		if err := to.addControl(&control.PutTopic{TopicConfig: t.TopicConfig}); err != nil {
 			return err
 		}

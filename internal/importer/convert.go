@@ -2,6 +2,7 @@ package importer
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -53,6 +54,7 @@ func (c *converter) convert(run *apachestore.Run) error {
 			r.SetStoreMillis(c.millis)
 			c.report.Retimed++
 		}
+		c.report.FirstMillis = cmp.Or(c.report.FirstMillis, c.millis)
 		position := r.Position()
 		size, err := c.rewrite(r)
 		if _, isLayout := errors.AsType[*apachestore.LayoutError](err); err != nil && !isLayout {
@@ -107,7 +109,11 @@ func (c *converter) enqueue(t *topic, r *apachestore.Record) (size int, err erro
 	if err != nil {
 		return 0, err
 	}
-	deleted := t.role == gone || c.wasDeleted(q, r)
+	deleted := c.wasDeleted(q, r)
+	if !deleted {
+		c.catalog.revive(t)
+		deleted = t.role == gone
+	}
 	if err := c.noteCopy(r, !deleted); err != nil {
 		return 0, err
 	}
@@ -166,6 +172,7 @@ func (c *converter) park(from role, r *apachestore.Record) (size int, err error)
 	p := r.Properties()
 	name := p.Get(apachestore.PropertyRealTopic)
 	t := c.catalog.topic(name)
+	c.catalog.revive(t)
 	e := event{position: r.Position(), millis: c.millis}
 	id, repeats := scheduledIdentity(r, name), false
 	switch from {

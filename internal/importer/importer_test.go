@@ -159,6 +159,7 @@ func TestAKillLeavesUnqueuedMessagesAndHalfARecord(t *testing.T) {
 	expect(t, "the messages", im.bodies("orders", 0)+"|"+im.bodies("new", 0), "queued acknowledged|first")
 	expect(t, "the end", im.Report.End, torn.Position())
 	expect(t, "clean", im.Clean, false)
+	expect(t, "the note", strings.Contains(im.Notes[0], fmt.Sprint("not whole, at position ", torn.Position())), true)
 }
 
 func TestDamageIsRefusedUnlessWhatFollowsIsGivenUp(t *testing.T) {
@@ -336,4 +337,27 @@ func TestWhatContrailCannotHoldIsRefusedByName(t *testing.T) {
 		_, err := Run(t.Context(), configFor(w, disktest.New()))
 		expectError(t, err, want)
 	}
+}
+
+func TestApachesLogOnAnotherDiskIsLeftAlone(t *testing.T) {
+	w, mount := busyApache(t), t.TempDir()
+	log := filepath.Join(mount, "commitlog", "broker-a")
+	must(t, os.Mkdir(filepath.Dir(log), 0o700))
+	must(t, os.Rename(filepath.Join(w.Dir, "commitlog"), log))
+	must(t, os.Symlink(log, filepath.Join(w.Dir, "commitlog")))
+	before := fingerprint(t, filepath.Dir(log))
+	for dir, want := range map[string]string{mount: "commitlog is in the way", filepath.Join(log, "data"): "lies in Apache's"} {
+		cfg := configFor(w, disk.OS())
+		cfg.Target.Dir = dir
+		_, err := Run(t.Context(), cfg)
+		expect(t, "Apache's log", fingerprint(t, filepath.Dir(log)) == before, true)
+		expectError(t, err, want)
+	}
+}
+
+func TestMissingOffsetsAreNoted(t *testing.T) {
+	w := busyApache(t)
+	must(t, os.Remove(filepath.Join(w.Dir, "config", "consumerOffset.json")))
+	notes := importInto(t, configFor(w, disktest.New())).Notes
+	expect(t, fmt.Sprint("the notes ", notes), len(notes) == 1 && strings.Contains(notes[0], "consumerOffset.json is missing"), true)
 }

@@ -19,6 +19,8 @@ type Report struct {
 	// Start and End bound the commit log.
 	Start message.Position `json:"start"`
 	End   message.Position `json:"end"`
+	// FirstMillis is the store time of its first record, or 0.
+	FirstMillis int64 `json:"firstMillis"`
 
 	Topics  int `json:"topics"`
 	Groups  int `json:"groups"`
@@ -68,6 +70,8 @@ func (im *importer) writeNotes() {
 		}
 	}
 	note(r.GivenUpBytes > 0, "about %d bytes of messages from position %d on were given up", r.GivenUpBytes, r.End)
+	note(source.Torn, "the commit log ends in a record that is not whole, at position %d; it is left out, with any bytes after it", r.End)
+	note(source.NoOffsets, "config/consumerOffset.json is missing or has no table, so every group begins as a new one does, and may skip its backlog")
 	note(!r.Clean, "Apache was killed, so consumers get again what they confirmed in its last 5 seconds")
 	for _, path := range source.Fallbacks {
 		note(true, "%s was read in place of the newer file, which is missing or unreadable", path)

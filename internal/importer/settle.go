@@ -28,6 +28,9 @@ type wait struct {
 // were ahead. Only after a clean stop do they count too, for a copy that went to another broker.
 type settler struct {
 	*importer
+	// trusting says that Apache's files count. They do not if the log's end was given up, with the copies there.
+	trusting bool
+
 	id      identity
 	recalls []event // of the unique key
 	waits   []wait  // of the identity: one, unless a producer sent it twice within a millisecond
@@ -36,7 +39,7 @@ type settler struct {
 
 // settle gives every parked message its status.
 func (im *importer) settle(ctx context.Context) error {
-	s := settler{importer: im}
+	s := settler{importer: im, trusting: im.source.Clean && im.report.GivenUpBytes == 0}
 	if err := im.ledger.each(eventPrefix, func(key, value []byte) error {
 		id, e := parseEvent(key, value)
 		if sameKey := bytes.Equal(id.key, s.id.key); !sameKey || id.digest != s.id.digest {
@@ -105,7 +108,7 @@ func (s *settler) judgeScheduled(w *wait, p *control.Parked) {
 		p.Status = control.Released
 	case recalled >= 0:
 		p.Status, p.SettledMillis = control.Recalled, s.recalls[recalled].millis
-	case w.passed && s.source.Clean:
+	case w.passed && s.trusting:
 		p.Status, p.SettledMillis = control.Released, w.dueMillis
 		s.report.Uncopied++
 	default:
@@ -125,7 +128,7 @@ func (s *settler) judgeHalf(w *wait, p *control.Parked) error {
 			return err
 		}
 	}
-	if p.Status = control.Uncommitted; w.givenUp || w.passed && s.source.Clean {
+	if p.Status = control.Uncommitted; w.givenUp || w.passed && s.trusting {
 		p.Status = control.Unresolved
 	}
 	return nil

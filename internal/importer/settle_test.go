@@ -2,12 +2,15 @@ package importer
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/contrailmq/contrail/internal/apachestore"
 	"github.com/contrailmq/contrail/internal/apachestore/apachetest"
 	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/disk/disktest"
 	"github.com/contrailmq/contrail/internal/message"
 )
 
@@ -157,4 +160,38 @@ func TestWhatPopConsumersWereNotDoneWithIsRetried(t *testing.T) {
 		}
 		expect(t, "the count", fmt.Sprint(im.Pending, im.Topics, im.offset("billing", topic, 0)), fmt.Sprint(Pending{Popped: 4}, 2, 5))
 	}
+}
+
+func TestATopicThatIsNewerThanTheBackupOfTopicsKeepsItsMessages(t *testing.T) {
+	w := newApache(t)
+	w.Put(note("deleted", "stays deleted"))
+	w.DeleteTopic("deleted")
+	w.Put(note("orders", "listed"))
+	closing := note("timeouts", "close")
+	closing.QueueID = 2
+	delayed := w.Delay(closing, 1, 1000)
+	w.Lagging = true
+	w.Put(note("refunds", "unqueued"))
+	delete(w.Topics, "refunds")
+	must(t, w.Stop(killed))
+	topics := filepath.Join(w.Dir, "config", "topics.json")
+	must(t, os.Rename(topics, topics+".bak"))
+
+	im := importInto(t, configFor(w, disktest.New()))
+	expect(t, "the delayed message", im.status(delayed).Status, control.Scheduled)
+	expect(t, "its topic", fmt.Sprint(im.State().Topic("timeouts").TopicConfig), "{timeouts 3 3 6 0 false map[]}")
+	expect(t, "the message", im.bodies("refunds", 0), "unqueued")
+	expect(t, "what is left out", fmt.Sprint(im.Deleted, im.State().Topic("deleted") == nil), "1 true")
+}
+
+func TestADelayWhoseCopyIsGivenUpIsPendingAgain(t *testing.T) {
+	w := newApache(t)
+	delayed := w.Delay(note("orders", "close"), 1, 1000)
+	damaged := w.Release(delayed)
+	w.DelayOffsets[1] = 1
+	must(t, w.Stop(!killed))
+	spoil(t, w, damaged.Position()+88, "D")
+	cfg := configFor(w, disktest.New())
+	cfg.Until = damaged.Position()
+	expect(t, "the delayed message", importInto(t, cfg).status(delayed).Status, control.Scheduled)
 }

@@ -64,8 +64,14 @@ func keepApart(cfg *Config) error {
 			break
 		}
 	}
+	// Any part of the store may be a link to another disk.
+	sources := append([]string{cfg.Source}, cfg.LogDirs...)
+	parts, _ := os.ReadDir(cfg.Source) // Opening the store says what is wrong with it.
+	for _, part := range parts {
+		sources = append(sources, filepath.Join(cfg.Source, part.Name()))
+	}
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		for _, source := range append([]string{cfg.Source}, cfg.LogDirs...) {
+		for _, source := range sources {
 			if sameFile(dir, source) {
 				return fmt.Errorf("the data directory %s lies in Apache's %s, which an import never changes; choose one outside it with --data", cfg.Target.Dir, source)
 			}

@@ -33,7 +33,7 @@ func CheckImport(cfg Config) (left int64, err error) {
 	text, err := disk.ReadFile(cfg.FS, cfg.path(formatName))
 	switch {
 	case errors.Is(err, os.ErrNotExist) && !AwaitsCopy(cfg) && !exists(cfg.FS, cfg.path(scratchDir)):
-		return 0, refuseForeign(&cfg)
+		return 0, cmp.Or(refuseForeign(&cfg), refuseInTheWay(&cfg))
 	case err != nil && !errors.Is(err, os.ErrNotExist):
 		return 0, fmt.Errorf("%w; choose another directory with --data", err)
 	case string(text) != importingFormat:
@@ -47,6 +47,19 @@ func CheckImport(cfg Config) (left int64, err error) {
 		}
 	}
 	return left, nil
+}
+
+// refuseInTheWay refuses a new directory that has something under a name which an import clears.
+// That may be anything, Apache's own commit log too.
+func refuseInTheWay(cfg *Config) error {
+	for _, name := range importedDirs {
+		for _, path := range []string{cfg.path(name), cfg.path(name + asideSuffix)} {
+			if exists(cfg.FS, path) {
+				return fmt.Errorf("%s is in the way, and an import deletes nothing that it has not made; choose an empty directory with --data", path)
+			}
+		}
+	}
+	return nil
 }
 
 // Import is a new store that is being filled with another broker's messages, by appending to its
