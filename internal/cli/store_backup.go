@@ -103,6 +103,8 @@ func runRestore(o *storeOperation, dryRun bool) (err error) {
 	if o.bar.clear(); err != nil {
 		return err
 	}
-	o.concludeBackup(info, sentence)
+	if o.concludeBackup(info, sentence); !dryRun {
+		noteOtherOwner(o.cmd, o.cfg.Dir)
+	}
 	return nil
 }

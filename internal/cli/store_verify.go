@@ -56,8 +56,13 @@ func runVerify(o *storeOperation) error {
 	_ = o.out.flush() // The status is what was found, whether or not it was read.
 	read := fmt.Sprintf("%s in %s of log, %s", counted(int(found.Messages), "whole message"), shownBytes(found.LogBytes),
 		strings.Join(append([]string{"state"}, found.Views...), ", "))
+	what := "nothing"
+	if found.SpoiltCopy != nil {
+		what = "nothing else"
+		notef(o.cmd, "%v; the other copy serves, and the broker writes this one anew; unless the power was cut, check the disk", found.SpoiltCopy)
+	}
 	if len(found.Faults) == 0 {
-		notef(o.cmd, "nothing is damaged: checked %s", read)
+		notef(o.cmd, "%s is damaged: checked %s", what, read)
 		return nil
 	}
 	notef(o.cmd, "damage in %s touches %s; checked %s", counted(len(found.Faults), "place"), counted(len(found.Lost), "message"), read)
@@ -149,5 +154,6 @@ func runSalvage(o *storeOperation) error {
 			"and the latest changes of topics, groups and accounts may be undone, so check those")
 	}
 	notef(o.cmd, "the damaged files are in %s; the broker can be started", done.Dir)
+	noteOtherOwner(o.cmd, o.cfg.Dir)
 	return err
 }

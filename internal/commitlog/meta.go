@@ -44,6 +44,8 @@ type metaFile struct {
 	// commit is Raft's latest; the slot's never passes the synced frames. It changes with every
 	// entry, so it must not wait for mu, which is held across an fsync.
 	commit atomic.Uint64
+	// spoilt describes the slot that was bad at opening, if one was. It is the next to be written.
+	spoilt error
 
 	mu struct {
 		sync.Mutex
@@ -78,7 +80,9 @@ func openMeta(fs disk.FS, path string) (*metaFile, error) {
 	m := new(metaFile)
 	for i := range int64(2) {
 		slot, ok := parseMetaSlot(data[min(i*metaSlotSpacing, int64(len(data))):])
-		if ok && slot.Sequence > m.mu.slot.Sequence {
+		if !ok {
+			m.spoilt = &disk.DamageError{Path: path, Offset: i * metaSlotSpacing, Problem: "one of its two copies does not match its checksum"}
+		} else if slot.Sequence > m.mu.slot.Sequence {
 			m.mu.slot, m.mu.spare, m.mu.inherited = slot, 1-i, slot.Exposed
 			m.commit.Store(uint64(slot.Vote.Commit))
 		}
@@ -149,6 +153,10 @@ func (m *metaFile) saveBoth() error {
 	}
 	return nil
 }
+
+// SpoiltCopy returns what was wrong with one copy in the meta file when the log was opened, or nil.
+// A power cut can cause that, and the other copy serves.
+func (l *Log) SpoiltCopy() error { return l.meta.spoilt }
 
 // Node returns this node's id in its replica group.
 func (l *Log) Node() uint64 { return l.meta.current().Node }

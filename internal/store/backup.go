@@ -117,11 +117,11 @@ func (img *image) send(ctx context.Context, head *backupHead, meter Meter, sink 
 
 // BackupTo is [Backup] into a new file, which has its name only once it is whole and durable.
 func BackupTo(ctx context.Context, cfg Config, path string, meter Meter) (info BackupInfo, err error) {
-	fs := cfg.FS
+	fs, taken := cfg.FS, fmt.Errorf("%s exists, and a backup replaces nothing; choose another name", path)
 	if found, err := fs.Stat(path); err == nil && found.IsDir() {
 		return info, fmt.Errorf("%s is a directory, and a backup is one file; give a name in it, such as %s", path, fs.PathJoin(path, "contrail.backup"))
 	} else if err == nil {
-		return info, fmt.Errorf("%s exists, and a backup replaces nothing; choose another name", path)
+		return info, taken
 	}
 	if _, err := fs.Stat(fs.PathDir(path)); errors.Is(err, os.ErrNotExist) {
 		return info, fmt.Errorf("the directory %s does not exist; create it, or choose another place", fs.PathDir(path))
@@ -131,6 +131,9 @@ func BackupTo(ctx context.Context, cfg Config, path string, meter Meter) (info B
 		info, err = Backup(ctx, cfg, out, meter)
 		return err
 	})
+	if err == nil && exists(fs, path) { // It was made while this backup ran.
+		err = taken
+	}
 	if err == nil {
 		return info, disk.Move(fs, partial, path)
 	}

@@ -75,6 +75,15 @@ func TestBackupOfARunningStoreHasAllThatWasAcknowledged(t *testing.T) {
 	}
 }
 
+func TestBackupLeavesAFileThatAppearsMeanwhile(t *testing.T) {
+	s := newSubject(t, false, false)
+	_, err := store.BackupTo(t.Context(), config(s), "/mq.backup", func(_, _ int64) { s.Put(t, "/mq.backup", []byte("another")) })
+	expectError(t, err, "replaces nothing")
+	if left := s.Glob(t, "/mq.backup*"); len(left) != 1 || string(s.Content(t, left[0])) != "another" {
+		t.Errorf("it left %v", left)
+	}
+}
+
 func TestBackupCarriesASalvage(t *testing.T) {
 	s := newSubject(t, false, true)
 	s.spoil(7)

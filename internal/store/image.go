@@ -82,7 +82,8 @@ func (img *image) open(cfg *Config) error {
 	}
 	img.closers = append(img.closers, fs.Close)
 	if img.log, err = commitlog.Examine(fs, cfg.path(logDir)); errors.Is(err, disk.ErrDamaged) {
-		return fmt.Errorf("%w; without it the log cannot be read: 'contrail store restore' brings back a backup", err)
+		return fmt.Errorf("%w; without it the log cannot be read: on a lone broker 'contrail store restore' brings back a backup, "+
+			"and a replica that is run with --peers fetches a copy", err)
 	} else if err != nil {
 		return err
 	}

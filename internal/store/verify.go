@@ -47,6 +47,8 @@ type Findings struct {
 	Host netip.AddrPort
 	// Unapplied says that some damage is newer than the checkpoint, so changes of the state may be lost with it.
 	Unapplied bool
+	// SpoiltCopy is [commitlog.Log.SpoiltCopy], which needs no remedy.
+	SpoiltCopy error
 
 	// What was read.
 	LogBytes, Messages int64
@@ -103,6 +105,7 @@ func (v *verifier) run(ctx context.Context, meter Meter) (err error) {
 		return err
 	}
 	img := v.img
+	v.SpoiltCopy = img.log.SpoiltCopy()
 	v.at, v.members, v.census = img.log.First(), len(img.progress.Roster.Replicas), newCensus(img)
 	if v.at, err = img.walk(ctx, v.at, meter, v.takeFrame, v.takeBreak); err != nil {
 		return err

@@ -41,6 +41,18 @@ func TestVerifyNamesTheMessageAndWritesNothing(t *testing.T) {
 	}
 }
 
+func TestVerifyTellsOfOneBadCopyInTheMetaFile(t *testing.T) {
+	whole := newSubject(t, false, false)
+	for _, slot := range []int64{0, 4096} {
+		s := whole.clone(t)
+		s.FlipBit(t, "/data/commitlog/meta", slot+20)
+		s.expectWhole()
+		expectError(t, s.verify().SpoiltCopy, fmt.Sprint("meta is damaged at byte ", slot))
+		must(t, start(t, s, asyncFlush).stop())
+		must(t, s.verify().SpoiltCopy)
+	}
+}
+
 // A flip that verify passes must be one that no read depends on.
 func TestVerifyMissesNoFlipThatMatters(t *testing.T) {
 	t.Parallel()
