@@ -128,9 +128,9 @@ func (t *tally) expect(m *stored) {
 // read takes all of the view, and so checks its checksums. It leaves out what lies where the log
 // has no messages to give. It ends early, with no error, once more returns false.
 func (t *tally) read(v *frozenView, gaps, breaks control.Spans, more func() bool) error {
-	return v.prints(func(position message.Position, print uint64) bool {
+	return v.prints(func(position message.Position, fingerprint uint64) bool {
 		if t.covers(position) && !gaps.Has(position) && !breaks.Has(position) {
-			t.sums[position/auditStretch] -= print
+			t.sums[position/auditStretch] -= fingerprint
 		}
 		return more()
 	})
