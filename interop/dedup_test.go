@@ -1,6 +1,7 @@
 package interop
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"net"
@@ -48,11 +49,13 @@ func TestDedupStoresAClientsRetryOnce(t *testing.T) {
 		expect(s.t, "the retry's offset id", receipt.OffsetID, attempts[0].Response.Fields["msgId"])
 		expect(s.t, "the retry's queue", int64(receipt.Queue.ID), attempts[0].Response.Fields.Int("queueId"))
 
-		want := []string{"paid", large, "delayed", "batch-0", "batch-1"}
+		want, m := []string{"paid", large, "delayed", "batch-0", "batch-1"}, s.pushConsumer(lib)
 		if p.sendTo(nil, s.messages("batch-0", "batch-1")...); lib.isGo() { // Its batches have no unique keys.
 			want = append(want, "batch-0", "batch-1")
+			m.awaitCopies("batch-0", 2)
+			m.awaitCopies("batch-1", 2)
 		}
-		s.pushConsumer(lib).awaitOnly(want...)
+		m.awaitOnly(want...)
 		expect(s.t, "the messages stored", s.stored(), len(want))
 		expectContains(s.t, "why", s.mustContrail("why", "order-1", "--topic", s.topic), "acknowledged, and not stored again")
 	})
@@ -123,8 +126,16 @@ func TestGRPCDedupStoresAClientsRetryOnce(t *testing.T) {
 		check(s.t, err)
 		s.closeAtEnd(l)
 		c, server := &cutter{after: size, cut: make(chan net.Conn, 1)}, s.endpoint
+		// Java's client renews its telemetry a second after the cut, even while it is closing, and
+		// then waits for that stream for ever. The test's context ends before the client is closed.
+		sever := func(c io.Closer) {
+			if s.language.name == grpcJava.name {
+				context.AfterFunc(s.t.Context(), func() { _ = c.Close() })
+			}
+		}
 		go func() {
 			for near, err := l.Accept(); err == nil; near, err = l.Accept() {
+				sever(near)
 				if far, err := net.Dial("tcp", server); err == nil {
 					go c.relay(near, far)
 				}

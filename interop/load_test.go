@@ -109,15 +109,20 @@ func (l *load) awaitSends(brokers ...string) {
 	})
 }
 
-// lastPlainKey returns the key of the newest message that a library sent to a broker with nothing special about it.
+// lastPlainKey waits for a library to have sent a broker a message with nothing special about it,
+// and returns the key of the newest.
 func (l *load) lastPlainKey(lib library, broker string) (key string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for i, name := range l.mu.brokers[lib.name] {
-		if name == broker && i%7 == 0 {
-			key = fmt.Sprint(lib.name, "-", i)
+	l.scene.t.Helper()
+	await(l.scene.t, "a plain message on "+broker, func() bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		for i, name := range l.mu.brokers[lib.name] {
+			if name == broker && i%7 == 0 {
+				key = fmt.Sprint(lib.name, "-", i)
+			}
 		}
-	}
+		return key != ""
+	})
 	return key
 }
 

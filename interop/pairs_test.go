@@ -166,7 +166,9 @@ func TestJavaConsumersStartOnTheSlave(t *testing.T) {
 			sender := p.producer(golang)
 			sender.sendBodies("first")
 			consume("first")
-			p.awaitCommitted(1, 1)
+			onSlave := *p.scene
+			onSlave.node = p.slave
+			onSlave.awaitCommitted(1, 1) // The master logs offsets only now and then.
 			sender.send(p.keyed("second", "order-2"))
 			p.awaitSlave(1)
 			p.killMaster()

@@ -147,7 +147,9 @@ func TestViewWithRightChecksumsAndWrongEntriesIsFoundAndRebuilt(t *testing.T) {
 	}
 }
 
-func TestScrubReportsTheLogUntilItIsMended(t *testing.T) {
+func TestScrubReportsTheLogUntilItIsMended(t *testing.T) { synctest.Test(t, scrubUntilMended) }
+
+func scrubUntilMended(t *testing.T) {
 	s := newSubject(t, false, false)
 	b := start(t, s, asyncFlush)
 	c := scrubber(b)
@@ -165,6 +167,7 @@ func TestScrubReportsTheLogUntilItIsMended(t *testing.T) {
 	if h := c.Health(); len(h.Damage) != 0 || h.Repairs != 1 {
 		t.Fatalf("got %+v, want the index rebuilt", h)
 	}
+	synctest.Wait() // A table that is still being written may be empty.
 	s.FlipBit(t, slices.Max(s.Glob(t, "/data/state/*.sst")), 10)
 	must(t, c.Pass(t.Context()))
 	expectError(t, c.Health().Damage[0], "/data/state is damaged")
