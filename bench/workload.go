@@ -111,7 +111,6 @@ var workloads = []*workload{
 	sending("lone-sender", "Lone sender", asyncFlush, loadgen.LoneSender, over(5, 2)),
 	sending("durable-pipelined", "Durable pipelined", syncFlush, loadgen.Pipelined, over(5, 1)),
 	sending("durable-senders", "Durable senders", syncFlush, loadgen.ManySenders, over(4, 1)),
-	sending("large", "Large", asyncFlush, loadgen.Shape{Connections: 4, InFlight: 4, BodySize: 128 << 10}, nil),
 	sending("replicated", "Replicated, three nodes", replicated, loadgen.Pipelined, overApache(8)),
 	{name: "drain", title: "Drain: 8 pullers, 32 a pull", targets: overApache(3), backlog: true, ownWarmup: true, turn: drain},
 	{name: "lookup", title: "Lookup: random keys, 16 × 1", targets: overApache(4), backlog: true, ownWarmup: true, turn: lookup},
@@ -128,6 +127,8 @@ var workloads = []*workload{
 	{name: sustainedName, title: "Sustained: " + sustainedShape.String(), stage: coldStart, sendsOnly: true, optional: true, maxRounds: 1, coldTurn: sustained},
 	{name: "start", title: "Start, until a send succeeds", stage: coldStart, unit: seconds, targets: overApache(40), maxRounds: 3, coldTurn: start},
 	{name: "memory", title: "Memory: peak RssAnon, pipelined", unit: bytesResident, targets: overApache(8), sendsOnly: true, maxRounds: 3, turn: memory},
+	// After memory, which would count the buffers that large bodies leave.
+	sending("large", "Large", asyncFlush, loadgen.Shape{Connections: 4, InFlight: 4, BodySize: 128 << 10}, nil),
 	{name: "pending-memory", title: "Pending timers: RssAnon", stage: coldStart, unit: bytesResident, bound: &bound{added: 100 << 20, method: pendingMethod}, optional: true, maxRounds: 3, coldTurn: pending(memoryAtRest)},
 	{name: "pending-restart", title: "Pending timers: restart after kill -9", stage: coldStart, unit: seconds, bound: &bound{added: 5, method: pendingMethod}, optional: true, maxRounds: 3, coldTurn: pending(restartTime)},
 	protected("signed", "Signed", true, false),

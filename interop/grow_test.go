@@ -20,7 +20,7 @@ func TestABrokerIsAddedAndAnotherRetiredUnderLoad(t *testing.T) {
 	expectContains(t, "the copy", s.mustContrail("cluster", "copy", brokerB), "1 topic, 4 groups and 1 account")
 	l.awaitSends(brokerA, brokerB)
 	for _, broker := range []string{brokerA, brokerB} {
-		s.expectFound(l.lastPlainKey(java5, broker), broker)
+		s.expectFound(l.lastPlainKey(broker), broker)
 	}
 	l.drain(s, brokerA, brokerB)
 	check(t, a.Kill())

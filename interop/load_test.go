@@ -109,16 +109,16 @@ func (l *load) awaitSends(brokers ...string) {
 	})
 }
 
-// lastPlainKey waits for a library to have sent a broker a message with nothing special about it,
-// and returns the key of the newest.
-func (l *load) lastPlainKey(lib library, broker string) (key string) {
+// lastPlainKey waits for Go's client to have sent a broker a message with nothing special about it,
+// and returns the key of the newest. Java's turns can give all of those to one queue.
+func (l *load) lastPlainKey(broker string) (key string) {
 	l.scene.t.Helper()
 	await(l.scene.t, "a plain message on "+broker, func() bool {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		for i, name := range l.mu.brokers[lib.name] {
+		for i, name := range l.mu.brokers[golang.name] {
 			if name == broker && i%7 == 0 {
-				key = fmt.Sprint(lib.name, "-", i)
+				key = fmt.Sprint(golang.name, "-", i)
 			}
 		}
 		return key != ""

@@ -148,7 +148,7 @@ func TestLiveMigration(t *testing.T) {
 			}
 			l.drain(s, brokerA, brokerB)
 			for _, broker := range []string{brokerA, brokerB} {
-				expectContains(t, "find's notices", s.expectFound(l.lastPlainKey(golang, broker), broker), "is Apache's", "may be cut off")
+				expectContains(t, "find's notices", s.expectFound(l.lastPlainKey(broker), broker), "is Apache's", "may be cut off")
 			}
 			findings, _, _ := s.contrail("doctor")
 			expectContains(t, "doctor", findings, "broker-a is Apache's", "broker-a is being drained")
