@@ -129,7 +129,7 @@ func TestGRPCDedupStoresAClientsRetryOnce(t *testing.T) {
 		// Java's client renews its telemetry a second after the cut, even while it is closing, and
 		// then waits for that stream for ever. The test's context ends before the client is closed.
 		sever := func(c io.Closer) {
-			if s.language.name == grpcJava.name {
+			if s.name == grpcJava.name {
 				context.AfterFunc(s.t.Context(), func() { _ = c.Close() })
 			}
 		}
