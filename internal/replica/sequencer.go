@@ -2,6 +2,7 @@ package replica
 
 import (
 	"errors"
+	"maps"
 	"net/netip"
 	"sync"
 	"time"
@@ -57,6 +58,7 @@ type Batch struct {
 	waiters []Waiter
 	early   []Waiter // those who wait until Written
 	held    int      // see Hold
+	deletes bool     // it deletes a topic
 	// Set when the batch is closed.
 	change []byte // Raft's form of a batch that changes the roster
 	size   int
@@ -96,7 +98,18 @@ func (b *Batch) Park(m *message.Message, status control.Status, dueMillis int64)
 func (b *Batch) AddStep(s control.Step) { b.steps = append(b.steps, s) }
 
 // AddControl adds a control record.
-func (b *Batch) AddControl(r control.Record) { b.builder.AddControl(r) }
+func (b *Batch) AddControl(r control.Record) {
+	if d, ok := r.(*control.DeleteTopic); ok {
+		b.seq.mu.deleting[d.Name], b.deletes = b.builder.End(), true
+	}
+	b.builder.AddControl(r)
+}
+
+// Deleting reports whether a deletion of a topic has been sequenced after a position. It forgets
+// a deletion once that has been applied, so the state must be asked as well.
+func (b *Batch) Deleting(topic string, after message.Position) bool {
+	return b.seq.mu.deleting[topic] > after
+}
 
 // Hold counts memory that a proposer keeps until it is told, for something that takes next to no
 // room in the batch, toward the bound on what is pending.
@@ -122,6 +135,9 @@ type sequencer struct {
 		driving bool // some goroutine has promised to propose what is here
 		crowded int  // counts down the drives since two proposers last met
 
+		// deleting has the place of each topic's last deletion, until that is applied.
+		deleting map[string]message.Position
+
 		level uint32
 		// logsEmpty is set in a replica group, where committing a batch, even one with no records, is
 		// what shows that its proposer still leads.
@@ -138,6 +154,7 @@ func (s *sequencer) begin(end message.Position, millis int64, seed func()) {
 	defer s.mu.Unlock()
 	s.mu.open, s.mu.end, s.mu.millis = true, end, millis
 	s.mu.next = make(map[control.Queue]*message.QueueOffset)
+	s.mu.deleting = make(map[string]message.Position)
 	seed()
 }
 
@@ -234,7 +251,7 @@ func (s *sequencer) newBatch() *Batch {
 		b = &Batch{seq: s}
 	}
 	b.builder.Reset(s.mu.end, s.mu.millis)
-	b.builder.Level, b.change, b.held = s.mu.level, nil, 0
+	b.builder.Level, b.change, b.held, b.deletes = s.mu.level, nil, 0, false
 	return b
 }
 
@@ -290,6 +307,9 @@ func (s *sequencer) recycle(b *Batch) {
 		s.room.Broadcast()
 	}
 	s.mu.pending -= b.size + b.held
+	if b.deletes {
+		maps.DeleteFunc(s.mu.deleting, func(_ string, at message.Position) bool { return at < b.end })
+	}
 	if len(s.mu.spare) < spareBatches && b.size < 2*batchBytes {
 		s.mu.spare = append(s.mu.spare, b)
 	}

@@ -134,6 +134,13 @@ func (g *guard) newest(era uint64) *control.Receipt {
 	return &g.found
 }
 
+// Skip passes an item that is not to be stored after all.
+func (gs *Guards) Skip(item int) {
+	if gs.at(item) != nil {
+		gs.next++
+	}
+}
+
 // Stored takes what an item was given.
 func (gs *Guards) Stored(item int, r control.Receipt) {
 	if g := gs.at(item); g != nil {

@@ -121,11 +121,10 @@ func (c *clock) step(p *control.Parked, fresh bool) error {
 	}
 	step := p.Next()
 	step.Status = control.Released
-	mv, err := c.moves.addCopy(step, r)
-	if err == nil {
+	if mv := c.moves.addCopy(step, r); mv != nil {
 		start := len(c.moves.bytes)
 		c.moves.bytes = schedule.AppendReleased(c.moves.bytes, r.Properties(), p.DueMillis)
 		mv.copy.Properties = c.moves.bytes[start:]
 	}
-	return err
+	return nil
 }

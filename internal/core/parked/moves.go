@@ -1,8 +1,6 @@
 package parked
 
 import (
-	"fmt"
-
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/dedup"
 	"github.com/contrailmq/contrail/internal/message"
@@ -31,6 +29,7 @@ type Moves struct {
 // move is a step, and the copy that it makes, if any.
 type move struct {
 	step  control.Step
+	from  message.Record // what is copied
 	copy  message.Message
 	queue control.Queue
 	// copyDueMillis is set for a copy that is parked in its turn.
@@ -69,20 +68,22 @@ func (m *Moves) read(p *control.Parked) (r message.Record, err error) {
 // add adds a step that makes no copy.
 func (m *Moves) add(step control.Step) { m.moves = append(m.moves, move{step: step}) }
 
-// addCopy adds a step that copies its message, and returns it for the copy to be edited.
-func (m *Moves) addCopy(step control.Step, r message.Record) (*move, error) {
+// addCopy adds a step that copies its message, and returns it for the copy to be edited. If the
+// topic has just been deleted, it cancels the message instead, and returns nil.
+func (m *Moves) addCopy(step control.Step, r message.Record) *move {
 	t := m.service.cfg.TopicOf(&r)
 	if t == nil {
-		return nil, fmt.Errorf("the topic %q of the message at offset %d is gone", r.Topic(), r.Position())
+		m.add(dropped(step))
+		return nil
 	}
-	mv := move{step: step, copy: r.Copy(t.Name), topic: t.Name}
+	mv := move{step: step, from: r, copy: r.Copy(t.Name), topic: t.Name}
 	// The topic may have lost queues meanwhile.
 	if t.ReadQueues > 0 {
 		mv.copy.QueueID %= t.ReadQueues
 	}
 	mv.queue = t.Queue(mv.copy.QueueID)
 	m.moves = append(m.moves, mv)
-	return &m.moves[len(m.moves)-1], nil
+	return &m.moves[len(m.moves)-1]
 }
 
 // Submit proposes the steps, and tells w the outcome.
@@ -103,7 +104,13 @@ func (m *Moves) addTo(b *replica.Batch) {
 	}
 	for i := range m.moves {
 		mv := &m.moves[i]
-		if mv.copy.Topic != "" {
+		switch {
+		case mv.copy.Topic == "":
+		case b.Deleting(mv.copy.Topic, mv.step.Position) || m.service.cfg.TopicOf(&mv.from) == nil:
+			// The topic was deleted after the message was read. A copy would turn up in its successor.
+			*mv = move{step: dropped(mv.step)}
+			m.guards.Skip(i)
+		default:
 			mv.step.Copy = m.placeCopy(b, i)
 		}
 		if !mv.step.Status.Pending() && mv.step.SettledMillis == 0 {

@@ -70,16 +70,20 @@ func (m *Moves) settle(position message.Position, want control.Status, allowed f
 	step := p.Next()
 	step.Status, step.ByOperator = want, true
 	m.service.cfg.Logger.Info("an operator settles a message", append(describe(r), "as", statusWords[want][len("already "):])...)
-	return true, m.conclude(step, r)
+	m.conclude(step, r)
+	return true, nil
 }
 
 // drop settles a message whose topic has been deleted.
-func (m *Moves) drop(p *control.Parked) {
-	step := p.Next()
-	if step.Status, step.ByOperator = control.RolledBack, true; p.Status == control.Scheduled {
+func (m *Moves) drop(p *control.Parked) { m.add(dropped(p.Next())) }
+
+// dropped turns any step of a pending message into the one that cancels it.
+func dropped(step control.Step) control.Step {
+	timer := step.Status == control.Scheduled || step.Status == control.Released
+	if step.Status, step.ByOperator = control.RolledBack, true; timer {
 		step.Status = control.Recalled
 	}
-	m.add(step)
+	return step
 }
 
 // Purge has the pending messages of deleted topics settled soon. That only frees their room: they

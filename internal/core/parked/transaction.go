@@ -45,31 +45,33 @@ func (m *Moves) End(v *Verdict) error {
 	if step.Status = control.RolledBack; v.Commit {
 		step.Status = control.Committed
 	}
-	return m.conclude(step, r)
+	m.conclude(step, r)
+	return nil
 }
 
 // conclude adds the step that ends a transaction or cancels a timer.
-func (m *Moves) conclude(step control.Step, r message.Record) error {
+func (m *Moves) conclude(step control.Step, r message.Record) {
 	if step.Status != control.Committed {
 		m.add(step)
 		if t := m.service.cfg.TopicOf(&r); t != nil {
 			m.moves[len(m.moves)-1].topic = t.Name
 		}
-		return nil
+		return
 	}
-	mv, err := m.addCopy(step, r)
-	if err != nil {
-		return err
+	mv := m.addCopy(step, r)
+	if mv == nil {
+		return
 	}
 	mv.copy.SysFlag = mv.copy.SysFlag&^message.MaskTransaction | message.FlagCommitted
 	mv.copy.Prepared = step.Position
 	m.guardCommit(r)
 	// The wish was good when it was sent. If the limit has been lowered since, it is delayed to that.
 	wish, policy := schedule.WishOf(r.Properties()), m.service.cfg.Schedule
-	if mv.copyDueMillis, _, err = policy.Due(&wish); err != nil {
-		mv.copyDueMillis = schedule.After(policy.MaxDelay)
+	due, _, err := policy.Due(&wish)
+	if err != nil {
+		due = schedule.After(policy.MaxDelay)
 	}
-	return nil
+	mv.copyDueMillis = due
 }
 
 func (m *Moves) findHalf(v *Verdict) (p control.Parked, r message.Record, err error) {
