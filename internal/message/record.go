@@ -121,8 +121,9 @@ func appendHost(b []byte, host netip.AddrPort) []byte {
 // Record is a checked view of one record's bytes, which it borrows.
 type Record struct {
 	data []byte
-	// Where the parts that move begin.
-	storeTime, body, topic, properties int32
+	// Where two of the parts that move begin. With a third, a Record would no longer be kept in
+	// registers, and each accessor would copy it.
+	body, topic int32
 }
 
 // ErrNotRecord says that some bytes do not have the shape of a record.
@@ -135,8 +136,7 @@ func ParseRecord(b []byte) (Record, error) {
 	}
 	size := int64(int32(binary.BigEndian.Uint32(b)))
 	sysFlag := SysFlag(binary.BigEndian.Uint32(b[36:]))
-	storeTime := 48 + hostSize(sysFlag&FlagBornHostV6)
-	body := storeTime + 8 + hostSize(sysFlag&FlagStoreHostV6) + 16
+	body := 48 + hostSize(sysFlag&FlagBornHostV6) + 8 + hostSize(sysFlag&FlagStoreHostV6) + 16
 	if size > int64(len(b)) || body > size {
 		return Record{}, ErrNotRecord
 	}
@@ -148,7 +148,7 @@ func ParseRecord(b []byte) (Record, error) {
 	if properties > size || properties+int64(binary.BigEndian.Uint16(b[properties-2:])) != size {
 		return Record{}, ErrNotRecord
 	}
-	return Record{b[:size:size], int32(storeTime), int32(body), int32(topic), int32(properties)}, nil
+	return Record{b[:size:size], int32(body), int32(topic)}, nil
 }
 
 func hostSize(v6 SysFlag) int64 {
@@ -173,6 +173,9 @@ func Records(b []byte) iter.Seq2[Record, error] {
 
 func (r Record) int32At(at int32) int32 { return int32(binary.BigEndian.Uint32(r.data[at:])) }
 func (r Record) int64At(at int32) int64 { return int64(binary.BigEndian.Uint64(r.data[at:])) }
+
+func (r Record) storeTime() int32  { return 48 + int32(hostSize(r.SysFlag()&FlagBornHostV6)) }
+func (r Record) properties() int32 { return r.topic + int32(r.data[r.topic-1]) + 2 }
 
 // Bytes returns the whole record.
 func (r Record) Bytes() []byte { return r.data }
@@ -202,13 +205,13 @@ func (r Record) SysFlag() SysFlag { return SysFlag(r.int32At(36)) }
 func (r Record) BornMillis() int64 { return r.int64At(40) }
 
 // BornHost returns the producer's socket address.
-func (r Record) BornHost() netip.AddrPort { return parseHost(r.data[48:r.storeTime]) }
+func (r Record) BornHost() netip.AddrPort { return parseHost(r.data[48:r.storeTime()]) }
 
 // StoreMillis returns when the broker took the message. It never falls along one log.
-func (r Record) StoreMillis() int64 { return r.int64At(r.storeTime) }
+func (r Record) StoreMillis() int64 { return r.int64At(r.storeTime()) }
 
 // StoreHost returns the address that the broker advertised then.
-func (r Record) StoreHost() netip.AddrPort { return parseHost(r.data[r.storeTime+8 : r.body-16]) }
+func (r Record) StoreHost() netip.AddrPort { return parseHost(r.data[r.storeTime()+8 : r.body-16]) }
 
 // ReconsumeCount returns how often delivery has failed before.
 func (r Record) ReconsumeCount() int32 { return r.int32At(r.body - 16) }
@@ -217,10 +220,10 @@ func (r Record) ReconsumeCount() int32 { return r.int32At(r.body - 16) }
 func (r Record) Body() []byte { return r.data[r.body : r.topic-1] }
 
 // Topic returns the topic's name.
-func (r Record) Topic() []byte { return r.data[r.topic : r.properties-2] }
+func (r Record) Topic() []byte { return r.data[r.topic : r.properties()-2] }
 
 // Properties returns the message's properties.
-func (r Record) Properties() Properties { return r.data[r.properties:] }
+func (r Record) Properties() Properties { return r.data[r.properties():] }
 
 // IsParked reports whether the record is in no queue.
 func (r Record) IsParked() bool { return r.QueueOffset() == NotQueued }

@@ -54,6 +54,7 @@ func (c *Command) decodeJSONFields(s *scanner) error {
 		return nil
 	}
 	for more := s.open('{', '}'); more; more = s.next('}') {
+		c.decodeShortFields(s)
 		name := s.name()
 		if value := s.scalar(); value != nil {
 			if err := c.addField(Field{name, value}); err != nil {
@@ -63,6 +64,28 @@ func (c *Command) decodeJSONFields(s *scanner) error {
 	}
 	return nil
 }
+
+// decodeShortFields takes a run of members such as "e":"3", which is most of a send's header, each
+// with its comma. It stops at anything else, and leaves that to the scanner.
+func (c *Command) decodeShortFields(s *scanner) {
+	const opening = len(`"e":"`)
+	rest, fields := s.data[s.pos:], c.Fields
+	for len(rest) > opening && len(fields) < MaxFields && rest[0] == '"' && isPlain(rest[1]) && string(rest[2:opening]) == `":"` {
+		end := opening
+		for end < len(rest) && isPlain(rest[end]) {
+			end++
+		}
+		if end+2 > len(rest) || string(rest[end:end+2]) != `",` {
+			break
+		}
+		fields = append(fields, Field{})
+		f := &fields[len(fields)-1]
+		f.Name, f.Value, rest = rest[1:2:2], rest[opening:end:end], rest[end+2:]
+	}
+	s.pos, c.Fields = len(s.data)-len(rest), fields
+}
+
+func isPlain(b byte) bool { return b != '"' && b != '\\' }
 
 // scanner walks JSON. A failure moves it to the end, where every loop stops.
 type scanner struct {
@@ -119,13 +142,30 @@ func (s *scanner) next(last byte) bool {
 }
 
 func (s *scanner) name() []byte {
+	if data, start := s.data, s.pos+1; start < len(data) && data[start-1] == '"' {
+		if end := plainUntil(data, start); end+2 <= len(data) && string(data[end:end+2]) == `":` {
+			s.pos = end + 2
+			return data[start:end:end]
+		}
+	}
 	name := s.text()
 	s.expect(':')
 	return name
 }
 
 func (s *scanner) int32() int32 {
-	n, ok := parseInt(s.scalar())
+	// Bare digits are read in one pass. Ten of them cannot overflow.
+	var n int64
+	data, at := s.data, s.pos
+	for ; at < min(len(data), s.pos+10) && data[at]-'0' <= 9; at++ {
+		n = n*10 + int64(data[at]-'0')
+	}
+	ok := at > s.pos && at < len(data) && !isLiteralByte(data[at])
+	if ok {
+		s.pos = at
+	} else {
+		n, ok = parseInt(s.scalar())
+	}
 	if !ok || n != int64(int32(n)) {
 		s.fail()
 	}
@@ -177,7 +217,8 @@ func (s *scanner) skip(depth int) {
 // text reads a string. An escape is never shorter than what it stands for, so the content is
 // unescaped over its own bytes.
 func (s *scanner) text() []byte {
-	if !s.expect('"') {
+	if !s.take('"') {
+		s.fail()
 		return nil
 	}
 	data, start := s.data, s.pos
@@ -214,7 +255,7 @@ func plainUntil(data []byte, at int) int {
 			return at + bits.TrailingZeros64(found)/8
 		}
 	}
-	for at < len(data) && data[at] != '"' && data[at] != '\\' {
+	for at < len(data) && isPlain(data[at]) {
 		at++
 	}
 	return at
