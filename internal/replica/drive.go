@@ -2,6 +2,7 @@ package replica
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 
 	"go.etcd.io/raft/v3"
@@ -61,7 +62,10 @@ func (n *Node) drive() {
 }
 
 // sync is the group commit: one fsync answers every append that Raft has been waiting on.
-func (n *Node) sync() { n.finishSync(n.beginSync()) }
+func (n *Node) sync() {
+	runtime.Gosched() // Readers that are ready to run get into this round, and need not wait out two.
+	n.finishSync(n.beginSync())
+}
 
 // syncRound is what waits for one fsync.
 type syncRound struct {
