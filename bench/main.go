@@ -6,6 +6,7 @@
 //	go run .                                     all but the longest, in about fifteen minutes
 //	go run . -only all -disk 60 -chart rates.svg everything, in about an hour
 //	go run . -only pipelined,drain -rounds 3     some workloads
+//	go run . -update ../docs/performance.md      and rewrite their lines there
 //	go run . -only pending-memory,pending-restart
 //	go run . -only grpc-send,grpc-receive,lease-memory
 //	go run . -only lookup,lookup-id -backlog 10000000 -disk 40
@@ -82,6 +83,9 @@ func (b *benchmark) publish() (err error) {
 		text += "\n" + method
 	}
 	_, printErr := fmt.Print(text)
+	if b.update != "" {
+		err = errors.Join(err, updateFile(b.update, b.peers, b.rows))
+	}
 	if b.chart != "" {
 		err = errors.Join(err, os.WriteFile(b.chart, []byte(chart(b.peers, b.rows)), 0o644))
 	}

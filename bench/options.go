@@ -39,6 +39,7 @@ type options struct {
 	contrail       string
 	profileDir     string
 	chart          string
+	update         string
 	ceilingAddr    string
 	routes         bool
 }
@@ -66,6 +67,7 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	flags.StringVar(&o.apacheHeap, "apache-heap", "4g", "the heap of Apache's broker")
 	flags.StringVar(&o.contrail, "contrail", "", "measure this `binary` instead of building one")
 	flags.StringVar(&o.profileDir, "cpuprofile", "", "write a CPU profile of Contrail at each workload, and its binary, to this `directory`")
+	flags.StringVar(&o.update, "update", "", "put the figures into the tables of this Markdown `file`")
 	flags.StringVar(&o.chart, "chart", "", "draw the rates in this SVG `file`")
 	flags.StringVar(&o.ceilingAddr, "serve-ceiling", "", "be the ceiling at this `address`; the benchmark starts itself so")
 	flags.BoolVar(&o.routes, "routes", false, "measure the name server with simulated brokers, and no workload")
