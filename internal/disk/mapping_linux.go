@@ -22,7 +22,7 @@ const (
 	// A block that was in memory is trusted to be so for trustFor; one that was not is asked
 	// about again after doubtFor.
 	trustFor = 3 * time.Second
-	doubtFor = 10 * time.Millisecond
+	doubtFor = time.Second
 	// shedAfter is how long a block that nobody reads stays mapped, and so counts toward our resident
 	// size. One that is in use stays: mapping its pages again costs ten times what reading them does.
 	shedAfter = 10 * time.Second
