@@ -53,7 +53,7 @@ func (f *follower) refill(ctx context.Context, b *backlog) bool {
 		if ctx.Err() != nil {
 			break
 		}
-		f.observe(event)
+		_ = f.observe(event) // The queue's own reader meets a denial again.
 		if b.records = event.records; r.next == from {
 			break
 		}

@@ -33,10 +33,16 @@ func listen(t *testing.T, open func(*remoting.Conn) remoting.Session) (addr stri
 	return l.Addr().String(), stop
 }
 
+// deadAddress is the near end of a connection, since a port that was merely closed could go to
+// another test's server.
 func deadAddress(t *testing.T) string {
-	addr, stop := listen(t, nil)
-	stop()
-	return addr
+	t.Helper()
+	conn, err := net.Dial("tcp", startNameServer(t).addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = conn.Close() })
+	return conn.LocalAddr().String()
 }
 
 type nameServer struct {

@@ -48,7 +48,8 @@ type FollowOptions struct {
 // Each queue is delivered in order. What was stored before a queue was first seen is merged with
 // the other queues by store time; after that, messages are delivered as they arrive. Follow waits
 // for a topic that does not exist and for brokers that fail, and skips nothing meanwhile. Only at
-// the start is it an error that no name server answers.
+// the start is it an error that no name server answers. It gives up once every broker that it
+// reads from denies it that.
 func (c *Client) Follow(ctx context.Context, opts FollowOptions) error {
 	if err := message.CheckTopic(opts.Topic); err != nil {
 		return err
@@ -56,7 +57,7 @@ func (c *Client) Follow(ctx context.Context, opts FollowOptions) error {
 	f := &follower{
 		client: c, FollowOptions: opts, began: time.Now(),
 		readers: make(map[QueueName]*queueReader), failing: make(map[string]map[int32]bool),
-		events: make(chan queueEvent),
+		denying: make(map[string]bool), events: make(chan queueEvent),
 	}
 	var err error
 	if f.present, err = c.Brokers(ctx); err != nil {
@@ -90,6 +91,7 @@ type follower struct {
 
 	readers   map[QueueName]*queueReader
 	failing   map[string]map[int32]bool // by broker name, the queues whose last pull failed
+	denying   map[string]bool           // the brokers whose last pull was denied
 	routeLost bool
 	pending   []Delivery
 
@@ -117,7 +119,9 @@ func (f *follower) run(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case event := <-f.events:
-			f.observe(event)
+			if err := f.observe(event); err != nil {
+				return err
+			}
 			for _, record := range event.records {
 				f.pending = append(f.pending, Delivery{Broker: event.queue.Broker.Name, Record: record})
 			}
@@ -214,11 +218,15 @@ func (f *follower) describeQueues() string {
 }
 
 // observe reports a broker when the first of its queues fails, and when the last has recovered.
-func (f *follower) observe(event queueEvent) {
+// It returns a denial that leaves nothing to read.
+func (f *follower) observe(event queueEvent) error {
 	if event.notice != "" {
 		f.Notice(event.notice)
 	}
 	b := event.queue.Broker
+	if f.denying[b.Name] = HasCode(event.err, protocol.NoPermission); f.denying[b.Name] && f.allDeny() {
+		return fmt.Errorf("cannot read from %v: %w", b, event.err)
+	}
 	switch failing := f.failing[b.Name]; {
 	case event.err != nil && len(failing) == 0:
 		f.failing[b.Name] = map[int32]bool{event.queue.ID: true}
@@ -230,6 +238,16 @@ func (f *follower) observe(event queueEvent) {
 			f.Notice(fmt.Sprintf("reading from %v again", b))
 		}
 	}
+	return nil
+}
+
+func (f *follower) allDeny() bool {
+	for name := range f.readers {
+		if !f.denying[name.Broker] {
+			return false
+		}
+	}
+	return true
 }
 
 func (f *follower) flush() error {

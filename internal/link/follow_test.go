@@ -153,3 +153,31 @@ func awaitRoute(t *testing.T, c *Client) {
 		t.Fatal(err)
 	}
 }
+
+func TestFollowEndsWhenEveryBrokerDeniesIt(t *testing.T) {
+	t.Parallel()
+	names := startNameServer(t)
+	a, b, c := startBroker(t, names, "a", t.TempDir()), startBroker(t, names, "b", t.TempDir()), newClient(t, names.addr)
+	sendTo(t, c, a, 0, "", "old")
+	sendTo(t, c, b, 0, "", "old")
+	f, done := following{t, make(chan string, 1000), make(chan string, 1000)}, make(chan error, 1)
+	go func() {
+		done <- c.Follow(t.Context(), FollowOptions{
+			Topic: "T", FromStart: true, Notice: func(text string) { f.notices <- text }, Deliver: func([]Delivery) error { return nil },
+		})
+	}()
+	deny := func(srv *server.Server) {
+		writeOnly := remoting.NewRequest(protocol.UpdateBrokerConfig, nil, []byte("brokerPermission=2"))
+		if _, err := c.Call(t.Context(), Broker{Addr: srv.BrokerAddr().String()}, writeOnly); err != nil {
+			t.Fatal(err)
+		}
+		sendTo(t, c, srv, 0, "", "ends a held pull")
+	}
+	f.awaitNotice("8 queues on a, b")
+	deny(a)
+	f.awaitNotice("cannot read from a")
+	deny(b)
+	if err := receive(t, done); !HasCode(err, protocol.NoPermission) || !strings.Contains(err.Error(), "cannot read from ") {
+		t.Errorf("Follow ended with %v", err)
+	}
+}
