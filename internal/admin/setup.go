@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -128,19 +127,9 @@ func released(t protocol.TopicConfig) protocol.TopicConfig {
 	return t
 }
 
-// storeTopic creates or changes a topic. It leaves the attributes alone, but for those to add.
+// storeTopic creates or changes a topic, and adds some attributes.
 func (s *Service) storeTopic(ctx context.Context, b link.Broker, t protocol.TopicConfig, add map[string]string) error {
-	fields := field("topic", t.TopicName).With("defaultTopic", message.TemplateTopic).With("topicFilterType", cmp.Or(t.TopicFilterType, "SINGLE_TAG")).
-		WithInt("readQueueNums", int64(t.ReadQueueNums)).WithInt("writeQueueNums", int64(t.WriteQueueNums)).
-		WithInt("perm", int64(t.Perm)).WithInt("topicSysFlag", int64(t.TopicSysFlag)).With("order", strconv.FormatBool(t.Order))
-	var changes []string
-	for name, value := range add {
-		changes = append(changes, "+"+name+"="+value)
-	}
-	if len(changes) > 0 {
-		fields = fields.With("attributes", strings.Join(changes, ","))
-	}
-	if err := s.get(ctx, b, protocol.UpdateTopic, fields, nil); err != nil {
+	if err := s.get(ctx, b, protocol.UpdateTopic, topicFields(&t, add), nil); err != nil {
 		return fmt.Errorf("the topic %s: %w", t.TopicName, err)
 	}
 	return nil

@@ -1,10 +1,12 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -135,20 +137,29 @@ func (s *Service) putTopic(ctx context.Context, b link.Broker, t *protocol.Topic
 	if (changes.ReadQueues != nil || changes.WriteQueues != nil) && t.WriteQueueNums > t.ReadQueueNums {
 		return fmt.Errorf("%s would have %d queues to write and %d to read; %w", t.TopicName, t.WriteQueueNums, t.ReadQueueNums, errUnreadQueues)
 	}
-	fields := field("topic", t.TopicName).With("defaultTopic", message.TemplateTopic).With("topicFilterType", "SINGLE_TAG").
+	changed := make(map[string]string)
+	for name, given := range map[string]*time.Duration{retentionAttribute: changes.Retention, protocol.DedupAttribute: changes.DedupWindow} {
+		if given != nil && t.Attributes[name] != "" {
+			changed[name] = t.Attributes[name]
+		}
+	}
+	return s.get(ctx, b, protocol.UpdateTopic, topicFields(t, changed), nil)
+}
+
+// topicFields are those of a request that creates or changes a topic. It leaves the attributes
+// alone, but for those to add.
+func topicFields(t *protocol.TopicConfig, add map[string]string) remoting.Fields {
+	fields := field("topic", t.TopicName).With("defaultTopic", message.TemplateTopic).With("topicFilterType", cmp.Or(t.TopicFilterType, "SINGLE_TAG")).
 		WithInt("readQueueNums", int64(t.ReadQueueNums)).WithInt("writeQueueNums", int64(t.WriteQueueNums)).
 		WithInt("perm", int64(t.Perm)).WithInt("topicSysFlag", int64(t.TopicSysFlag)).With("order", strconv.FormatBool(t.Order))
-	var attributes []string
-	if keep := t.Attributes[retentionAttribute]; changes.Retention != nil && keep != "" {
-		attributes = append(attributes, "+"+retentionAttribute+"="+keep)
+	var changes []string
+	for _, name := range slices.Sorted(maps.Keys(add)) {
+		changes = append(changes, "+"+name+"="+add[name])
 	}
-	if window := t.Attributes[protocol.DedupAttribute]; changes.DedupWindow != nil && window != "" {
-		attributes = append(attributes, "+"+protocol.DedupAttribute+"="+window)
+	if len(changes) > 0 {
+		fields = fields.With("attributes", strings.Join(changes, ","))
 	}
-	if len(attributes) > 0 {
-		fields = fields.With("attributes", strings.Join(attributes, ","))
-	}
-	return s.get(ctx, b, protocol.UpdateTopic, fields, nil)
+	return fields
 }
 
 // DeleteTopic deletes a topic with its messages and its groups' offsets, and returns the brokers
