@@ -152,8 +152,8 @@ func mqadminManagesATopic(m tool) {
 	m.createTopic(4)
 	m.prints("topicStatus -t $TOPIC", `$BROKER 2 1 1 $BROKER 3`)
 	m.prints("queryMsgByKey -t $TOPIC -k order-1", `Exception`, `no message`)
-	_, notices, _ := m.contrail("why", "order-1") // It fails, since it finds nothing.
-	expectContains(m.t, "why", notices, "was stored in "+m.topic+", but the topic was deleted at 20")
+	story, notices, _ := m.contrail("why", "order-1") // It fails, since it finds nothing.
+	expectContains(m.t, "why", story, "was stored in "+m.topic+", but the topic was deleted at 20")
 	expect(m.t, "why calls it never stored", strings.Contains(notices, "never stored"), false)
 }
 

@@ -60,7 +60,8 @@ type Failure struct {
 // Silent reports whether the broker gave no answer. A change may then have been made or not.
 func (f Failure) Silent() bool {
 	_, refused := errors.AsType[*link.ResponseError](f.Err)
-	return !refused && !errors.Is(f.Err, errAccounts) && !errors.Is(f.Err, ErrNotServed) && !errors.Is(f.Err, ErrExists) && !errors.Is(f.Err, errUnreadQueues)
+	answers := []error{errAccounts, ErrNotServed, ErrExists, errUnreadQueues, lookup.ErrStandIn, lookup.ErrCutOff}
+	return !refused && !slices.ContainsFunc(answers, func(answer error) bool { return errors.Is(f.Err, answer) })
 }
 
 // BrokersError says that some brokers failed. What the others did is done.

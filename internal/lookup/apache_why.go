@@ -20,7 +20,7 @@ func (in *inquiry) runOnApache(ctx context.Context, q *Query, group string) erro
 	if err := s.fetchFromApache(ctx, &p); err != nil {
 		return err
 	}
-	in.report.Apache, in.report.CutOff = true, p.cutOff
+	in.report.Apache, in.report.cutOff = true, p.cutOff
 	var newest []string
 	byKey := make(map[string][]message.Record)
 	for _, d := range p.records {

@@ -16,14 +16,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
-	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
@@ -69,11 +66,12 @@ type BrokerReport struct {
 	Scanned  bool
 	// Unreadable counts the compressed bodies that Grep could not look into.
 	Unreadable int
-	// Apache is set for one of Apache's brokers, which finds no pending messages, and CutOff if it
-	// may have left out some of its hits.
-	Apache, CutOff bool
+	// Apache is set for one of Apache's brokers, which finds no pending messages.
+	Apache bool
 	// Err says why some or all of the broker's messages are missing from the result.
 	Err error
+
+	cutOff bool // it may have left out some of its hits
 }
 
 // Progress says how far one broker's search has got.
@@ -96,7 +94,7 @@ func newProgress(broker string, examined int, reachedMillis int64) Progress {
 func (b *BrokerReport) note(p *page, progress func(Progress)) {
 	b.Err, b.Start = cmp.Or(b.Err, p.err), max(b.Start, p.notes.Start)
 	b.Examined, b.Scanned = b.Examined+p.notes.Examined, b.Scanned || p.notes.Scanned
-	b.Apache, b.CutOff = b.Apache || p.apache, b.CutOff || p.cutOff
+	b.Apache, b.cutOff = b.Apache || p.apache, b.cutOff || p.cutOff
 	if p.oldestMillis > 0 {
 		b.Oldest = time.UnixMilli(p.oldestMillis)
 	}
@@ -114,24 +112,6 @@ func (r *Report) Expired(term string) *BrokerReport {
 		}
 	}
 	return nil
-}
-
-// ExpiredMessage returns the little that is known of the message with an expired offset id, or nil
-// if term is none.
-func (r *Report) ExpiredMessage(term string) *Summary {
-	b := r.Expired(term)
-	if b == nil {
-		return nil
-	}
-	return &Summary{
-		OffsetID: strings.ToUpper(CleanTerm(term)), Keys: []string{}, State: protocol.StateExpired, Body: new(""), Broker: b.Broker.Name,
-		QueueOffset: message.NotQueued,
-	}
-}
-
-// Complete reports whether every broker answered in full.
-func (r *Report) Complete() bool {
-	return !slices.ContainsFunc(r.Brokers, func(b BrokerReport) bool { return b.Err != nil || b.CutOff || b.StandsIn() })
 }
 
 // Find delivers the records that match q, newest first, in runs: it calls deliver before it

@@ -80,8 +80,8 @@ type Stories struct {
 	// All are the newest that match, oldest first. More says that the limit left some out.
 	All  []*Story
 	More bool
-	// Removed match too, but their topics no longer have them.
-	Removed []protocol.Removal
+	// Gone match too, but their brokers no longer have them.
+	Gone []Gone
 }
 
 // Why asks every broker what became of the messages that match q's term and topic, in one group
@@ -111,7 +111,7 @@ func (s *Service) Why(ctx context.Context, q Query, group string) (stories Stori
 	}
 	var traced []link.Broker
 	for i := range inquiries {
-		stories.Removed = append(stories.Removed, inquiries[i].removed...)
+		stories.Gone = append(stories.Gone, inquiries[i].gone...)
 		if stories.All = append(stories.All, inquiries[i].stories...); inquiries[i].hasTraces {
 			traced = append(traced, brokers[i])
 		}
@@ -159,7 +159,7 @@ type inquiry struct {
 	cluster   Cluster
 	report    *BrokerReport
 	stories   []*Story
-	removed   []protocol.Removal
+	gone      []Gone
 	hasTraces bool
 }
 
@@ -179,7 +179,9 @@ func (in *inquiry) run(ctx context.Context, q *Query, group string) error {
 			if req.Cursor, in.hasTraces = resp.Cursor, resp.HasTraces; resp.OldestMillis > 0 {
 				in.report.Oldest = time.UnixMilli(resp.OldestMillis)
 			}
-			in.removed = append(in.removed, resp.Removed...)
+			for _, r := range resp.Removed {
+				in.gone = append(in.gone, newGone(in.report.Broker.Name, r))
+			}
 			for i := range resp.Trails {
 				if err := in.add(ctx, &resp.Trails[i]); err != nil {
 					return err
