@@ -19,7 +19,7 @@ var (
 	// and a change can be repeated.
 	ErrIncomplete = errors.New("incomplete")
 	// ErrCutOff says that one of Apache's brokers may have left hits out. It comes with ErrIncomplete.
-	ErrCutOff = errors.New("its answer may be cut off")
+	ErrCutOff = lookup.ErrCutOff
 	// ErrNotSupported says that a broker is Apache's, which cannot do that.
 	ErrNotSupported = admin.ErrNotServed
 	// ErrNoGroup says that no broker has the group.

@@ -78,9 +78,31 @@ func (a *Admin) Group(ctx context.Context, name string) (GroupStatus, error) {
 	return a.namespace.groupStatus(&g), adminError(err)
 }
 
-// CreateGroup creates a group on every broker. That it exists is no error.
-func (a *Admin) CreateGroup(ctx context.Context, name string) error {
-	return a.change(name, message.CheckGroup, func(name string) ([]string, error) { return a.admin.CreateGroup(ctx, name, admin.GroupSettings{}) })
+// GroupSettings holds on each broker. A field that is nil is left as it is, or gets its default.
+type GroupSettings struct {
+	// MaxRetries is 16 by default. It counts, at once, for the consumers without the option [MaxRetries].
+	MaxRetries *int
+}
+
+func (a *Admin) changeGroup(ctx context.Context, name string, g GroupSettings, do func(context.Context, string, admin.GroupSettings) ([]string, error)) error {
+	var settings admin.GroupSettings
+	if n := g.MaxRetries; n != nil {
+		if *n < 0 || *n > math.MaxInt32 {
+			return invalidf("the limit of %d retries is not from 0 to %d", *n, math.MaxInt32)
+		}
+		settings.MaxRetries = new(int32(*n))
+	}
+	return a.change(name, message.CheckGroup, func(name string) ([]string, error) { return do(ctx, name, settings) })
+}
+
+// CreateGroup creates a group on every broker. That it exists with these settings is no error.
+func (a *Admin) CreateGroup(ctx context.Context, name string, settings GroupSettings) error {
+	return a.changeGroup(ctx, name, settings, a.admin.CreateGroup)
+}
+
+// UpdateGroup changes a group on the brokers that have it.
+func (a *Admin) UpdateGroup(ctx context.Context, name string, settings GroupSettings) error {
+	return a.changeGroup(ctx, name, settings, a.admin.UpdateGroup)
 }
 
 // DeleteGroup deletes a group with its offsets, retries and dead letters. It fails while the group
@@ -99,18 +121,8 @@ func (a *Admin) ResumeGroup(ctx context.Context, name string) error {
 	return a.change(name, message.CheckGroup, func(name string) ([]string, error) { return a.admin.Pause(ctx, name, false) })
 }
 
-// SetMaxRetries sets a group's limit, which counts at once for consumers without [MaxRetries].
-func (a *Admin) SetMaxRetries(ctx context.Context, group string, n int) error {
-	if n < 0 || n > math.MaxInt32 {
-		return invalidf("the limit of %d retries is not from 0 to %d", n, math.MaxInt32)
-	}
-	return a.change(group, message.CheckGroup, func(name string) ([]string, error) {
-		return a.admin.UpdateGroup(ctx, name, admin.GroupSettings{MaxRetries: new(int32(n))})
-	})
-}
-
-// Reset moves a group's offsets in a topic. Exactly one of ToStart, ToEnd and To is set.
-type Reset struct {
+// GroupReset moves a group's offsets in a topic. Exactly one of ToStart, ToEnd and To is set.
+type GroupReset struct {
 	Group, Topic   string
 	ToStart, ToEnd bool
 	// To means the first message that was stored at or after it.
@@ -119,16 +131,16 @@ type Reset struct {
 	DryRun bool
 }
 
-// Move is what a reset does in one queue.
-type Move struct {
+// QueueMove is what a reset does in one queue.
+type QueueMove struct {
 	Queue  Queue
 	Offset int64
 	// Skipped messages will not be delivered, and Replayed ones will be again.
 	Skipped, Replayed int64
 }
 
-// Reset works whether or not the group's consumers are running.
-func (a *Admin) Reset(ctx context.Context, r Reset) (moves []Move, _ error) {
+// ResetGroup works whether or not the group's consumers are running.
+func (a *Admin) ResetGroup(ctx context.Context, r GroupReset) (moves []QueueMove, _ error) {
 	req := protocol.ResetRequest{Group: a.namespace.wrap(r.Group), Topic: a.namespace.wrap(r.Topic), DryRun: r.DryRun}
 	switch [...]bool{r.ToStart, r.ToEnd, !r.To.IsZero()} {
 	case [...]bool{true, false, false}:
@@ -145,7 +157,7 @@ func (a *Admin) Reset(ctx context.Context, r Reset) (moves []Move, _ error) {
 	}
 	done, err := a.admin.Reset(ctx, req)
 	for _, m := range done.Queues {
-		moves = append(moves, Move{Queue{r.Topic, m.Broker, int(m.QueueID)}, int64(m.To), m.Skipped, m.Replayed})
+		moves = append(moves, QueueMove{Queue{r.Topic, m.Broker, int(m.QueueID)}, int64(m.To), m.Skipped, m.Replayed})
 	}
 	return moves, adminError(err)
 }

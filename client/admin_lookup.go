@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/lookup"
@@ -39,6 +40,11 @@ const (
 	// StateUnresolved is that of a transaction whose checks all went without a verdict.
 	StateUnresolved State = protocol.StateUnresolved
 	StateRolledBack State = protocol.StateRolledBack
+	// Only a [Story] has these three. Its message has passed its topic's own retention, has gone with
+	// its topic, or was lost to damage on a broker's disk.
+	StateExpired State = protocol.StateExpired
+	StateDeleted State = protocol.StateDeleted
+	StateLost    State = protocol.StateLost
 )
 
 // Found is a message that a search has found.
@@ -94,13 +100,8 @@ func (n namespace) found(f *lookup.Found) Found {
 func shortfall(report *lookup.Report) error {
 	var failures []error
 	for _, b := range report.Brokers {
-		switch {
-		case b.Err != nil:
-			failures = append(failures, fmt.Errorf("%v: %w", b.Broker, exported(b.Err)))
-		case b.StandsIn():
-			failures = append(failures, fmt.Errorf("%v: %w", b.Broker, lookup.ErrStandIn))
-		case b.CutOff:
-			failures = append(failures, fmt.Errorf("%v: %w", b.Broker, ErrCutOff))
+		if err := b.Shortfall(); err != nil {
+			failures = append(failures, fmt.Errorf("%v: %w", b.Broker, exported(err)))
 		}
 	}
 	if len(failures) == 0 {
@@ -128,6 +129,8 @@ const (
 type Story struct {
 	Topic, UniqueKey, OffsetID string
 	State                      State
+	// Reason is set if the broker no longer has the message, and says why. Nothing below is known then.
+	Reason string
 	// Timeline has the events that concern no one group.
 	Timeline []Event
 	// Groups are by name.
@@ -158,37 +161,46 @@ func newEvents(events []lookup.Event) (all []Event) {
 	return all
 }
 
-func (a *Admin) stories(ctx context.Context, term, group string) (own []*lookup.Story, _ error) {
+// stories returns those of the namespace.
+func (a *Admin) stories(ctx context.Context, term, group string) (stories lookup.Stories, err error) {
 	query := lookup.Query{Term: term, Limit: maxStories}
 	if err := query.Check(); err != nil {
-		return nil, invalid(err)
+		return stories, invalid(err)
 	}
-	stories, err := a.lookup.Why(ctx, query, group)
-	for _, s := range stories.All {
-		if a.namespace.owns(s.Topic) {
-			own = append(own, s)
-		}
-	}
+	stories, err = a.lookup.Why(ctx, query, group)
+	stories.All = slices.DeleteFunc(stories.All, func(s *lookup.Story) bool { return !a.namespace.owns(s.Topic) })
+	stories.Gone = slices.DeleteFunc(stories.Gone, func(m lookup.Gone) bool { return !a.namespace.owns(m.Topic) })
 	if err = cmp.Or(exported(err), shortfall(&stories.Report)); err == nil && stories.More {
 		err = marked{fmt.Errorf("over %d messages have %q; give an id", maxStories, term), ErrIncomplete}
-	} else if err == nil && len(own) == 0 {
+	} else if err == nil && len(stories.All)+len(stories.Gone) == 0 {
 		err = fmt.Errorf("%w: none has the id or key %q", ErrNoMessage, term)
 	}
-	return own, err
+	return stories, err
 }
 
 // Why says what became of the messages that have an id or a key, oldest first. Of more than 100 it
-// returns the newest, with [ErrIncomplete]. Apache's brokers tell only what follows from offsets.
+// returns the newest, with [ErrIncomplete]. Those that are known to be gone come last. Apache's
+// brokers tell only what follows from offsets.
 func (a *Admin) Why(ctx context.Context, term string) (all []Story, _ error) {
 	stories, err := a.stories(ctx, term, "")
-	for _, s := range stories {
-		story := Story{a.namespace.unwrap(s.Topic), s.UniqueKey, s.OffsetID, State(s.State), newEvents(s.Timeline), make(map[string]GroupStory)}
+	for _, s := range stories.All {
+		story := a.namespace.story(&s.Summary)
+		story.Timeline, story.Groups = newEvents(s.Timeline), make(map[string]GroupStory)
 		for _, g := range s.Groups {
 			story.Groups[a.namespace.unwrap(g.Group)] = GroupStory{Outcome(g.Outcome), g.Evidence == protocol.Inferred, g.Reason, g.Next, newEvents(g.Timeline)}
 		}
 		all = append(all, story)
 	}
+	for _, m := range stories.Gone {
+		story := a.namespace.story(&m.Summary)
+		story.Reason = m.Reason
+		all = append(all, story)
+	}
 	return all, err
+}
+
+func (n namespace) story(m *lookup.Summary) Story {
+	return Story{Topic: n.unwrap(m.Topic), UniqueKey: m.UniqueKey, OffsetID: m.OffsetID, State: State(m.State)}
 }
 
 // Redeliver sends the one message that has an id or a key to a group again, and to no other, and
@@ -203,10 +215,13 @@ func (a *Admin) Redeliver(ctx context.Context, term, group string) (offsetID str
 	if err != nil {
 		return "", err
 	}
-	if len(stories) > 1 {
-		return "", invalidf("%d messages have %q; give the offset id of one", len(stories), term)
+	switch n := len(stories.All); {
+	case n == 0:
+		return "", fmt.Errorf("%w: %s was stored, but %s", ErrNoMessage, stories.Gone[0].OffsetID, stories.Gone[0].Reason)
+	case n > 1:
+		return "", invalidf("%d messages have %q; give the offset id of one", n, term)
 	}
-	err = a.lookup.Redeliver(ctx, []lookup.Target{stories[0].Target()}, protocol.RedeliverRequest{Group: group}, func(results []lookup.Result) error {
+	err = a.lookup.Redeliver(ctx, []lookup.Target{stories.All[0].Target()}, protocol.RedeliverRequest{Group: group}, func(results []lookup.Result) error {
 		switch r := results[0]; r.Result {
 		case protocol.Redelivered:
 			offsetID = r.CopyID

@@ -12,5 +12,9 @@
 // Errors are matched with [errors.Is] against the Err variables, or with [errors.As] against
 // [*RefusedError]. What goes wrong in the background is logged, and tried again.
 //
+// No name of this package will be removed or change its type. Structs may gain fields, so name the
+// fields in a literal; and there may be more options, states, outcomes and codecs. The texts of
+// errors and logs are for people, and may change.
+//
 // Package contrailtest starts a broker for a test.
 package client

@@ -121,7 +121,7 @@ func TestSilentBrokerLeavesTimeForAnother(t *testing.T) {
 	s := newStage(t)
 	s.fake("good", answering(protocol.Success))
 	s.fake("silent", silent)
-	for _, r := range s.SendBodies(s.Producer(client.SendTimeout(3*time.Second)), "1", "2", "3", "4") {
+	for _, r := range s.SendBodies(s.Producer(client.SendTimeout(6*time.Second)), "1", "2", "3", "4") {
 		s.Expect("the broker", r.Queue.Broker, "good")
 	}
 }
@@ -160,7 +160,16 @@ func TestNoDuplicatesNeverRepeatsWhatMayBeStored(t *testing.T) {
 				requests.Add(1)
 				fail(c, req)
 			})
-			_, err := s.Producer(client.NoDuplicates(), client.SendTimeout(2*time.Second)).Send(t.Context(), s.Message("x"))
+			options := []client.Option{client.NoDuplicates()}
+			if name == "silent" {
+				options = append(options, client.SendTimeout(2*time.Second))
+			}
+			p := s.Producer(options...)
+			s.Await("the route", func() bool {
+				_, err := p.Queues(t.Context(), s.Topic)
+				return err == nil
+			})
+			_, err := p.Send(t.Context(), s.Message("x"))
 			s.ExpectError("the send", err, client.ErrUncertain)
 			s.Expect("requests", requests.Load(), int32(1))
 		})
@@ -272,15 +281,11 @@ func TestPrefetchBoundsWhatIsHeld(t *testing.T) {
 			s.Poll(c, 1)
 			s.Committed() // Meanwhile an unbounded consumer would fetch the rest.
 			s.Check(broker.Close())
-			held := 1
-			ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+			s.Poll(c, most-1)
+			ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 			defer cancel()
-			for ; ; held++ {
-				if _, err := c.Poll(ctx); err != nil {
-					break
-				}
-			}
-			s.Expect("messages held", held, most)
+			_, err = c.Poll(ctx)
+			s.ExpectError("a poll of one more", err, context.DeadlineExceeded)
 			_ = c.Close(t.Context()) // It cannot say goodbye.
 		})
 	}

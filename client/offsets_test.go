@@ -94,10 +94,10 @@ func TestResetBackReachesAFullWindow(t *testing.T) {
 			return nil
 		}
 		in.Add(d)
-		return client.RetryAt(18, nil)
+		return client.RetryAtLevel(18, nil)
 	}), client.Subscribe(s.Topic), client.StartFromFirst(), client.Ordered(), client.Prefetch(1, 1<<20))
 	in.Await(1)
-	_, err := s.Admin().Reset(t.Context(), client.Reset{Group: s.Group, Topic: s.Topic, ToStart: true})
+	_, err := s.Admin().ResetGroup(t.Context(), client.GroupReset{Group: s.Group, Topic: s.Topic, ToStart: true})
 	s.Check(err)
 	s.Await("the replay", func() bool { return firsts.Load() == 2 })
 }

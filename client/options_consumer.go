@@ -178,7 +178,7 @@ func ConsumeTimeout(d time.Duration) Option {
 }
 
 // MaxRetries is how often a failed message comes again before it goes to the group's dead letters.
-// The default is the group's limit, which is 16 unless it was set; see [Admin.SetMaxRetries]. With
+// The default is the group's limit, which is 16 unless it was set; see [GroupSettings]. With
 // [Ordered] it is no limit, as in Java, since giving a message up breaks the order; else with
 // [Broadcast] it is 16.
 func MaxRetries(n int) Option {

@@ -16,7 +16,7 @@ import (
 )
 
 // A Handler consumes up to [BatchSize] messages of one queue. If it returns an error or panics, all
-// of them come again later; [RetryAt] and [DeadLetter] change that. A message that comes again comes
+// of them come again later; [RetryAtLevel] and [DeadLetter] change that. A message that comes again comes
 // alone, and only one that has failed alone is given up. The context ends after [ConsumeTimeout], or
 // when [PushConsumer.Close] will wait no longer.
 type Handler func(ctx context.Context, batch []*Delivery) error
@@ -33,9 +33,9 @@ func Each(handle func(ctx context.Context, d *Delivery) error) Handler {
 	}
 }
 
-// RetryAt returns an error for a handler, which fails with cause and chooses the delay level of the
+// RetryAtLevel returns an error for a handler, which fails with cause and chooses the delay level of the
 // next attempt, from 1. Otherwise the first retry has level 3, which is 10 s, and each has one more.
-func RetryAt(level int, cause error) error {
+func RetryAtLevel(level int, cause error) error {
 	return &dispatch.LevelError{Level: max(level, 1), Err: cmp.Or(cause, errors.New("the handler asks for a retry"))}
 }
 

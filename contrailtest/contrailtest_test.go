@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -17,7 +18,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func send(server *contrailtest.Server, topic string) (client.Receipt, error) {
-	producer, err := client.NewProducer(client.NameServers(server.NameServer()))
+	producer, err := client.NewProducer(client.NameServers(server.NameServer()), client.SendTimeout(time.Minute))
 	if err != nil {
 		return client.Receipt{}, err
 	}

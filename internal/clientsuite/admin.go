@@ -61,7 +61,7 @@ func adminOfGroups(s *Scene) {
 		return g
 	}
 	s.ExpectError("a pause before it is created", a.PauseGroup(ctx, s.Group), client.ErrNoGroup)
-	s.Check(a.CreateGroup(ctx, s.Group))
+	s.Check(a.CreateGroup(ctx, s.Group, client.GroupSettings{}))
 	s.Check(a.PauseGroup(ctx, s.Group))
 	s.Expect("paused", status().Paused, true)
 	s.Check(a.ResumeGroup(ctx, s.Group))
@@ -69,17 +69,17 @@ func adminOfGroups(s *Scene) {
 	s.CreateTopic(s.Topic, 1)
 	s.SendBodies(s.Producer(), "a", "b", "c")
 	s.awaitStored(3)
-	reset := func(r client.Reset, skipped, replayed int64) {
+	reset := func(r client.GroupReset, skipped, replayed int64) {
 		s.Helper()
 		r.Group, r.Topic = s.Group, s.Topic
-		moves, err := a.Reset(ctx, r)
+		moves, err := a.ResetGroup(ctx, r)
 		s.Check(err)
 		s.Expect("skipped and replayed", []int64{moves[0].Skipped, moves[0].Replayed}, []int64{skipped, replayed})
 	}
-	reset(client.Reset{ToEnd: true}, 3, 0)
-	reset(client.Reset{ToStart: true, DryRun: true}, 0, 3)
+	reset(client.GroupReset{ToEnd: true}, 3, 0)
+	reset(client.GroupReset{ToStart: true, DryRun: true}, 0, 3)
 	s.Expect("the lag after a preview", status().Lag.Messages, int64(0))
-	reset(client.Reset{To: time.Now().Add(-time.Hour)}, 0, 3)
+	reset(client.GroupReset{To: time.Now().Add(-time.Hour)}, 0, 3)
 	s.Expect("the lag after a reset", status().Lag.Messages, int64(3))
 	s.Await("the lag to have an age", func() bool { return status().Lag.Age > 0 })
 
@@ -87,7 +87,7 @@ func adminOfGroups(s *Scene) {
 	consumer := s.Push(in.Handle, client.Subscribe(s.Topic))
 	in.AwaitOnly("a", "b", "c")
 	s.Await("a member and no lag", func() bool { g := status(); return len(g.Members) == 1 && g.Lag.Messages == 0 })
-	reset(client.Reset{ToStart: true}, 0, 3)
+	reset(client.GroupReset{ToStart: true}, 0, 3)
 	in.AwaitOnly("a", "b", "c", "a", "b", "c")
 	if err := a.DeleteGroup(ctx, s.Group); err == nil || !strings.Contains(err.Error(), "stop its consumers") {
 		s.Errorf("deleting a group that is in use: %v", err)
@@ -154,4 +154,12 @@ func whyAndRedeliver(s *Scene) {
 	s.Expect("the copy", in.Await(2)[1].OffsetID(), copyID)
 	_, err = a.Redeliver(s.Context(), "none-"+s.Group, s.Group)
 	s.ExpectError("an unknown key", err, client.ErrNoMessage)
+
+	unread := s.Send(s.Producer(), client.Message{Topic: "other-" + s.Topic, Body: []byte("m")})
+	s.Check(a.DeleteTopic(s.Context(), unread.Queue.Topic))
+	stories, err := a.Why(s.Context(), unread.UniqueKey)
+	s.Check(err)
+	s.Expect("one that is gone", []any{len(stories), stories[0].State, stories[0].OffsetID}, []any{1, client.StateDeleted, unread.OffsetID})
+	_, err = a.Redeliver(s.Context(), unread.UniqueKey, s.Group)
+	s.ExpectError("redelivering it", err, client.ErrNoMessage)
 }

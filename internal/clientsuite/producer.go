@@ -140,9 +140,19 @@ func delaysAndRecall(s *Scene) {
 	recalled, level, after, at := s.Message("recalled"), s.Message("level"), s.Message("after"), s.Message("at")
 	began := time.Now().Truncate(time.Millisecond)
 	recalled.Delay, level.DelayLevel, after.Delay, at.DeliverAt = 2*wait, 2, wait, began.Add(wait)
-	receipt := s.Send(p, recalled)
-	s.Expect("the offset of a delayed message", receipt.Offset, int64(-1))
-	s.Check(p.Recall(s.Context(), receipt.RecallHandle))
+	want := []string{"level", "after", "at", "last"}
+	s.Await("a recall in time", func() bool {
+		sent := time.Now().Truncate(time.Millisecond)
+		receipt := s.Send(p, recalled)
+		s.Expect("the offset of a delayed message", receipt.Offset, int64(-1))
+		err := p.Recall(s.Context(), receipt.RecallHandle)
+		if err != nil && time.Since(sent) >= recalled.Delay { // The machine has stalled.
+			want = append(want, "recalled")
+			return false
+		}
+		s.Check(err)
+		return true
+	})
 	s.ExpectError("a made-up handle", p.Recall(s.Context(), "handle"), client.ErrInvalid)
 	last := s.Message("last")
 	last.Delay = 5 * wait / 2
@@ -153,7 +163,7 @@ func delaysAndRecall(s *Scene) {
 	if s.Apache { // Its timers are rounded down to the second.
 		due = due.Add(-time.Second)
 	}
-	for _, d := range in.AwaitOnly("level", "after", "at", "last") {
+	for _, d := range in.AwaitOnly(want...) {
 		if d.StoredAt.Before(due) {
 			s.Errorf("%s came %v early", d.Body, due.Sub(d.StoredAt))
 		}

@@ -85,12 +85,13 @@ func handlerChoosesTheLevel(s *Scene) {
 		case string(d.Body) == "never":
 			return client.DeadLetter(nil)
 		case d.Retries == 0:
-			return fmt.Errorf("wrapped: %w", client.RetryAt(2, errors.New("not yet")))
+			return fmt.Errorf("wrapped: %w", client.RetryAtLevel(2, errors.New("not yet")))
 		}
 		return nil
 	}), client.Subscribe(s.Topic), client.StartFromFirst())
 	s.deadLetters().AwaitOnly("never")
-	if waited := in.AwaitOnly("later", "never", "later")[2].StoredAt.Sub(began); waited < longDelay(s.Apache) {
+	retries := slices.DeleteFunc(in.AwaitOnly("later", "never", "later"), func(d *client.Delivery) bool { return d.Retries == 0 })
+	if waited := retries[0].StoredAt.Sub(began); waited < longDelay(s.Apache) {
 		s.Errorf("the retry came after %v", waited)
 	}
 }
@@ -109,7 +110,9 @@ func timeoutIsAFailedAttempt(s *Scene) {
 		in.Add(d)
 		return nil
 	}), client.Subscribe(s.Topic), client.StartFromFirst(), client.Concurrency(1), client.ConsumeTimeout(300*time.Millisecond))
-	in.AwaitOnly("next", "slow")
+	s.Await("both messages", func() bool { // On a machine that stalls, any attempt may time out.
+		return slices.Equal(slices.Compact(slices.Sorted(slices.Values(Bodies(in.All())))), []string{"next", "slow"})
+	})
 	s.ExpectError("the context's cause", <-cause, client.ErrConsumeTimeout)
 }
 

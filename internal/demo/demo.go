@@ -109,7 +109,7 @@ func bill() handler {
 // screen puts large orders off for ten minutes.
 func screen(_ context.Context, d *client.Delivery) error {
 	if d.Properties["risk"] == "high" && d.Retries == 0 {
-		return client.RetryAt(8, errors.New("the order needs a second look"))
+		return client.RetryAtLevel(8, errors.New("the order needs a second look"))
 	}
 	return nil
 }
@@ -150,7 +150,7 @@ func (s *Shop) retireAnalytics(ctx context.Context) error {
 		return err
 	}
 	defer admin.Close()
-	if err := errors.Join(admin.CreateGroup(ctx, group), admin.PauseGroup(ctx, group)); err != nil {
+	if err := errors.Join(admin.CreateGroup(ctx, group, client.GroupSettings{}), admin.PauseGroup(ctx, group)); err != nil {
 		return err
 	}
 	analytics, err := s.consume(ctx, group, "analytics-1", succeed, client.Subscribe("orders"), client.StartFromFirst())

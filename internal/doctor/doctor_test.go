@@ -219,7 +219,7 @@ func TestAnOfflineOrPausedGroup(t *testing.T) {
 func TestGrowingLag(t *testing.T) {
 	p := admit(t)
 	p.CreateTopic("narrow", 1)
-	p.Check(p.Admin().CreateGroup(t.Context(), p.Group))
+	p.Check(p.Admin().CreateGroup(t.Context(), p.Group, client.GroupSettings{}))
 	route, err := p.cluster.Route(t.Context(), "narrow")
 	p.Check(err)
 	producer, q := p.Producer(), route.Readable[0]
