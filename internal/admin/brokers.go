@@ -50,7 +50,8 @@ type Broker struct {
 	Unresolved     int64            `json:"unresolved"`
 	OldestHalfTime lookup.Timestamp `json:"oldestHalfTime,omitempty"`
 
-	Data protocol.DataHealth `json:"-"`
+	Data  protocol.DataHealth  `json:"-"`
+	Clock protocol.ClockHealth `json:"-"`
 
 	// Replicas is empty for a lone broker.
 	Replicas []Replica `json:"replicas,omitempty"`
@@ -118,7 +119,7 @@ func (s *Service) broker(ctx context.Context, b link.Broker) (Broker, error) {
 		Readable: w.Permission&protocol.PermRead != 0, Writable: w.Permission&protocol.PermWrite != 0, Refusal: w.Refusal,
 		Topics: w.Topics, Groups: w.Groups, DiskBytes: w.DiskBytes, DiskFreeBytes: w.DiskFreeBytes, DiskRefusePercent: w.DiskRefusePercent,
 		LogBytes: int64(w.LogEnd - w.LogStart), OldestTime: lookup.Timestamp(w.OldestMillis), RetainMillis: w.RetainMillis, RetainBytes: w.RetainBytes,
-		InPerSecond: w.InPerSecond, OutPerSecond: w.OutPerSecond, Replicas: replicasOf(w.Replicas), Data: w.Data,
+		InPerSecond: w.InPerSecond, OutPerSecond: w.OutPerSecond, Replicas: replicasOf(w.Replicas), Data: w.Data, Clock: w.Clock,
 		Timers: w.Pending.Timers, OverdueTimers: w.Pending.Overdue, OverdueMillis: w.Pending.OverdueMillis,
 		Uncommitted: w.Pending.Uncommitted, Unresolved: w.Pending.Unresolved, OldestHalfTime: lookup.Timestamp(w.Pending.OldestHalfMillis),
 	}, err

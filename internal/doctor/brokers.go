@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/link"
@@ -20,7 +21,9 @@ const (
 )
 
 func (e *exam) examineBrokers(ctx context.Context) error {
+	asked := time.Now()
 	brokers, err := e.admin.Brokers(ctx)
+	answered := time.Now()
 	if errors.Is(err, link.ErrNoBroker) {
 		e.found(Finding{Kind: NoBroker, Severity: Error, Fix: "start one with 'contrail serve --role broker -n HOST:PORT'; if one is running, its log says why it cannot register"},
 			"%v", err)
@@ -43,6 +46,7 @@ func (e *exam) examineBrokers(ctx context.Context) error {
 			e.examinePending(b)
 			e.examineReplicas(b)
 			e.examineData(b)
+			e.examineClock(b, asked, answered)
 		}
 	}
 	return nil

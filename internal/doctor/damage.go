@@ -2,12 +2,6 @@ package doctor
 
 import "github.com/contrailmq/contrail/internal/admin"
 
-// The kinds of finding about a broker's own data.
-const (
-	Damaged      Kind = "damaged"
-	ViewRepaired Kind = "view-repaired"
-)
-
 func (e *exam) examineData(b *admin.Broker) {
 	if b.Data.Damaged > 0 {
 		fix := "on its machine, 'contrail store verify' says which messages that touches; stop it and run 'contrail store salvage', or restore a backup; check the disk"
