@@ -235,7 +235,7 @@ func (l *load) consume(_ context.Context, d *client.Delivery) error {
 		time.Sleep(time.Millisecond)
 	}
 	if first := l.ledger.deliver(id, at, time.Now()); first && kind(d.Topic) == retried {
-		return client.RetryAt(1, errFirstTry)
+		return client.RetryAtLevel(1, errFirstTry)
 	}
 	l.ledger.finish(id)
 	return nil

@@ -94,7 +94,7 @@ func (o *findOptions) run(cmd *cobra.Command, args []string) error {
 		return reportedError(exitIncomplete)
 	}
 	if m := report.ExpiredMessage(o.query.Term); m != nil && o.json && report.Found == 0 && err == nil {
-		out.writeJSON(m)
+		out.writeJSON(m.Summary)
 		err = out.flush()
 	}
 	if err != nil {
@@ -150,10 +150,8 @@ func (o *findOptions) conclude(cmd *cobra.Command, report *lookup.Report) error 
 		switch {
 		case b.Err != nil:
 			notef(cmd, "cannot search %v: %v", b.Broker, b.Err)
-		case b.StandsIn():
-			notef(cmd, "the result may be incomplete: %v: %v", b.Broker, lookup.ErrStandIn)
-		case b.CutOff:
-			notef(cmd, "%v is Apache's, and may have cut its answer off; narrow the search with --since and --until", b.Broker)
+		case b.Shortfall() != nil:
+			notef(cmd, "the result may be incomplete: %v: %v", b.Broker, b.Shortfall())
 		case b.Apache:
 			notef(cmd, "%v is Apache's, so its answer may be cut off: its index can lack messages, and does not say which are still pending", b.Broker)
 		case inVain && b.Oldest.IsZero():

@@ -65,6 +65,9 @@ func (o *redeliverOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	searched := o.concludeStories(cmd, &stories)
+	for _, m := range stories.Gone {
+		notef(cmd, "%s", describeGone(&m))
+	}
 	if stories.Found == 0 {
 		return searched
 	}

@@ -113,6 +113,9 @@ func TestAnOperatorBacksUpRestoresAndSalvages(t *testing.T) {
 	o.start(data)
 	for _, term := range []string{"order-2", second.OffsetID} {
 		o.run(1, words("why", term), second.OffsetID+" was stored in orders, but it was lost to damage")
+		if line := o.run(1, words("why --json", term)); !regexp.MustCompile(second.OffsetID + `.*"state":"lost",.*"reason":"it was lost.*"groups":\[\]`).MatchString(line) {
+			t.Errorf("a script is told %q", line)
+		}
 	}
 	o.run(0, words("tail orders --from-start --limit 2"), `(?s)order-1.*order-3`)
 	o.run(0, words("find --topic orders"), `(?s)order-3.*order-1`)

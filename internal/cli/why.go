@@ -105,11 +105,15 @@ func (o *whyOptions) run(cmd *cobra.Command, args []string) error {
 			out.write(appendStory(out.buffer(), story, o.group))
 		}
 	}
-	if m := stories.ExpiredMessage(o.query.Term); m != nil && o.json && stories.Found == 0 {
-		out.writeJSON(struct {
-			*lookup.Summary
-			Groups []lookup.GroupStory `json:"groups"`
-		}{m, []lookup.GroupStory{}})
+	for _, m := range stories.Gone {
+		if o.json {
+			out.writeJSON(m)
+		} else {
+			out.write(append(appendSafe(out.buffer(), "Message "+describeGone(&m)), '\n', '\n'))
+		}
+	}
+	if m := stories.ExpiredMessage(o.query.Term); m != nil && o.json && stories.Found+len(stories.Gone) == 0 {
+		out.writeJSON(m)
 	}
 	if err := out.flush(); err != nil {
 		return err
@@ -123,11 +127,8 @@ func (o *whyOptions) run(cmd *cobra.Command, args []string) error {
 // concludeStories blames the producer only when nothing else explains an empty answer.
 func (o *whyOptions) concludeStories(cmd *cobra.Command, stories *lookup.Stories) error {
 	err := o.conclude(cmd, &stories.Report)
-	for _, r := range stories.Removed {
-		notef(cmd, "%s was stored in %s, but %s", r.OffsetID, r.Topic, r.Reason)
-	}
 	switch {
-	case stories.Found+len(stories.Removed) > 0 || !stories.Complete() || stories.Expired(o.query.Term) != nil:
+	case stories.Found+len(stories.Gone) > 0 || !stories.Complete() || stories.Expired(o.query.Term) != nil:
 	case o.query.Topic != "":
 		notef(cmd, "it may be in another topic; ask again without --topic")
 	case o.limitedTo() != "":
@@ -136,6 +137,10 @@ func (o *whyOptions) concludeStories(cmd *cobra.Command, stories *lookup.Stories
 		notef(cmd, "so within that time it was never stored there, or was sent without this key, in which letter case matters; look in the producer's log")
 	}
 	return err
+}
+
+func describeGone(m *lookup.Gone) string {
+	return fmt.Sprintf("%s was stored in %s, but %s", m.OffsetID, m.Topic, m.Reason)
 }
 
 // appendStory keeps to the rule of [appendBlock]: no text of a user's starts a line.

@@ -92,6 +92,7 @@ type Broker struct {
 	offsets *offsets.Book
 	keeper  *retention.Keeper
 	dedup   *dedup.Gate
+	clock   clockWatch
 	elected chan struct{}
 	// beginLead may be nil.
 	beginLead func() error
@@ -254,8 +255,7 @@ func (b *Broker) lead() {
 func (b *Broker) keepHouse(ctx context.Context) {
 	sweeps := time.NewTicker(sweepInterval)
 	defer sweeps.Stop()
-	clock := clockWatch{log: b.log}
-	clock.check(time.Now(), b.store.Progress().Millis)
+	b.clock.check(time.Now(), b.store.Progress().Millis)
 	for {
 		select {
 		case <-ctx.Done():
@@ -265,7 +265,7 @@ func (b *Broker) keepHouse(ctx context.Context) {
 		case now := <-sweeps.C:
 			b.Members.Sweep(now)
 			b.Locks.Sweep(now)
-			clock.check(time.Now(), b.store.Progress().Millis)
+			b.clock.check(time.Now(), b.store.Progress().Millis)
 		}
 	}
 }

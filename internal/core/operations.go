@@ -12,6 +12,7 @@ import (
 	"github.com/contrailmq/contrail/internal/core/retention"
 	"github.com/contrailmq/contrail/internal/core/stats"
 	"github.com/contrailmq/contrail/internal/core/tuning"
+	"github.com/contrailmq/contrail/internal/protocol"
 )
 
 // Operations is the services for operators and their tools.
@@ -36,6 +37,8 @@ func (b *Broker) assembleOperations() {
 		Online: b.Members.Online, LockOwner: b.Locks.Owner, Settings: b.Tuning.Now, Refusal: b.keeper.Refusal,
 		AwaitAcknowledged: b.node.AwaitAcknowledged, ReadLane: st.Leases().Read, LastReceive: b.Leases.LastReceive,
 	}
+	b.clock.log = b.log
+	b.Progress.Clock = func() protocol.ClockHealth { return b.clock.health(time.Now(), st.Progress().Millis) }
 	b.Recent = &recent.Recorder{Stats: b.Stats, Groups: b.Progress.GroupPage, Disk: st.DiskBytes}
 	b.Admin = &admin.Service{
 		Topics: b.Topics, Stats: b.Stats, Group: b.Groups.Existing, Online: b.Members.Online,

@@ -87,6 +87,9 @@ const (
 	StateUnresolved  = "unresolved"
 	StateRolledBack  = "rolled-back"
 	StateExpired     = "expired"
+	// StateDeleted went with its topic, and StateLost with damage that a salvage set aside.
+	StateDeleted = "deleted"
+	StateLost    = "lost"
 )
 
 // FindParked says what became of a record that is in no queue.

@@ -181,7 +181,8 @@ type BrokerStatus struct {
 	OutPerSecond float64       `json:"outPerSecond"`
 	Pending      PendingCounts `json:"pending"`
 
-	Data DataHealth `json:"data,omitzero"`
+	Data  DataHealth  `json:"data,omitzero"`
+	Clock ClockHealth `json:"clock,omitzero"`
 
 	// Replicas is absent for a lone broker.
 	Replicas *ReplicaGroup `json:"replicas,omitempty"`

@@ -32,12 +32,14 @@ type WhyResponse struct {
 	Removed []Removal `json:"removed,omitempty"`
 }
 
-// Removal is a message that went with its topic, or by its topic's own retention.
+// Removal is a message that went with its topic, by its topic's own retention, or in a salvage.
 type Removal struct {
 	Topic     string `json:"topic"`
 	OffsetID  string `json:"offsetId"`
 	UniqueKey string `json:"uniqueKey"`
-	Reason    string `json:"reason"`
+	// State is StateExpired, StateDeleted or StateLost.
+	State  string `json:"state"`
+	Reason string `json:"reason"`
 }
 
 // Trail is what one broker knows of one message: all records with its unique key and first topic.

@@ -65,7 +65,8 @@ type Parked interface {
 
 // Service is safe for concurrent use.
 type Service struct {
-	// Data and Replicas may be nil.
+	// Data, Clock and Replicas may be nil.
+	Clock    func() protocol.ClockHealth
 	Data     func() protocol.DataHealth
 	Replicas func() protocol.ReplicaGroup
 	Store    Store
@@ -173,6 +174,9 @@ func (s *Service) Broker() (status protocol.BrokerStatus, err error) {
 	}
 	if s.Data != nil {
 		status.Data = s.Data()
+	}
+	if s.Clock != nil {
+		status.Clock = s.Clock()
 	}
 	if s.Replicas != nil {
 		if g := s.Replicas(); !g.IsLone() {

@@ -32,10 +32,10 @@ func (in *inquiry) noteRemoved(gone *store.RemovedError) {
 	}
 	removal := protocol.Removal{
 		Topic: gone.Topic, OffsetID: gone.ID.String(), UniqueKey: string(gone.Properties.Get(message.PropertyUniqueKey)),
-		Reason: "it has expired, by the topic's own retention",
+		State: protocol.StateExpired, Reason: "it has expired, by the topic's own retention",
 	}
 	if gone.DeletedMillis != 0 {
-		removal.Reason = "the topic was deleted at " + in.since(gone.DeletedMillis)
+		removal.State, removal.Reason = protocol.StateDeleted, "the topic was deleted at "+in.since(gone.DeletedMillis)
 	}
 	if !slices.ContainsFunc(in.page.Removed, func(r protocol.Removal) bool { return r.Topic == removal.Topic && r.UniqueKey == removal.UniqueKey }) {
 		in.page.Removed = append(in.page.Removed, removal)

@@ -169,19 +169,12 @@ func (c *call) incomplete() error {
 	return &admin.BrokersError{Failures: c.failures}
 }
 
-var errCutOff = errors.New("it is Apache's, and may have cut its answer off; narrow the search with since and until")
-
 // searched is [call.tolerate] for a search.
 func (c *call) searched(report *lookup.Report, err error) error {
 	var failed admin.BrokersError
 	for _, b := range report.Brokers {
-		switch {
-		case b.Err != nil:
-			failed.Failures = append(failed.Failures, admin.Failure{Broker: b.Broker, Err: b.Err})
-		case b.StandsIn():
-			failed.Failures = append(failed.Failures, admin.Failure{Broker: b.Broker, Err: lookup.ErrStandIn})
-		case b.CutOff:
-			failed.Failures = append(failed.Failures, admin.Failure{Broker: b.Broker, Err: errCutOff})
+		if err := b.Shortfall(); err != nil {
+			failed.Failures = append(failed.Failures, admin.Failure{Broker: b.Broker, Err: err})
 		}
 	}
 	if err != nil || len(failed.Failures) == 0 {

@@ -152,9 +152,9 @@ type inquiry struct {
 }
 
 type trails struct {
-	Items   []*lookup.Story    `json:"items"`
-	More    bool               `json:"more" doc:"The limit left older ones out"`
-	Removed []protocol.Removal `json:"removed" doc:"Messages that match, and that their topics no longer have"`
+	Items   []*lookup.Story `json:"items"`
+	More    bool            `json:"more" doc:"The limit left older ones out"`
+	Removed []lookup.Gone   `json:"removed" doc:"Messages that match, and that have expired, gone with their topic or been lost to damage"`
 	reach
 }
 
@@ -179,7 +179,7 @@ func why(c *call, in *inquiry) (out trails, _ error) {
 			stories.Report = page.Report
 		}
 	}
-	return trails{list(stories.All), stories.More, list(stories.Removed), reachOf(&stories.Report, q.Term)}, c.searched(&stories.Report, err)
+	return trails{list(stories.All), stories.More, list(stories.Gone), reachOf(&stories.Report, q.Term)}, c.searched(&stories.Report, err)
 }
 
 type manner struct {

@@ -63,5 +63,5 @@ export const findings = {
   'growing-lag': t('Lag is growing'), 'expiring-backlog': t('A backlog is about to expire'), 'expiring-dead-letters': t('Dead letters are about to expire'),
   'no-leader': t('A replica group has no leader'), 'replica-down': t('A replica is down'), 'replica-behind': t('A replica is behind'),
   'replica-damaged': t('A replica is damaged'), 'no-failover': t('A replica group cannot fail over'), 'no-slave': t('A master has no slave'),
-  damaged: t('A broker has damaged data'), 'view-repaired': t('A view was rebuilt'),
+  damaged: t('A broker has damaged data'), 'view-repaired': t('A view was rebuilt'), clock: t('A clock is, or was, wrong'),
 };

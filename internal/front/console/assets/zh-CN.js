@@ -407,6 +407,7 @@ export default {
   "A replica is down": "副本已宕机",
   "A replica is behind": "副本落后",
   "A broker has damaged data": "Broker 数据损坏",
+  "A clock is, or was, wrong": "时钟有误或曾经有误",
   "A view was rebuilt": "队列或索引已重建",
   "A replica is damaged": "副本数据损坏",
   "A replica group cannot fail over": "副本组无法故障切换",

@@ -8,7 +8,7 @@ import { badge, eventKind, outcomes, status } from '../labels.js';
 import { sentence } from '../sentence.js';
 import { trail } from '../trail.js';
 import { button, card, copyable, empty, facts, groupLink, heading, link, messageName, muted, notice, row, table, tick, time, topicLink } from '../ui.js';
-import { nothingFound } from './search.js';
+import { goneNotices, nothingFound } from './search.js';
 
 /** @typedef {import('../dom.js').Json} Json */
 /** @typedef {import('../view.js').View} View */
@@ -99,6 +99,6 @@ export function messagePage(view, id) {
     const version = `${story.offsetId} ${story.copies?.length}`;
     if (version !== drawn) fill(below, contents(story, new URLSearchParams(location.search).get('body')));
     drawn = version;
-    return [found.more && notice('info', t('This is the newest of several messages.'), ' ', link(address('/search', { term: id }), t('List them'))), fate(story)];
+    return [found.more && notice('info', t('This is the newest of several messages.'), ' ', link(address('/search', { term: id }), t('List them'))), goneNotices(found), fate(story)];
   }, 3000), below];
 }

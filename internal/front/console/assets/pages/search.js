@@ -41,12 +41,18 @@ function fate(m, story) {
   }));
 }
 
+/** @param {Json} m a message that its broker no longer has */
+const gone = m => t('It was stored in {0}, but: {1}', m.topic, retell(m.reason));
+
+/** Names the matches that are gone, beside those that are left. @param {Json | undefined} why */
+export const goneNotices = why => (why?.removed ?? []).map(m => notice(m.state === 'lost' ? 'bad' : 'warn', h('code', m.offsetId), ' ', gone(m)));
+
 /** Says what was searched in vain. @param {Json} result @param {string | undefined} term */
 export const nothingFound = (result, term) => empty(t('No message was found'),
   result.noSuchTopic && t('No broker has that topic. Letter case matters.'),
   result.expired && t('That id is in a part of the log that has expired.'),
   /\S\s+\S/.test(term ?? '') && t('A space separates keys, so search for one word.'),
-  ...(result.removed ?? []).map(r => t('It was stored in {0}, but: {1}', r.topic, retell(r.reason))),
+  ...(result.removed ?? []).map(gone),
   ...result.searched.map(b => (b.oldestTime ? t('The data of {0} reaches back to {1}.', b.broker, moment(b.oldestTime)) : t('{0} holds no messages.', b.broker))),
   !result.complete && t('It may be on a broker that failed. Search again when that answers.'),
   term && result.complete && !result.expired && !result.removed?.length && t('If no filter hides it, it was not stored within that time, or was sent without this key. Look in the log of the producer.'));
@@ -61,17 +67,17 @@ const caveats = b => [
 export const results = (view, search, withTopic) => view.part(async read => {
   const { cursor } = view.query, { term } = search;
   const page = await read('/messages', { ...search, cursor, zone });
-  // One message is shown as its trail, unless that would hide a broker that has not answered.
-  if (withTopic && page.items.length === 1 && Object.keys(view.query).join() === 'term' && page.complete) {
-    navigate(path`/messages/${page.items[0].offsetId}`, true);
-    return null;
-  }
   // The list stands without outcomes where a broker cannot give them.
   const why = term && !search.prefix && !cursor
     ? await get('/trails', { term, topic: search.topic, limit: 50, zone }, view.signal).then(answer => answer.data, () => undefined) : undefined;
+  // One message is shown as its trail, unless that would hide a broker that has not answered, or a message that is gone.
+  if (withTopic && page.items.length === 1 && Object.keys(view.query).join() === 'term' && page.complete && !why?.removed.length) {
+    navigate(path`/messages/${page.items[0].offsetId}`, true);
+    return null;
+  }
   if (!page.items.length) return [page.searched.map(caveats), card(null, null, nothingFound({ ...page, removed: why?.removed }, term), cursorPager(page, cursor))];
   const trails = new Map(why?.items.map(story => [story.offsetId, story]));
-  return [page.searched.map(caveats),
+  return [page.searched.map(caveats), goneNotices(why),
     card(t('Newest first'), exportLink('/messages', { ...search, zone }, 'messages'), messageTable(page.items, { withTopic, trails }), cursorPager(page, cursor))];
 });
 
