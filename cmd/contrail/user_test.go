@@ -46,6 +46,7 @@ func TestAccountsAreManagedAndOutliveAKill(t *testing.T) {
 		return n.as("root", "root-secret", command, status, part)
 	}
 	n.as("", "", "contrail send orders m", 1, "CONTRAIL_ACCESS_KEY")
+	n.as("", "", "contrail why order-1", 3, "CONTRAIL_ACCESS_KEY")
 	n.as("root", "", "contrail user list", 2, "set both")
 	secret := root("contrail user create shop", 0, "shown only now")
 	root("contrail user create shop", 1, "exists already")

@@ -82,7 +82,7 @@ The load is real: it slows the broker's other clients, and the messages (up to a
 	}
 	flags := cmd.Flags()
 	flags.Int64Var(&opts.limit.Count, "count", 100_000, "end each workload after `N` messages")
-	flags.DurationVar(&opts.limit.Time, "time", 2*time.Second, "end each workload after this `DURATION`")
+	addSpanFlag(cmd, &opts.limit.Time, "time", 2*time.Second, "end each workload after this `TIME`")
 	flags.IntVar(&opts.shape.BodySize, "size", loadgen.Pipelined.BodySize, "for send: `BYTES` in a body")
 	flags.IntVar(&opts.shape.Connections, "connections", loadgen.Pipelined.Connections, "for send: `N` connections")
 	flags.IntVar(&opts.shape.InFlight, "in-flight", loadgen.Pipelined.InFlight, "for send: `N` unanswered sends on each connection")

@@ -50,6 +50,9 @@ func newClusterShowCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "show [BROKER]", Short: "Show brokers in full, with the settings in force", Example: "  contrail cluster show broker-a"}
 	return operate(cmd, func(o *operation) error {
 		if len(o.args) == 1 {
+			if cmd.Flags().Changed("broker") {
+				return usagef("the broker is given twice; leave --broker out")
+			}
 			o.admin = o.admin.On(o.args[0])
 		}
 		brokers, err := o.admin.BrokersWithSettings(o.ctx)
@@ -65,7 +68,7 @@ func newClusterShowCommand() *cobra.Command {
 }
 
 func (o *operation) printBroker(b *admin.Broker) {
-	o.printf("%s in %s, at %s: %s", b.Broker, b.Cluster, b.Address, brokerState(b))
+	o.out.linef("%s in %s, at %s: %s", b.Broker, b.Cluster, b.Address, brokerState(b))
 	t := newTable()
 	if b.Refusal != "" {
 		t.add("refuses sends", b.Refusal)
@@ -82,11 +85,11 @@ func (o *operation) printBroker(b *admin.Broker) {
 	t.add("reaches back to", b.OldestTime)
 	t.add("disk", fmt.Sprintf("%s free of %s; sends stop at %d%% used", shownBytes(b.DiskFreeBytes), shownBytes(b.DiskBytes), b.DiskRefusePercent))
 	o.print(t, "  ")
-	o.printf("")
+	o.out.linef("")
 	for _, key := range slices.Sorted(maps.Keys(b.Settings)) {
-		o.printf("  %s=%s", key, b.Settings[key])
+		o.out.linef("  %s=%s", key, b.Settings[key])
 	}
-	o.printf("")
+	o.out.linef("")
 }
 
 func newClusterUpdateCommand() *cobra.Command {
@@ -94,7 +97,7 @@ func newClusterUpdateCommand() *cobra.Command {
 		Use: "update KEY=VALUE...", Short: "Change settings of running brokers",
 		Long: "Change settings of running brokers. A change survives restarts, until that key is edited\nin broker.conf. Only these keys can be set:\n\n  " +
 			strings.Join(tuning.Changeable(), "\n  "),
-		Example: "  contrail cluster update fileReservedTime=24 'deleteWhen=*'\n  contrail cluster update brokerPermission=4 --broker broker-a",
+		Example: "  contrail cluster update fileReservedTime=24 'deleteWhen=*'\n  contrail cluster update brokerPermission=6 --broker broker-b",
 	}
 	return operate(addYesFlag(cmd), func(o *operation) error {
 		settings := make(map[string]string)

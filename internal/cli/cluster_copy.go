@@ -13,7 +13,7 @@ import (
 )
 
 func addSettleFlag(cmd *cobra.Command, settle *time.Duration) {
-	cmd.Flags().DurationVar(settle, "settle", admin.DefaultSettle, "the `TIME` that clients may take to follow a change of routes")
+	addSpanFlag(cmd, settle, "settle", admin.DefaultSettle, "the `TIME` that clients may take to follow a change of routes")
 }
 
 // checkBrokerCommand checks the flags of a command whose argument is a broker.
@@ -128,10 +128,10 @@ func (o *operation) printSetupCopy(c *admin.SetupCopy, dryRun bool) {
 			names []string
 		}{{"account", c.Accounts}, {"group", c.Groups}, {"topic", c.Topics}} {
 			for _, name := range part.names {
-				o.printf("%-7s %s", part.kind, name)
+				o.out.linef("%-7s %s", part.kind, name)
 			}
 		}
 	}
-	o.printf("%s %s, %s and %s from %s to %s, with %s", verb, counted(len(c.Topics), "topic"), counted(len(c.Groups), "group"),
+	o.out.linef("%s %s, %s and %s from %s to %s, with %s", verb, counted(len(c.Topics), "topic"), counted(len(c.Groups), "group"),
 		counted(len(c.Accounts), "account"), strings.Join(c.Sources, ", "), c.Target, counted(c.Offsets, "starting offset"))
 }

@@ -76,7 +76,11 @@ Exit status: 0 drained, 1 not yet or failed, 2 wrong usage, 3 it cannot be known
 			if err != nil {
 				return err
 			}
-			return o.changed("opened", counted(opened, "topic"), o.args, nil)
+			if o.json {
+				return o.changed("opened", o.args[0], o.args, nil)
+			}
+			o.out.linef("opened %s on %s", counted(opened, "topic"), o.args[0])
+			return nil
 		}
 		return o.drain(opts)
 	}))
@@ -162,10 +166,10 @@ func (o *operation) printDrain(d *admin.Drain, dryRun bool) {
 	})
 	switch {
 	case d.Drained:
-		o.printf("%s has drained, and can be stopped", d.Broker)
+		o.out.linef("%s has drained, and can be stopped", d.Broker)
 	case dryRun && d.Empty():
-		o.printf("%s holds nothing at this moment", d.Broker)
+		o.out.linef("%s holds nothing at this moment", d.Broker)
 	default:
-		o.printf("%s has not drained", d.Broker)
+		o.out.linef("%s has not drained", d.Broker)
 	}
 }

@@ -51,22 +51,3 @@ func givenNameServers(cmd *cobra.Command) ([]string, error) {
 	}
 	return addrs, nil
 }
-
-// refuseEmpty catches a shell variable that was not set, which would otherwise mean "no filter"
-// or "the default".
-func refuseEmpty(cmd *cobra.Command, names ...string) error {
-	for _, name := range names {
-		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return usagef("--%s is empty; give it a value or leave it out", name)
-		}
-	}
-	return nil
-}
-
-// checkLimit refuses a --limit of zero, which could mean both "none" and "all".
-func checkLimit(cmd *cobra.Command, limit int) error {
-	if cmd.Flags().Changed("limit") && limit < 1 {
-		return usagef("--limit must be 1 or more; leave it out for no limit")
-	}
-	return nil
-}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -21,31 +20,23 @@ type dlqOptions struct {
 	again               bool
 }
 
-var errPortionFull = errors.New("the limit is reached")
-
 func newDLQCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "dlq",
-		Short: "List, redrive or export a group's dead letters",
-		Long: `Work in bulk on the messages that a group did not consume: its dead letters or, with
---outcome and --topic, those that it skipped or filtered, or whose fate is unknown, as
-when a reset passes what a consumer has fetched and not confirmed.`,
-		Example: `  contrail dlq list --group billing --since 2h
-  contrail dlq redrive --group billing --grep timeout --dry-run
-  contrail dlq export --group billing > dead.jsonl
-  contrail dlq redrive --group billing --outcome skipped --topic orders`,
-		Args: func(_ *cobra.Command, _ []string) error { return errors.New("give one of list, redrive and export") },
-		RunE: func(*cobra.Command, []string) error { return nil },
-	}
 	var opts dlqOptions
 	redrive := opts.command("redrive", "Send them to the group again, oldest first, with a result for each", opts.redrive)
 	addRedeliveryFlags(redrive, &opts.how)
 	redrive.Flags().BoolVar(&opts.again, "again", false, "also send dead letters that have been sent again before")
-	cmd.AddCommand(opts.command("list", "List them, newest first", opts.list), redrive,
-		opts.command("export", "Print them whole, as JSON Lines", func(cmd *cobra.Command, service *lookup.Service) error {
-			opts.json = true
-			return opts.list(cmd, service)
-		}))
+	export := opts.command("export", "Print them whole, as JSON Lines", func(cmd *cobra.Command, service *lookup.Service) error {
+		opts.json = true
+		return opts.list(cmd, service)
+	})
+	cmd := newParentCommand("dlq", "List, redrive or export a group's dead letters", `  contrail dlq list --group billing --since 2h
+  contrail dlq redrive --group billing --grep timeout --dry-run
+  contrail dlq export --group billing > dead.jsonl
+  contrail dlq redrive --group billing --outcome skipped --topic orders`,
+		opts.command("list", "List them, newest first", opts.list), redrive, export)
+	cmd.Long = `Work in bulk on the messages that a group did not consume: its dead letters or, with
+--outcome and --topic, those that it skipped or filtered, or whose fate is unknown, as
+when a reset passes what a consumer has fetched and not confirmed.`
 	return cmd
 }
 
@@ -64,10 +55,11 @@ func (o *dlqOptions) command(name, short string, run func(*cobra.Command, *looku
 			return run(cmd, lookup.New(cluster))
 		},
 	}
-	cmd.Flags().StringVar(&o.group, "group", "", "the consumer `GROUP`")
+	cmd.Flags().StringVar(&o.group, "group", "", "the consumer `GROUP`, which may also be given as the argument")
 	cmd.Flags().StringVar(&o.key, "key", "", "only messages with this id or `KEY`")
 	cmd.Flags().StringVar(&o.outcome, "outcome", protocol.OutcomeDeadLettered, "the `OUTCOME` to look for: dead-lettered, skipped, filtered or unknown")
 	o.addFlags(cmd)
+	cmd.Flags().Lookup("prefix").Usage = "take --key for the beginning of a key"
 	return cmd
 }
 
@@ -114,7 +106,7 @@ func (o *dlqOptions) list(cmd *cobra.Command, service *lookup.Service) error {
 			if text += "  " + m.Reason; m.RedeliveredAs != "" {
 				text += ", redelivered"
 			}
-			out.write(append(appendSafe(out.buffer(), text+"  "+shorten(shownBody(m.Message), 60)), '\n'))
+			out.linef("%s  %s", text, shorten(shownBody(m.Message), 60))
 		}
 		return out.flush()
 	})
@@ -129,7 +121,7 @@ func (o *dlqOptions) redrive(cmd *cobra.Command, service *lookup.Service) error 
 		for _, m := range misses {
 			if targets = append(targets, m.Target()); o.again || m.RedeliveredAs == "" {
 				if left--; left == 0 {
-					return errPortionFull
+					return errLimitReached
 				}
 			}
 		}
@@ -145,12 +137,8 @@ func (o *dlqOptions) redrive(cmd *cobra.Command, service *lookup.Service) error 
 
 func (o *dlqOptions) each(cmd *cobra.Command, service *lookup.Service, deliver func([]*lookup.Miss) error) error {
 	report, err := service.Missed(cmd.Context(), o.query, o.group, o.outcome, deliver)
-	if errors.Is(err, link.ErrNoBroker) {
-		notef(cmd, "nothing was searched: %s", explain(err))
-		return reportedError(exitIncomplete)
-	}
-	if err != nil && !errors.Is(err, errPortionFull) {
-		return err
+	if err != nil && !errors.Is(err, errLimitReached) {
+		return searchFailure(cmd, err)
 	}
 	if report.Moved > 0 {
 		notef(cmd, "left out %s that 'contrail topic copy' moved for %s", counted(report.Moved, "message"), o.group)

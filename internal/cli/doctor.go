@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,7 +37,7 @@ Exit status: 0 nothing is wrong, 1 something is, 2 wrong usage,
 			return printFindings(cmd, &report, asJSON)
 		},
 	}
-	cmd.Flags().DurationVar(&patience, "patience", doctor.DefaultPatience, "for how much `TIME` messages may wait before that is a finding")
+	addSpanFlag(cmd, &patience, "patience", doctor.DefaultPatience, "for how much `TIME` messages may wait before that is a finding")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a line of JSON for each finding")
 	addNameServerFlag(cmd)
 	return cmd
@@ -50,8 +49,9 @@ func printFindings(cmd *cobra.Command, report *doctor.Report, asJSON bool) error
 		if asJSON {
 			out.writeJSON(f)
 		} else {
-			out.write(append(appendSafe(out.buffer(), fmt.Sprintf("%-8s %s", f.Severity, f.Problem)), '\n'))
-			out.write(append(appendSafe(out.buffer(), "  fix    "+f.Fix), '\n', '\n'))
+			out.linef("%-8s %s", f.Severity, f.Problem)
+			out.linef("  fix    %s", f.Fix)
+			out.linef("")
 		}
 	}
 	_ = out.flush() // The status is what was found, whether or not it was read.

@@ -86,7 +86,7 @@ func shownLag(lag admin.Lag) string {
 }
 
 func (o *operation) printGroup(g *admin.Group) {
-	o.printf("%s: %s, %s, %s, up to %d retries", g.Group, groupState(g), shownLag(g.Lag), counted(int(g.DeadLetters), "dead letter"), g.MaxRetries)
+	o.out.linef("%s: %s, %s, %s, up to %d retries", g.Group, groupState(g), shownLag(g.Lag), counted(int(g.DeadLetters), "dead letter"), g.MaxRetries)
 	if len(g.Members) > 0 {
 		members := newTable("CLIENT", "ADDRESS", "JOINED", "SUBSCRIPTIONS")
 		for _, m := range g.Members {
@@ -98,7 +98,7 @@ func (o *operation) printGroup(g *admin.Group) {
 			}
 			members.add(m.Client, m.Addresses, m.JoinedTime, strings.Join(subscriptions, ", "))
 		}
-		o.printf("")
+		o.out.linef("")
 		o.print(members, "  ")
 	}
 	for _, t := range g.Topics {
@@ -107,8 +107,8 @@ func (o *operation) printGroup(g *admin.Group) {
 		}
 		facts := marks([]string{shownLag(t.Lag), "broadcast, so each client keeps its own offsets", "no longer subscribed", "THE MEMBERS' FILTERS DIFFER"},
 			!t.Broadcasts, t.Broadcasts, t.Abandoned, t.Conflict)
-		o.printf("")
-		o.printf("%s: %s, %.1f/s", t.Topic, strings.Join(facts, ", "), t.PerSecond)
+		o.out.linef("")
+		o.out.linef("%s: %s, %.1f/s", t.Topic, strings.Join(facts, ", "), t.PerSecond)
 		queues := newTable("BROKER", "QUEUE", "OFFSET", "END", "LAG", "IN FLIGHT", "AGE", "OWNER", "NOTES")
 		for _, q := range t.Queues {
 			queues.add(q.Broker, q.QueueID, q.Offset, q.End, q.Lag.Messages, q.Lag.InFlight, shownAge(q.Lag.AgeMillis), q.Owner,

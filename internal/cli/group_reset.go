@@ -102,8 +102,8 @@ func (o *operation) printReset(r *admin.Reset) {
 		return []any{m.Broker, m.QueueID, from, m.To, m.Skipped, m.Replayed}
 	})
 	if r.DryRun {
-		o.printf("%s would skip %s and get %d again", r.Group, counted(int(r.Skipped), "message"), r.Replayed)
+		o.out.linef("%s would skip %s and get %d again", r.Group, counted(int(r.Skipped), "message"), r.Replayed)
 	} else {
-		o.printf("%s skips %s and gets %d again", r.Group, counted(int(r.Skipped), "message"), r.Replayed)
+		o.out.linef("%s skips %s and gets %d again", r.Group, counted(int(r.Skipped), "message"), r.Replayed)
 	}
 }

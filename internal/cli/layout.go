@@ -13,7 +13,8 @@ import (
 
 const (
 	// timeLayout can be pasted into --since and --until.
-	timeLayout = "2006-01-02 15:04:05.000 -07:00"
+	timeLayout  = "2006-01-02 15:04:05.000 -07:00"
+	eventLayout = "2006-01-02 15:04:05.000"
 	// binaryPreview is how many bytes are shown of a body that is not text.
 	binaryPreview = 128
 )
@@ -131,4 +132,11 @@ func shownProperties(m *lookup.Message) (pairs []string) {
 		}
 	}
 	return pairs
+}
+
+func shorten(text string, runes int) string {
+	if short := fmt.Sprintf("%.*s", runes, text); len(short) < len(text) {
+		return short + "..."
+	}
+	return text
 }

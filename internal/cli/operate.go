@@ -1,26 +1,18 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/link"
 )
-
-// completionTime is how long a shell is kept waiting for names.
-const completionTime = 2 * time.Second
 
 // operation is one run of an operator's command.
 type operation struct {
@@ -101,49 +93,6 @@ func checkArguments(params, args []string) error {
 	return nil
 }
 
-// addCompletions lets the shell complete the flags of cmd, and of those below it, that take a name.
-func addCompletions(cmd *cobra.Command) {
-	for _, name := range []string{"topic", "group", "broker"} {
-		// It fails for a command without that flag.
-		_ = cmd.RegisterFlagCompletionFunc(name, func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
-			return complete(cmd, strings.ToUpper(name))
-		})
-	}
-	for _, child := range cmd.Commands() {
-		addCompletions(child)
-	}
-}
-
-// complete offers nothing if the cluster cannot be asked.
-func complete(cmd *cobra.Command, kind string) (names []string, _ cobra.ShellCompDirective) {
-	cluster, err := connect(cmd)
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	defer cluster.Close()
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionTime)
-	defer cancel()
-	switch service := admin.New(cluster); kind {
-	case "TOPIC", "SOURCE":
-		topics, _ := service.Topics(ctx)
-		for _, t := range slices.DeleteFunc(topics, func(t admin.Topic) bool { return t.System }) {
-			names = append(names, t.Topic)
-		}
-	case "GROUP":
-		groups, _ := service.Groups(ctx)
-		for _, g := range groups {
-			names = append(names, g.Group)
-		}
-	case "BROKER":
-		brokers, _ := cluster.Brokers(ctx)
-		for _, b := range brokers {
-			names = append(names, b.Name)
-		}
-	}
-	// A shell prints them as they are.
-	return slices.DeleteFunc(names, func(name string) bool { return strings.ContainsFunc(name, isUnsafe) }), cobra.ShellCompDirectiveNoFileComp
-}
-
 // reportFailures names the brokers that failed, and returns any other error as it is.
 func reportFailures(cmd *cobra.Command, err error) error {
 	failed, ok := errors.AsType[*admin.BrokersError](err)
@@ -163,10 +112,6 @@ func reportFailures(cmd *cobra.Command, err error) error {
 		}
 	}
 	return reportedError(status)
-}
-
-func (o *operation) printf(format string, args ...any) {
-	o.out.write(append(appendSafe(o.out.buffer(), fmt.Sprintf(format, args...)), '\n'))
 }
 
 func (o *operation) print(t *table, indent string) { o.out.write(t.appendTo(o.out.buffer(), indent)) }
@@ -196,54 +141,7 @@ func (o *operation) changed(result, name string, brokers []string, err error) er
 			Brokers []string `json:"brokers"`
 		}{name, result, brokers})
 	default:
-		o.printf("%s %s on %s", result, name, strings.Join(brokers, ", "))
+		o.out.linef("%s %s on %s", result, name, strings.Join(brokers, ", "))
 	}
 	return err
-}
-
-func addYesFlag(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
-	return cmd
-}
-
-// confirm asks at a terminal. Anywhere else it needs --yes, so that no script destroys by accident.
-func (o *operation) confirm(format string, args ...any) error {
-	if yes, _ := o.cmd.Flags().GetBool("yes"); yes {
-		return nil
-	}
-	consequence := fmt.Sprintf(format, args...)
-	if err := o.out.flush(); err != nil {
-		return fmt.Errorf("nothing was changed: %v", err) //nolint:errorlint // A closed output must not pass for success here.
-	}
-	if in, ok := o.cmd.InOrStdin().(*os.File); !ok || !term.IsTerminal(int(in.Fd())) {
-		return usagef("%s; add --yes to go ahead", consequence)
-	}
-	_, _ = o.cmd.ErrOrStderr().Write(append(appendSafe(nil, consequence), ". Go ahead? [y/N] "...))
-	if !saysYes(o.ctx, o.cmd.InOrStdin()) {
-		return errors.New("nothing was changed")
-	}
-	return nil
-}
-
-// saysYes leaves its reader behind if ctx ends first, since a terminal cannot be interrupted.
-func saysYes(ctx context.Context, in io.Reader) bool {
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(in).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case word := <-answer:
-		return word == "y" || word == "yes"
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// given returns value if its flag was given, and else nil.
-func given[T any](cmd *cobra.Command, flag string, value *T) *T {
-	if cmd.Flags().Changed(flag) {
-		return value
-	}
-	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +30,17 @@ func newPrinter(cmd *cobra.Command) *printer {
 func (p *printer) buffer() []byte { return p.out.AvailableBuffer() }
 
 func (p *printer) write(text []byte) { _, _ = p.out.Write(text) }
+
+// linef writes one line that a terminal only displays.
+func (p *printer) linef(format string, args ...any) {
+	p.write(append(appendSafe(p.buffer(), fmt.Sprintf(format, args...)), '\n'))
+}
+
+// err returns the failure of an earlier write, and flushes nothing.
+func (p *printer) err() error {
+	_, err := p.out.Write(nil)
+	return err
+}
 
 func (p *printer) flush() error { return p.out.Flush() }
 

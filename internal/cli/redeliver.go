@@ -117,7 +117,7 @@ func redeliver(cmd *cobra.Command, service *lookup.Service, targets []lookup.Tar
 			if asJSON {
 				out.writeJSON(r)
 			} else {
-				out.write(append(appendSafe(out.buffer(), describeResult(r, how.Republish)), '\n'))
+				out.linef("%s", describeResult(r, how.Republish))
 			}
 		}
 		// Whoever reads only the first results still means all to be sent.

@@ -5,12 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/contrailmq/contrail/client"
 	"github.com/contrailmq/contrail/internal/link"
@@ -20,10 +17,9 @@ import (
 )
 
 type sendOptions struct {
-	labels    link.Labels
-	delayText string
-	delay     time.Duration
-	json      bool
+	labels link.Labels
+	delay  time.Duration
+	json   bool
 }
 
 func newSendCommand() *cobra.Command {
@@ -57,21 +53,15 @@ At the first failure send stops, and says how many were stored.`,
 	flags := cmd.Flags()
 	flags.StringArrayVar(&opts.labels.Keys, "key", nil, "a business `KEY` to find the message by; may be repeated")
 	flags.StringVar(&opts.labels.Tag, "tag", "", "the `TAG` that consumers filter by")
-	flags.StringVar(&opts.delayText, "delay", "", "deliver after `TIME`, such as 500ms, 10m or 3d")
+	addSpanFlag(cmd, &opts.delay, "delay", 0, "deliver after `TIME`, such as 500ms, 10m or 3d")
 	flags.BoolVar(&opts.json, "json", false, "print a line of JSON for each message")
 	addNameServerFlag(cmd)
 	return cmd
 }
 
 func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
-	if err := refuseEmpty(cmd, "tag", "delay"); err != nil {
+	if err := refuseEmpty(cmd, "tag"); err != nil {
 		return err
-	}
-	if o.delayText != "" {
-		var ok bool
-		if o.delay, ok = lookup.ParseSpan(strings.ToLower(strings.TrimSpace(o.delayText))); !ok {
-			return usagef("--delay %q is not a length of time; give a number and its unit, as in 500ms, 10m, 1h30m or 3d", o.delayText)
-		}
 	}
 	cluster, err := connect(cmd)
 	if err != nil {
@@ -89,7 +79,7 @@ func (o *sendOptions) run(cmd *cobra.Command, args []string) error {
 	}
 	template := client.Message{Topic: args[0], Keys: o.labels.Keys, Tag: o.labels.Tag, Delay: o.delay}
 	s := &sender{sendOptions: o, cmd: cmd, topic: args[0], batches: batcher{producer, template, maxBatchBytes}, out: newPrinter(cmd)}
-	if len(args) == 2 && args[1] != "-" {
+	if len(args) == 2 && args[1] != standardStream {
 		return s.sendOne(cmd.Context(), args[1])
 	}
 	return s.sendLines(cmd.Context(), cmd.InOrStdin())
@@ -129,7 +119,7 @@ func (s *sender) sendOne(ctx context.Context, body string) error {
 }
 
 func (s *sender) sendLines(ctx context.Context, stdin io.Reader) error {
-	if file, ok := stdin.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	if _, ok := terminal(stdin); ok {
 		notef(s.cmd, "each line that you type is sent to %s; end with Ctrl-D", s.topic)
 	}
 	ctx, cancel := context.WithCancel(ctx)

@@ -1,15 +1,9 @@
 package cli
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/netip"
 	"os"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -20,15 +14,10 @@ import (
 )
 
 type serveOptions struct {
-	data, bind, advertise string
-	peers                 string
-	portOffset            int
-	role                  string
-	file                  string
-	sets                  []string
-	allowAnonymous        bool
-	resetAdmin, demo      bool
-	pprof                 string
+	settingsOptions
+	portOffset                       int
+	role, pprof                      string
+	allowAnonymous, resetAdmin, demo bool
 }
 
 func newServeCommand() *cobra.Command {
@@ -64,8 +53,7 @@ of a replica group first hands over the lead, and forwards for up to 35 s while 
 	flags.IntVar(&opts.portOffset, "port-offset", 0, "add `N` to every port")
 	flags.StringVar(&opts.role, "role", "all", "the `ROLE` to play: all, namesrv or broker")
 	flags.StringVar(&opts.peers, "peers", "", "form a replica group with the nodes at `HOST[:PORT],...`, this one included (default port 10912)")
-	flags.StringVarP(&opts.file, "config", "c", "", "read settings from `FILE`, a broker.conf")
-	flags.StringArrayVar(&opts.sets, "set", nil, "a setting, as `KEY=VALUE`; may be repeated")
+	opts.addFlags(cmd, "read settings from `FILE`, a broker.conf")
 	flags.BoolVar(&opts.allowAnonymous, "allow-anonymous", false, "allow binding beyond loopback with no account, where anybody who connects has full access")
 	flags.BoolVar(&opts.resetAdmin, "reset-admin", false, "make the environment's administrator anew, when its secret key is lost")
 	flags.StringP(nameServerFlag, "n", "", "register with the name servers at `HOST:PORT` (for --role broker, default $"+nameServerVariable+")")
@@ -142,66 +130,4 @@ func (o *serveOptions) serverConfig(cmd *cobra.Command) (cfg server.Config, err 
 		cfg.Settings.NameServers, err = givenNameServers(cmd)
 	}
 	return cfg, err
-}
-
-func (o *serveOptions) loadSettings(cmd *cobra.Command) (config.Settings, error) {
-	// As the last assignments, the addresses win even over a value that could not be read.
-	sets := slices.Clone(o.sets)
-	if o.peers != "" {
-		sets = append(sets, "replicaPeers="+o.peers)
-	}
-	if o.bind != "" {
-		addr, err := resolveHost(cmd.Context(), "--bind", o.bind)
-		if err != nil {
-			return config.Settings{}, err
-		}
-		sets = append(sets, "bindAddress="+addr.String())
-	}
-	if o.advertise != "" {
-		addr, err := resolveHost(cmd.Context(), "--advertise", o.advertise)
-		if err != nil {
-			return config.Settings{}, err
-		}
-		if addr.IsUnspecified() {
-			return config.Settings{}, usagef("--advertise: clients cannot connect to %v; give an address of this machine", addr)
-		}
-		sets = append(sets, "brokerIP1="+addr.String())
-	}
-	settings, warnings, err := config.Load(o.file, sets)
-	for _, warning := range warnings {
-		notef(cmd, "warning: %s", warning)
-	}
-	if err != nil {
-		if _, _, fileErr := config.Load(o.file, nil); fileErr == nil {
-			err = usageError{err}
-		}
-		return settings, err
-	}
-	if o.data != "" {
-		settings.DataDir = o.data
-	}
-	return settings, nil
-}
-
-// resolveHost prefers IPv4, which every client can reach.
-func resolveHost(ctx context.Context, flag, host string) (netip.Addr, error) {
-	if addr, err := netip.ParseAddr(strings.Trim(host, "[]")); err == nil {
-		return addr.Unmap(), nil
-	}
-	if strings.ContainsAny(host, ":/ ") {
-		return netip.Addr{}, usagef("%s %q is not an IP address or a host name; leave the port out", flag, host)
-	}
-	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-	if dns, ok := errors.AsType[*net.DNSError](err); ok {
-		err = errors.New(dns.Err)
-	}
-	if err != nil {
-		return netip.Addr{}, fmt.Errorf("%s: cannot resolve %q (%w); check the name, or give an IP address", flag, host, err)
-	}
-	for _, addr := range addrs {
-		if addr.Unmap().Is4() {
-			return addr.Unmap(), nil
-		}
-	}
-	return addrs[0], nil
 }

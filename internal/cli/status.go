@@ -14,6 +14,18 @@ import (
 // quietStart is how long a command runs before it shows its progress.
 const quietStart = 500 * time.Millisecond
 
+// terminal returns the descriptor of a standard stream that is a terminal.
+func terminal(stream any) (fd int, ok bool) {
+	if results, wrapped := stream.(resultWriter); wrapped {
+		stream = results.Writer
+	}
+	file, ok := stream.(*os.File)
+	if !ok {
+		return 0, false
+	}
+	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
+}
+
 // statusLine shows progress on a terminal, in one line that is rewritten.
 type statusLine struct {
 	out   io.Writer // nil unless it is a terminal
@@ -24,9 +36,9 @@ type statusLine struct {
 
 func newStatusLine(stderr io.Writer) *statusLine {
 	s := &statusLine{from: time.Now().Add(quietStart), width: 80}
-	if file, ok := stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		s.out = file
-		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+	if fd, ok := terminal(stderr); ok {
+		s.out = stderr
+		if width, _, err := term.GetSize(fd); err == nil && width > 0 {
 			s.width = width
 		}
 	}

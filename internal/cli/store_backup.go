@@ -7,14 +7,10 @@ import (
 	"path/filepath"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/store"
 )
-
-// standardStream is the FILE that stands for standard output or input.
-const standardStream = "-"
 
 func newBackupCommand() *cobra.Command {
 	return onDataDir(&cobra.Command{
@@ -37,7 +33,7 @@ func runBackup(o *storeOperation) (err error) {
 		info, err = store.BackupTo(o.cmd.Context(), o.cfg, filepath.Clean(path), o.bar.show)
 	} else if o.json {
 		return usagef("the backup takes standard output, so --json cannot; give a FILE, or leave --json out")
-	} else if file, ok := o.cmd.OutOrStdout().(resultWriter).Writer.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	} else if _, ok := terminal(o.cmd.OutOrStdout()); ok {
 		return usagef("a backup is not text, and holds secret keys; give a FILE, or redirect the output")
 	} else if info, err = store.Backup(o.cmd.Context(), o.cfg, o.cmd.OutOrStdout(), o.bar.show); errors.Is(err, errOutputClosed) {
 		err = errors.New("standard output was closed, so the backup is partial")

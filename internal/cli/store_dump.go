@@ -19,9 +19,6 @@ import (
 	"github.com/contrailmq/contrail/internal/store"
 )
 
-// errDumped ends a dump that has reached its limit.
-var errDumped = errors.New("the limit is reached")
-
 type dump struct {
 	*storeOperation
 	from, topic  string
@@ -81,11 +78,13 @@ func (d *dump) run(o *storeOperation) error {
 		})
 	}
 	switch {
-	case err != nil && !errors.Is(err, errDumped):
+	case err != nil && !errors.Is(err, errLimitReached):
 		return err
 	case damaged:
 		_ = o.out.flush()
 		return errors.New("the damaged records are left out; 'contrail store verify' says which they are")
+	case d.count == 0 && d.state:
+		return errors.New("the state store has no checkpoint with rows yet; a broker writes one at the latest when it stops")
 	case d.count == 0:
 		return errors.New("nothing matches")
 	}
@@ -95,10 +94,9 @@ func (d *dump) run(o *storeOperation) error {
 // printed counts a line, and ends the dump once nobody wants more.
 func (d *dump) printed() error {
 	if d.count++; d.count == d.limit {
-		return errDumped
+		return errLimitReached
 	}
-	_, err := d.out.out.Write(nil)
-	return err
+	return d.out.err()
 }
 
 func (d *dump) record(r *store.Dumped) error {
@@ -144,7 +142,7 @@ func (d *dump) control(r *store.Dumped) {
 		return
 	}
 	payload, _ := json.Marshal(r.Control) // The types hold nothing that JSON cannot.
-	d.line("%d  control  %s  %s  %s", r.Position, name, lookup.Timestamp(r.Millis).Time().Format(timeLayout), payload)
+	d.out.linef("%d  control  %s  %s  %s", r.Position, name, lookup.Timestamp(r.Millis).Time().Format(timeLayout), payload)
 }
 
 func (d *dump) row(key, value []byte) error {
@@ -155,9 +153,9 @@ func (d *dump) row(key, value []byte) error {
 	case d.json:
 		d.out.writeJSON(map[string]any{"kind": "row", "table": string(key[:1]), "keyHex": hex.EncodeToString(key[1:]), "valueHex": hex.EncodeToString(value)})
 	case isJSON:
-		d.line("%s  %s  %s", key[:1], key[1:], value)
+		d.out.linef("%s  %s  %s", key[:1], key[1:], value)
 	default:
-		d.line("%s  %s  %x", key[:1], key[1:], value)
+		d.out.linef("%s  %s  %x", key[:1], key[1:], value)
 	}
 	return d.printed()
 }

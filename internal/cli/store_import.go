@@ -17,8 +17,7 @@ import (
 )
 
 type importOptions struct {
-	// settings are read as serve reads them.
-	settings       serveOptions
+	settings       settingsOptions
 	logDirs        []string
 	until          int64
 	dryRun, asJSON bool
@@ -50,14 +49,16 @@ An import that was interrupted can be run again, and 'contrail serve' refuses it
 	flags.BoolVar(&opts.dryRun, "dry-run", false, "read and check everything, count it, and make no directory")
 	flags.StringSliceVar(&opts.logDirs, "commitlog", nil, "read the commit log in `DIR,...`, if storePathCommitLog puts it outside the store")
 	flags.Int64Var(&opts.until, "until", 0, "give up the commit log from the damage at `POSITION` on")
-	flags.StringVarP(&opts.settings.file, "config", "c", "", "read the sizes of segments and indexes from `FILE`, a broker.conf")
-	flags.StringArrayVar(&opts.settings.sets, "set", nil, "a setting, as `KEY=VALUE`; may be repeated")
+	opts.settings.addFlags(cmd, "read the sizes of segments and indexes from `FILE`, a broker.conf")
 	flags.BoolVar(&opts.asJSON, "json", false, "print the count as a line of JSON")
 	return cmd
 }
 
 func (o *importOptions) run(cmd *cobra.Command, source string) (err error) {
 	if o.settings.data, err = givenDataDir(cmd); err != nil {
+		return err
+	}
+	if err := refuseEmpty(cmd, "config"); err != nil {
 		return err
 	}
 	if cmd.Flags().Changed("until") && o.until <= 0 {

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
 	"log/slog"
 	"path/filepath"
 	"strings"
@@ -45,9 +44,4 @@ func onDataDir(cmd *cobra.Command, run func(*storeOperation) error) *cobra.Comma
 		return cmp.Or(run(o), o.out.flush())
 	}
 	return cmd
-}
-
-// line prints one line of results.
-func (o *storeOperation) line(format string, args ...any) {
-	o.out.write(append(appendSafe(o.out.buffer(), fmt.Sprintf(format, args...)), '\n'))
 }

@@ -25,11 +25,11 @@ func newByteBar(cmd *cobra.Command, label string) *byteBar {
 
 // show may be called often, and total may change between calls.
 func (b *byteBar) show(done, total int64) {
-	if b.out == nil || total <= 0 || time.Now().Before(b.from) {
+	if b.out == nil || total <= 0 {
 		return
 	}
 	if b.bar == nil {
-		b.bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(b.out), progressbar.OptionSetDescription(b.label),
+		b.bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(lateWriter{b.out, b.from}), progressbar.OptionSetDescription(b.label),
 			progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true), progressbar.OptionShowCount(),
 			progressbar.OptionSetWidth(12), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
 	} else if b.bar.GetMax64() != total {
@@ -44,4 +44,18 @@ func (b *byteBar) clear() {
 		_ = b.bar.Clear()
 		b.bar = nil
 	}
+}
+
+// lateWriter drops what comes before its time. The bar runs unseen from the start, since it would
+// take the bytes that were done before it began for the work of an instant.
+type lateWriter struct {
+	out  io.Writer
+	from time.Time
+}
+
+func (w lateWriter) Write(p []byte) (int, error) {
+	if time.Now().Before(w.from) {
+		return len(p), nil
+	}
+	return w.out.Write(p)
 }

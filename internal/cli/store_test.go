@@ -103,6 +103,9 @@ func TestAnOperatorBacksUpRestoresAndSalvages(t *testing.T) {
 	o.run(1, words("store verify --json --data", data), `"kind":"damage","part":"commitlog"`, `"kind":"message","topic":"orders","queueId":0,"queueOffset":1,`)
 	o.run(1, words("store dump --topic orders --data", data), `(?s)order-1.*order-3.*is damaged at byte`)
 	o.run(1, words("store backup - --data", data), "no backup is made of damage")
+	o.start(data)
+	o.run(3, words("why order-2"), "is damaged .*'contrail doctor' has the fix")
+	o.check(o.server.Close())
 	o.check(os.Rename(filepath.Join(data, "consumequeue"), filepath.Join(root, "queues")))
 	if err := o.try(data); err == nil || !strings.Contains(err.Error(), "'contrail store salvage'") {
 		t.Fatalf("a start that meets the damage gives %v", err)
@@ -117,6 +120,7 @@ func TestAnOperatorBacksUpRestoresAndSalvages(t *testing.T) {
 			t.Errorf("a script is told %q", line)
 		}
 	}
+	o.run(1, words("find order-2"), "'contrail why' also knows .* lost to damage")
 	o.run(0, words("tail orders --from-start --limit 2"), `(?s)order-1.*order-3`)
 	o.run(0, words("find --topic orders"), `(?s)order-3.*order-1`)
 	o.run(0, words("why order-3"), "queue 0 at offset 2")

@@ -47,10 +47,10 @@ func runVerify(o *storeOperation) error {
 			o.out.writeJSON(line)
 			continue
 		}
-		if o.line("damage   %s", line.Problem); line.Span != nil {
-			o.line("  frames from position %d to %d", f.From, f.To)
+		if o.out.linef("damage   %s", line.Problem); line.Span != nil {
+			o.out.linef("  frames from position %d to %d", f.From, f.To)
 		}
-		o.line("  fix    %s", line.Fix)
+		o.out.linef("  fix    %s", line.Fix)
 	}
 	o.printLost(found.Lost, found.Host, "touches")
 	_ = o.out.flush() // The status is what was found, whether or not it was read.
@@ -113,7 +113,7 @@ func (o *storeOperation) printLost(lost []control.LostMessage, host netip.AddrPo
 		if len(m.Keys) > 0 {
 			facts = append(facts, "key "+strings.Join(m.Keys, " "))
 		}
-		o.line("%-8s %s", label, strings.Join(facts, ", "))
+		o.out.linef("%-8s %s", label, strings.Join(facts, ", "))
 	}
 }
 

@@ -10,8 +10,6 @@ import (
 	"github.com/contrailmq/contrail/internal/message"
 )
 
-var errLimitReached = errors.New("the limit is reached")
-
 type tailOptions struct {
 	fromStart bool
 	tags      string

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/contrailmq/contrail/internal/admin"
-	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
@@ -60,7 +59,7 @@ func newTopicShowCommand() *cobra.Command {
 			o.out.writeJSON(t)
 			return err
 		}
-		o.printf("%s: %s, %.1f/s", t.Topic.Topic, counted(int(t.Messages), "message"), t.PerSecond)
+		o.out.linef("%s: %s, %.1f/s", t.Topic.Topic, counted(int(t.Messages), "message"), t.PerSecond)
 		facts := newTable()
 		facts.add("groups", t.Groups)
 		for _, s := range t.Brokers {
@@ -75,7 +74,7 @@ func newTopicShowCommand() *cobra.Command {
 			facts.add("on "+s.Broker, text)
 		}
 		o.print(facts, "  ")
-		o.printf("")
+		o.out.linef("")
 		list(o, t.Queues, newTable("BROKER", "QUEUE", "FIRST", "END", "OLDEST", "NEWEST"), func(q *admin.TopicQueue) []any {
 			return []any{q.Broker, q.QueueID, q.First, q.End, q.OldestTime, q.NewestTime}
 		})
@@ -106,7 +105,7 @@ func addTopicFlags(cmd *cobra.Command) func() (admin.TopicSettings, error) {
 		if flags.Changed("access") && s.Readable == nil {
 			return s, usagef("--access %q is not read-write, read-only, write-only or closed", access)
 		}
-		keep, ok := lookup.ParseSpan(retention)
+		keep, ok := parseSpan(retention)
 		if s.Retention = given(cmd, "retention", &keep); s.Retention != nil && retention != "log" && (!ok || keep < time.Second) {
 			return s, usagef("--retention %q is not 'log' or a time of a second or more, such as 90m, 12h or 2d", retention)
 		}

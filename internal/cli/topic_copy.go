@@ -80,9 +80,9 @@ func (o *operation) printCopy(c *admin.Copy, dryRun bool) {
 	case o.json:
 		o.out.writeJSON(c)
 	case dryRun:
-		o.printf("would move %s of %s from %s to %s", backlog, c.Group, c.Source, c.Target)
+		o.out.linef("would move %s of %s from %s to %s", backlog, c.Group, c.Source, c.Target)
 	default:
-		o.printf("moved %d of %s of %s from %s to %s", c.Copied, backlog, c.Group, c.Source, c.Target)
+		o.out.linef("moved %d of %s of %s from %s to %s", c.Copied, backlog, c.Group, c.Source, c.Target)
 	}
 	if c.Expired > 0 {
 		notef(o.cmd, "warning: %s expired before they could be moved", counted(int(c.Expired), "message"))

@@ -85,7 +85,7 @@ func (s *secretOptions) apply(o *operation, result string, change *protocol.User
 			notef(o.cmd, "%s %s on %s", result, change.Name, strings.Join(brokers, ", "))
 		}
 		notef(o.cmd, "this is the secret key of %s, which is shown only now:", change.Name)
-		o.printf("%s", change.Secret)
+		o.out.linef("%s", change.Secret)
 	}
 	if flushErr := o.out.flush(); flushErr != nil {
 		o.out = newPrinter(o.cmd) // A closed output must not pass for success here.
@@ -98,9 +98,9 @@ func readSecret(cmd *cobra.Command) (string, error) {
 	const longerThanAny = 4096
 	var text []byte
 	var err error
-	if file, ok := cmd.InOrStdin().(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	if fd, ok := terminal(cmd.InOrStdin()); ok {
 		notef(cmd, "type the secret key, which is not shown:")
-		text, err = term.ReadPassword(int(file.Fd()))
+		text, err = term.ReadPassword(fd)
 	} else {
 		text, err = io.ReadAll(io.LimitReader(transform.NewReader(cmd.InOrStdin(), unicode.BOMOverride(transform.Nop)), longerThanAny))
 	}
@@ -219,7 +219,7 @@ func newUserImportCommand() *cobra.Command {
 
 func readPlainACL(cmd *cobra.Command, path string) (*plainacl.File, error) {
 	source := cmd.InOrStdin()
-	if path != "-" {
+	if path != standardStream {
 		file, err := os.Open(path)
 		if err != nil {
 			return nil, err

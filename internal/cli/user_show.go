@@ -31,7 +31,7 @@ func newUserShowCommand() *cobra.Command {
 				o.out.writeJSON(u)
 			} else {
 				o.out.write(appendUser(o.out.buffer(), &u.User))
-				o.printf("  on %s", strings.Join(u.Brokers, ", "))
+				o.out.linef("  on %s", strings.Join(u.Brokers, ", "))
 			}
 		}
 		return err

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,6 +17,9 @@ import (
 
 // whyLimit is more than anybody reads, and more than one order has messages.
 const whyLimit = 100
+
+// keyPart matches a term that is too short for an id, and safe to paste into a shell and a filter.
+var keyPart = regexp.MustCompile(`^\w[\w.:-]{0,30}$`)
 
 type whyOptions struct {
 	findOptions
@@ -74,17 +78,16 @@ func (o *whyOptions) ask(cmd *cobra.Command, service *lookup.Service, term strin
 	o.query.Progress = status.show
 	defer status.clear()
 	stories, err := service.Why(cmd.Context(), o.query, o.group)
-	if errors.Is(err, link.ErrNoBroker) {
-		notef(cmd, "nothing was searched: %s", explain(err))
-		err = reportedError(exitIncomplete)
+	if err != nil {
+		return stories, searchFailure(cmd, err)
 	}
-	if err == nil && stories.Found == 0 {
+	if stories.Found == 0 {
 		// A search says best why there is nothing: an expired id, a topic that does not exist.
 		if report, err := service.Find(cmd.Context(), o.query, func([]link.Delivery) error { return nil }); err == nil && report.Found == 0 && stories.Complete() {
 			stories.Report = report
 		}
 	}
-	return stories, err
+	return stories, nil
 }
 
 func (o *whyOptions) run(cmd *cobra.Command, args []string) error {
@@ -109,7 +112,8 @@ func (o *whyOptions) run(cmd *cobra.Command, args []string) error {
 		if o.json {
 			out.writeJSON(m)
 		} else {
-			out.write(append(appendSafe(out.buffer(), "Message "+describeGone(&m)), '\n', '\n'))
+			out.linef("Message %s", describeGone(&m))
+			out.linef("")
 		}
 	}
 	if m := stories.ExpiredMessage(o.query.Term); m != nil && o.json && stories.Found+len(stories.Gone) == 0 {
@@ -131,10 +135,15 @@ func (o *whyOptions) concludeStories(cmd *cobra.Command, stories *lookup.Stories
 	case stories.Found+len(stories.Gone) > 0 || !stories.Complete() || stories.Expired(o.query.Term) != nil:
 	case o.query.Topic != "":
 		notef(cmd, "it may be in another topic; ask again without --topic")
-	case o.limitedTo() != "":
-		notef(cmd, "so within that time it was never stored in those topics, or was sent without this key, in which letter case matters; look in the producer's log")
 	default:
-		notef(cmd, "so within that time it was never stored there, or was sent without this key, in which letter case matters; look in the producer's log")
+		where := "there"
+		if o.limitedTo() != "" {
+			where = "in those topics"
+		}
+		notef(cmd, "so within that time it was never stored %s, or was sent without this key, in which letter case matters; look in the producer's log", where)
+		if term := lookup.CleanTerm(o.query.Term); keyPart.MatchString(term) {
+			notef(cmd, `if it may be only part of a key, or in the body: contrail find --topic TOPIC --where "KEYS CONTAINS '%s'", or --grep %[1]s`, term)
+		}
 	}
 	return err
 }
@@ -182,13 +191,4 @@ func appendStory(dst []byte, s *lookup.Story, group string) []byte {
 		line("  It is %s. No group has ever subscribed to this topic on %s.", s.State, s.Broker)
 	}
 	return append(dst, '\n')
-}
-
-const eventLayout = "2006-01-02 15:04:05.000"
-
-func shorten(text string, runes int) string {
-	if short := fmt.Sprintf("%.*s", runes, text); len(short) < len(text) {
-		return short + "..."
-	}
-	return text
 }
