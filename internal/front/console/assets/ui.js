@@ -106,7 +106,7 @@ export const filters = (...fields) => h('form.filters', { action: location.pathn
 export const tabs = (...all) => h('nav.tabs', all.map(([text, href, current]) => h('a', { href, 'aria-current': current && 'page' }, text)));
 
 /** This page's address, with some parameters changed. @param {Json} changes */
-export const here = changes => address(location.pathname, { ...Object.fromEntries(new URLSearchParams(location.search)), ...changes });
+const here = changes => address(location.pathname, { ...Object.fromEntries(new URLSearchParams(location.search)), ...changes });
 
 /** @param {string} text @param {Json} changes */
 const pageLink = (text, changes) => h('a.button.small', { href: here(changes) }, text);

@@ -8,7 +8,7 @@ import {
   bar, button, card, choice, count, empty, field, heading, incomplete, link, messageLink, muted, notice, offsetPager, pageSize, row, table, tick, tiles, time, topicLink,
 } from '../ui.js';
 import { navigate } from '../view.js';
-import { deadLetterCount, marksOf, stuckQueues } from './groups.js';
+import { deadLetterCount, isRetries, marksOf, retryPrefix, stuckQueues } from './groups.js';
 
 /** @typedef {import('../dom.js').Json} Json */
 /** @typedef {import('../view.js').View} View */
@@ -62,7 +62,7 @@ const forget = (group, topic) => ask(t('Forget the subscription'), {
 function actions(g) {
   const base = path`/groups/${g.group}`, toggle = g.paused ? t('Resume') : t('Pause');
   return [
-    h('a.button', { href: address('/timers', { topic: `%RETRY%${g.group}` }) }, t('Pending retries')),
+    h('a.button', { href: address('/timers', { topic: retryPrefix + g.group }) }, t('Pending retries')),
     button(toggle, () => ask(`${toggle} ${g.group}`, {
       action: toggle, run: () => change(`${base}/${g.paused ? 'resume' : 'pause'}`),
       content: h('p', g.paused ? t('Its consumers get messages again.') : t('Its consumers get no new messages until it is resumed. Nothing is lost meanwhile.')),
@@ -120,7 +120,7 @@ function members(g, topics) {
     g.topics.some(x => x.conflict) && notice('warn', t('The members differ in their subscriptions, so some messages reach none of them. Give all the same.')),
     g.members.length ? table(g.members,
       [t('Client'), m => row(h('code', m.client), m.addresses.length > 1 && badge(t('Shared id'), 'bad'))], [t('Address'), m => h('code', m.addresses.join(', '))],
-      [t('Joined at'), m => time(m.joinedTime)], [t('Subscriptions'), m => topics.filter(x => !x.topic.startsWith('%RETRY%')).map(x => subscription(m, x))])
+      [t('Joined at'), m => time(m.joinedTime)], [t('Subscriptions'), m => topics.filter(x => !isRetries(x)).map(x => subscription(m, x))])
       : empty(t('No consumer is online'), t('Start one. Messages wait for the group until they expire.')));
 }
 
@@ -129,8 +129,7 @@ export function groupPage(view, name) {
   heading(name);
   return view.part(async read => {
     const g = await read(path`/groups/${name}`);
-    const retries = (/** @type {Json} */ x) => x.topic.startsWith('%RETRY%');
-    const topics = [...g.topics.filter(x => !retries(x)), ...g.topics.filter(x => retries(x) && x.queues.some(q => q.end > 0))];
+    const topics = [...g.topics.filter(x => !isRetries(x)), ...g.topics.filter(x => isRetries(x) && x.queues.some(q => q.end > 0))];
     const from = Number(view.query.offset) || 0, items = topics.slice(from, from + pageSize);
     return [
       heading(name, { above: link('/groups', t('Groups')), beside: marksOf(g), actions: actions(g) }),

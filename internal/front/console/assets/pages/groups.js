@@ -10,6 +10,11 @@ import { navigate } from '../view.js';
 /** @typedef {import('../dom.js').Json} Json */
 /** @typedef {import('../view.js').View} View */
 
+export const retryPrefix = '%RETRY%';
+
+/** @param {Json} x one of a group's topics */
+export const isRetries = x => x.topic.startsWith(retryPrefix);
+
 /** The queues of a group's topic whose consumer has had one message for two of its commits. @param {Json} x @returns {Json[]} */
 export const stuckQueues = x => x.queues.filter(q => q.stuckMillis >= 10e3);
 
@@ -28,7 +33,7 @@ export const deadLetterCount = g => (g.deadLetters ? link(address('/dead-letters
 export function groupTable(groups, topic) {
   const reading = (/** @type {Json} */ g) => g.topics.find(x => x.topic === topic) ?? g;
   const most = Math.max(...groups.map(g => reading(g).lag.messages));
-  const own = (/** @type {Json} */ g) => g.topics.filter(x => !x.topic.startsWith('%RETRY%'));
+  const own = (/** @type {Json} */ g) => g.topics.filter(x => !isRetries(x));
   return table(groups,
     [t('Group'), g => h('strong', groupLink(g.group))], [t('State'), g => row(marksOf(g))],
     [t('Lag'), g => [bar(reading(g).lag.messages, most), count(reading(g).lag.messages)]],

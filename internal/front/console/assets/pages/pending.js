@@ -5,6 +5,7 @@ import { relative } from '../format.js';
 import { t } from '../i18n.js';
 import { status } from '../labels.js';
 import { card, copyable, count, cursorPager, empty, field, filters, heading, messageLink, muted, table, time, topicLink } from '../ui.js';
+import { retryPrefix } from './groups.js';
 
 /** @typedef {import('../dom.js').Json} Json */
 /** @typedef {import('../view.js').View} View */
@@ -32,7 +33,7 @@ function pendingPage(view, kind, { title, note, none, actions, columns }) {
 const unlessRefused = word => (/** @type {Json} */ result) => (result.refusal ? 'refused' : word);
 
 /** @param {View} view */
-const listsRetries = view => view.query.topic?.startsWith('%RETRY%');
+const listsRetries = view => view.query.topic?.startsWith(retryPrefix);
 
 /** @param {View} view */
 export const timersPage = view => pendingPage(view, 'timers', {
