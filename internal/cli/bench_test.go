@@ -92,7 +92,7 @@ func TestBenchWrongUsage(t *testing.T) {
 		"--broker c":         "--broker must name one of a, b",
 		"drian":              `there is no workload "drian"`,
 		"--count 0":          "the count is 0",
-		"--time 0s":           "the time is 0s",
+		"--time 0s":          "the time is 0s",
 		"--size 10":          "--size shapes only the workload send",
 		"send --in-flight 0": "sends in flight is 0",
 	} {

@@ -38,6 +38,7 @@ func newParentCommand(use, short, example string, children ...*cobra.Command) *c
 		}
 		return fmt.Errorf("give one of %s", strings.Join(names, ", "))
 	}
+	cmd.FParseErrWhitelist.UnknownFlags = true // They are those of a child whose name is mistyped.
 	cmd.AddCommand(children...)
 	return cmd
 }

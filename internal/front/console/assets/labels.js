@@ -20,6 +20,7 @@ export const outcomes = {
 const words = {
   ...outcomes,
   stored: [t('Stored'), 'plain'], scheduled: [t('Scheduled'), 'info'], recalled: [t('Recalled'), 'odd'], expired: [t('Expired'), 'plain'],
+  deleted: [t('Deleted'), 'plain'], lost: [t('Lost'), 'bad'],
   uncommitted: [t('Uncommitted'), 'warn'], unresolved: [t('Unresolved'), 'bad'], 'rolled-back': [t('Rolled back'), 'odd'],
   redelivered: [t('Redelivered'), 'good'], 'already-redelivered': [t('Already redelivered'), 'plain'], refused: [t('Refused'), 'bad'],
   committed: [t('Committed'), 'good'], held: [t('Held'), 'plain'], duplicate: [t('Duplicate'), 'warn'], retry: [t('Retry'), 'warn'],

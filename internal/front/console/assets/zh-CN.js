@@ -65,6 +65,8 @@ export default {
   "Scheduled": "定时中",
   "Recalled": "已撤回",
   "Expired": "已过期",
+  "Deleted": "已删除",
+  "Lost": "已丢失",
   "Uncommitted": "未提交",
   "Unresolved": "悬而未决",
   "Rolled back": "已回滚",
