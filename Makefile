@@ -1,7 +1,8 @@
-.PHONY: build dist generate test interop interop-apache bench chaos chaos-short chaos-planted faults faults-store faults-kill faults-lone faults-clock fuzz ci
+.PHONY: build dist generate test interop interop-apache bench chaos chaos-short chaos-planted faults faults-store faults-kill faults-lone faults-clock soak fuzz ci
 
 FUZZTIME ?= 30s
 SEED ?= 1
+SOAK ?= 30m
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
@@ -65,6 +66,10 @@ faults-lone:
 
 faults-clock:
 	go run ./chaos -clock -faults 6
+
+# A lone node under load, whose memory, goroutines, files and disk must level off.
+soak:
+	go run ./chaos -soak $(SOAK)
 
 # Every fuzz target in turn, for FUZZTIME each.
 fuzz:

@@ -63,7 +63,7 @@ func runWithClock(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	if o.program, err = buildWith(ctx, dir, edited); err != nil {
+	if o.program, err = build(ctx, dir, "./chaos", edited); err != nil {
 		return err
 	}
 	return run(ctx, o)

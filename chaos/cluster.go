@@ -29,7 +29,7 @@ const (
 	// retainedBytes is over a minute of the load, and quickly filled on purpose.
 	retainedBytes = 16 << 20
 
-	nameServerPort, brokerPort, grpcPort = 9876, 10911, 8081
+	nameServerPort, brokerPort, grpcPort, httpPort, profilePort = 9876, 10911, 8081, 8080, 8082
 )
 
 var settings = []string{
@@ -40,12 +40,13 @@ var settings = []string{
 
 // cluster is the group's machines, and a spare one. Only leader and skew are safe for concurrent use.
 type cluster struct {
-	program string
-	lone    bool         // there is one machine, with no peers
-	ahead   atomic.Int64 // see skew
-	nodes   []*node
-	leader  atomic.Pointer[node] // as last seen
-	fail    func(error)
+	program  string
+	released bool         // program is contrail itself, which takes no orders
+	lone     bool         // there is one machine, with no peers
+	ahead    atomic.Int64 // see skew
+	nodes    []*node
+	leader   atomic.Pointer[node] // as last seen
+	fail     func(error)
 }
 
 type node struct {
@@ -66,6 +67,8 @@ type process struct {
 	ended  chan struct{}
 	// loggedFrom is where its part of the node's log begins.
 	loggedFrom int64
+	// used is its processor time, once it has ended.
+	used time.Duration
 }
 
 func (n *node) addr(port int) string { return "127.0.0.1:" + strconv.Itoa(port+n.offset) }
@@ -84,7 +87,7 @@ func newCluster(o options, dir string, fail func(error)) (*cluster, error) {
 		}
 		name := string(rune('a' + len(c.nodes)))
 		n := &node{name: name, dir: filepath.Join(dir, name), offset: offset, member: len(c.nodes) < groupSize}
-		if !slices.ContainsFunc([]int{nameServerPort, brokerPort - 2, brokerPort, protocol.DefaultPeerPort, grpcPort, grpcPort - 1}, n.isTaken) {
+		if !slices.ContainsFunc([]int{nameServerPort, brokerPort - 2, brokerPort, protocol.DefaultPeerPort, grpcPort, httpPort, profilePort}, n.isTaken) {
 			c.nodes = append(c.nodes, n)
 		}
 	}
@@ -126,13 +129,28 @@ func (n *node) running() bool {
 // start fails the run if the process cannot start, or ends when it should not.
 func (c *cluster) start(n *node) { c.launch(n, false) }
 
-func (c *cluster) launch(n *node, mayEnd bool) {
-	own, shape := []string{"-node", strconv.Itoa(n.offset), strconv.Itoa(n.fileLimit), c.skew().String(), "storePathRootDir=" + n.dir}, loneSettings
+func (c *cluster) settingsOf(n *node) []string {
+	shape := loneSettings
 	if !c.lone {
 		shape = []string{"replicaPeers=" + strings.Join(peersOf(c.members()...), ",")}
 	}
-	cmd := exec.Command(c.program, slices.Concat(own, settings, shape, n.settings)...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	return slices.Concat([]string{"storePathRootDir=" + n.dir}, settings, shape, n.settings)
+}
+
+func (c *cluster) arguments(n *node) []string {
+	if !c.released {
+		return append([]string{"-node", strconv.Itoa(n.offset), strconv.Itoa(n.fileLimit), c.skew().String()}, c.settingsOf(n)...)
+	}
+	args := []string{"serve", "--port-offset", strconv.Itoa(n.offset), "--pprof", n.addr(profilePort)}
+	for _, setting := range c.settingsOf(n) {
+		args = append(args, "--set", setting)
+	}
+	return args
+}
+
+func (c *cluster) launch(n *node, mayEnd bool) {
+	cmd := exec.Command(c.program, c.arguments(n)...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	output, err := os.OpenFile(n.logPath(), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
 		c.fail(err)
@@ -153,7 +171,8 @@ func (c *cluster) launch(n *node, mayEnd bool) {
 	p.Process, n.process = cmd.Process, p
 	go func() {
 		defer close(p.ended)
-		if err := cmd.Wait(); !p.mayEnd.Load() {
+		err := cmd.Wait()
+		if p.used = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(); !p.mayEnd.Load() {
 			c.fail(violationf("node %s ended by itself (%v): %s", n.name, err, lastWords(n.logOf(p))))
 		}
 	}()

@@ -25,14 +25,18 @@ func (l *load) lease(ctx context.Context) {
 	ctx = metadata.NewOutgoingContext(ctx, metadata.Pairs(rpc.HeaderClientID, "chaos"))
 	var open []*rpc.Message
 	for turn := 0; ctx.Err() == nil; turn++ {
-		conn, err := grpc.NewClient("passthrough:///"+l.nodes[turn%len(l.nodes)].addr(grpcPort), grpc.WithTransportCredentials(insecure.NewCredentials()))
+		conn, err := l.nodes[turn%len(l.nodes)].dialGRPC()
 		if err != nil {
 			l.fail(err)
 			return
 		}
 		for err == nil {
 			var fresh []*rpc.Message
-			if fresh, err = l.receive(ctx, conn); err == nil {
+			fresh, err = receive(ctx, conn, leasedResource, leasedResource)
+			for _, m := range fresh {
+				l.ledger.deliver(idOf(m.Body), place{leased, int(m.SystemProperties.GetQueueId()), m.SystemProperties.GetQueueOffset()}, time.Now())
+			}
+			if err == nil {
 				open, err = l.ack(ctx, conn, open)
 			}
 			open = append(open, fresh...)
@@ -42,7 +46,11 @@ func (l *load) lease(ctx context.Context) {
 	}
 }
 
-func (l *load) receive(ctx context.Context, conn *grpc.ClientConn) (messages []*rpc.Message, err error) {
+func (n *node) dialGRPC() (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+n.addr(grpcPort), grpc.WithTransportCredentials(insecure.NewCredentials()))
+}
+
+func receive(ctx context.Context, conn *grpc.ClientConn, group, topic *rpc.Resource) (messages []*rpc.Message, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, "/"+rpc.Service+"/ReceiveMessage")
@@ -50,7 +58,7 @@ func (l *load) receive(ctx context.Context, conn *grpc.ClientConn) (messages []*
 		return nil, err
 	}
 	err = errors.Join(stream.SendMsg(&rpc.ReceiveMessageRequest{
-		Group: leasedResource, MessageQueue: &rpc.MessageQueue{Topic: leasedResource}, BatchSize: 32,
+		Group: group, MessageQueue: &rpc.MessageQueue{Topic: topic}, BatchSize: 32,
 		InvisibleDuration: durationpb.New(leaseTime), LongPollingTimeout: durationpb.New(200 * time.Millisecond),
 	}), stream.CloseSend())
 	served := false
@@ -62,7 +70,6 @@ func (l *load) receive(ctx context.Context, conn *grpc.ClientConn) (messages []*
 		}
 		if m := resp.GetMessage(); m != nil {
 			messages = append(messages, m)
-			l.ledger.deliver(idOf(m.Body), place{leased, int(m.SystemProperties.GetQueueId()), m.SystemProperties.GetQueueOffset()}, time.Now())
 		}
 	}
 	if served {

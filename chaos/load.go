@@ -24,11 +24,22 @@ import (
 const (
 	queueCount  = 2
 	fillerTopic = "filler"
+	// farDelay is longer than a soak's log lasts.
+	farDelay = 3 * time.Minute
 )
+
+// pacing says how hard the load is.
+type pacing struct {
+	// slowness multiplies the pause between sends.
+	slowness time.Duration
+	// end, unless zero, is when the run ends. Until then, some timers are set to outlive the log.
+	end time.Time
+}
 
 // load is the clients: a few senders for each kind of message, which has a topic and a group of its own.
 type load struct {
 	*trial
+	pacing
 	log      *os.File
 	options  []client.Option
 	producer *client.Producer
@@ -42,10 +53,10 @@ type load struct {
 	running sync.WaitGroup
 }
 
-func startLoad(t *trial) (_ *load, err error) {
+func startLoad(t *trial, p pacing) (_ *load, err error) {
 	ctx, stop := context.WithCancel(t.ctx)
-	l := &load{trial: t, stop: stop}
-	if l.log, err = os.Create(filepath.Join(filepath.Dir(t.nodes[0].dir), "clients.log")); err != nil {
+	l := &load{trial: t, pacing: p, stop: stop}
+	if l.log, err = os.Create(filepath.Join(t.dir, "clients.log")); err != nil {
 		stop()
 		return nil, err
 	}
@@ -123,6 +134,7 @@ func (l *load) connect(ctx context.Context) (err error) {
 	return nil
 }
 
+// close may be called again.
 func (l *load) close() {
 	l.stop()
 	l.resume()
@@ -179,14 +191,14 @@ func (l *load) sendAll(ctx context.Context, k kind, sender int) {
 		l.sending.RLock()
 		l.send(ctx, k, sender)
 		l.sending.RUnlock()
-		time.Sleep(pace)
+		time.Sleep(pace * l.slowness)
 	}
 }
 
 func (l *load) send(ctx context.Context, k kind, sender int) {
 	m := client.Message{Topic: string(k)}
 	if k == scheduled {
-		m.DeliverAt = time.Now().Add(l.skew() + time.Duration(100+time.Now().UnixMicro()%3000)*time.Millisecond).Truncate(time.Millisecond)
+		m.DeliverAt = l.dueTime()
 	}
 	if k == ordered {
 		m.ShardingKey = fmt.Sprint(sender)
@@ -206,6 +218,15 @@ func (l *load) send(ctx context.Context, k kind, sender int) {
 	case !errors.Is(err, client.ErrUncertain) && ctx.Err() == nil:
 		l.ledger.refuse(id)
 	}
+}
+
+func (l *load) dueTime() time.Time {
+	now := time.Now()
+	delay := time.Duration(100+now.UnixMicro()%3000) * time.Millisecond
+	if now.UnixMicro()%10 == 0 && now.Add(farDelay).Before(l.end) {
+		delay += farDelay
+	}
+	return now.Add(l.skew() + delay).Truncate(time.Millisecond)
 }
 
 // transact leaves every third verdict to the broker's check, as it does any that fails.

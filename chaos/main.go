@@ -15,6 +15,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 )
 
 type options struct {
@@ -23,6 +24,8 @@ type options struct {
 	seed   uint64
 	// lone runs one node and no group; harm then damages each of its files, and clock moves its clock.
 	lone, harm, clock bool
+	// soak, unless 0, is for how long a lone node is watched, with no faults.
+	soak time.Duration
 	// program runs the nodes. It is this one, or a build of it with a planted bug.
 	program string
 }
@@ -36,10 +39,11 @@ func main() {
 	flag.BoolVar(&o.lone, "lone", false, "run a lone node")
 	flag.BoolVar(&o.harm, "harm", false, "run a lone node, and afterwards delete, cut and flip each of its files in turn")
 	flag.BoolVar(&o.clock, "clock", false, "build a lone node whose wall clock can be set, and inject only jumps of that")
+	flag.DurationVar(&o.soak, "soak", 0, "inject no faults; run a lone node for this `long`, and demand that all it needs levels off")
 	planted := flag.Bool("planted", false, "plant each known bug in turn, and demand that the simulation and this run both catch it")
 	asNode := flag.Bool("node", false, "be one of the nodes")
 	flag.Parse()
-	o.lone = o.lone || o.harm || o.clock
+	o.lone = o.lone || o.harm || o.clock || o.soak > 0
 	log.SetFlags(log.Ltime)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -50,6 +54,8 @@ func main() {
 		err = beNode(ctx, flag.Args())
 	case *planted:
 		err = catchPlanted(ctx, o)
+	case o.soak > 0:
+		err = soak(ctx, o)
 	case o.clock:
 		err = runWithClock(ctx, o)
 	default:

@@ -55,7 +55,7 @@ func catchPlanted(ctx context.Context, o options) error {
 			return err
 		}
 		o.faults, o.only = 12, b.faults
-		if o.program, err = buildWith(ctx, dir, map[string]string{b.file: edited}); err != nil {
+		if o.program, err = build(ctx, dir, "./chaos", map[string]string{b.file: edited}); err != nil {
 			return fmt.Errorf("with %s: %w", b.name, err)
 		}
 		output, _ := exec.CommandContext(ctx, "go", "test", "-overlay", overlayIn(dir), "-timeout", "5m", "-run", "^TestSimulation$", "./internal/replica").CombinedOutput()

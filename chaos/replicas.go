@@ -47,7 +47,7 @@ func (t *trial) compareReplicas() (stored, error) {
 	t.killAll()
 	var stores []*store.Store
 	for _, n := range t.members() {
-		settings, _, err := config.Load("", append(slices.Clone(settings), "storePathRootDir="+n.dir))
+		settings, _, err := config.Load("", t.settingsOf(n))
 		if err != nil {
 			return stored{}, err
 		}

@@ -28,6 +28,7 @@ type trial struct {
 	*cluster
 	*rand.Rand
 	ctx    context.Context // ends with the first violation, which is its cause
+	dir    string
 	ledger *ledger
 	load   *load
 	struck time.Time // when the present fault began
@@ -40,11 +41,34 @@ type violation struct{ error }
 
 func violationf(format string, args ...any) error { return violation{fmt.Errorf(format, args...)} }
 
-func run(ctx context.Context, o options) (err error) {
+// run injects faults.
+func run(ctx context.Context, o options) error {
 	plan, err := planFaults(o)
 	if err != nil {
 		return err
 	}
+	log.Printf("%d faults, seed %d", len(plan), o.seed)
+	return conduct(ctx, o, func(t *trial) error {
+		if err := t.begin(pacing{slowness: 1}); err != nil {
+			return err
+		}
+		struck, err := t.endure(plan)
+		if err != nil {
+			return err
+		}
+		ends, err := t.settle()
+		if err == nil && o.harm {
+			err = t.harmEachFile(ends)
+		}
+		if err == nil {
+			t.report(struck)
+		}
+		return err
+	})
+}
+
+// conduct gives a trial its machines, and keeps their files if it fails.
+func conduct(ctx context.Context, o options, try func(*trial) error) (err error) {
 	dir, err := os.MkdirTemp("", "contrail-chaos-")
 	if err != nil {
 		return err
@@ -58,27 +82,17 @@ func run(ctx context.Context, o options) (err error) {
 	}()
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	t := &trial{Rand: rand.New(rand.NewPCG(o.seed, 1)), ctx: running, ledger: newLedger(fail), outcomes: make(map[string]int)}
+	t := &trial{Rand: rand.New(rand.NewPCG(o.seed, 1)), ctx: running, dir: dir, ledger: newLedger(fail), outcomes: make(map[string]int)}
 	if t.cluster, err = newCluster(o, dir, fail); err != nil {
 		return err
 	}
 	defer t.killAll()
-	log.Printf("%d faults, seed %d", len(plan), o.seed)
-	struck, err := t.endure(plan)
-	if err != nil {
-		return err
-	}
-	ends, err := t.compareReplicas()
-	if err == nil {
-		err = t.ledger.close(ends)
-	}
-	if err == nil && o.harm {
-		err = t.harmEachFile(ends)
-	}
-	if err == nil {
-		t.report(struck)
-	}
-	return err
+	defer func() {
+		if t.load != nil {
+			t.load.close()
+		}
+	}()
+	return try(t)
 }
 
 // keptError says where a failed run has left its files.
@@ -89,21 +103,35 @@ type keptError struct {
 
 func (e keptError) Unwrap() error { return e.error }
 
-// endure returns when each kind of fault struck.
-func (t *trial) endure(plan []fault) (struck map[string][]span, err error) {
+// begin starts the nodes and the load, and returns once messages flow.
+func (t *trial) begin(p pacing) (err error) {
 	for _, n := range t.members() {
 		t.start(n)
 	}
 	if err := t.awaitWhole(); err != nil {
-		return nil, err
+		return err
 	}
-	if t.load, err = startLoad(t); err != nil {
-		return nil, err
+	if t.load, err = startLoad(t, p); err != nil {
+		return err
 	}
-	defer t.load.close()
-	if err := t.awaitTraffic(); err != nil {
-		return nil, err
+	return t.awaitTraffic()
+}
+
+// settle ends the load and the nodes, and compares the ledger with what they have stored.
+func (t *trial) settle() (stored, error) {
+	if err := t.drain(); err != nil {
+		return stored{}, err
 	}
+	t.load.close()
+	ends, err := t.compareReplicas()
+	if err != nil {
+		return stored{}, err
+	}
+	return ends, t.ledger.close(ends)
+}
+
+// endure returns when each kind of fault struck.
+func (t *trial) endure(plan []fault) (struck map[string][]span, err error) {
 	struck = make(map[string][]span)
 	for i, f := range plan {
 		t.pause(0, 500*time.Millisecond)
@@ -125,7 +153,7 @@ func (t *trial) endure(plan []fault) (struck map[string][]span, err error) {
 		}
 		struck[f.name] = append(struck[f.name], span{t.struck, time.Now()})
 	}
-	return struck, t.drain()
+	return struck, nil
 }
 
 // await polls until check has no complaint.
@@ -216,7 +244,11 @@ func (s span) longestPause(sorted []time.Time) (longest time.Duration) {
 }
 
 func spread(times []time.Duration) string {
-	slices.Sort(times)
-	rank := func(percent int) float64 { return times[(len(times)*percent+99)/100-1].Seconds() }
-	return fmt.Sprintf("%.2f\t%.2f\t%.2f", rank(50), rank(95), rank(100))
+	return fmt.Sprintf("%.2f\t%.2f\t%.2f", percentile(times, 50).Seconds(), percentile(times, 95).Seconds(), percentile(times, 100).Seconds())
+}
+
+// percentile sorts values, which are not empty.
+func percentile[T cmp.Ordered](values []T, percent int) T {
+	slices.Sort(values)
+	return values[(len(values)*percent+99)/100-1]
 }

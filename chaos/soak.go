@@ -1,0 +1,97 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+)
+
+const (
+	sampleInterval = 5 * time.Second
+	// soakSlowness keeps the node and its clients to about a quarter of a core.
+	soakSlowness = 3
+)
+
+// soakSettings keep about a minute and a half of the load. A limit by size holds the log level however
+// fast the machine lets the clients be.
+var soakSettings = []string{"mappedFileSizeCommitLog=512KiB", "logRetentionBytes=6MiB", "cleanResourceInterval=1000", "indexRocksDBEnable=true"}
+
+// soak runs the released program under load and visitors, with no faults, and demands that all it
+// needs levels off. It runs in the module's root.
+func soak(ctx context.Context, o options) error {
+	return conduct(ctx, o, func(t *trial) (err error) {
+		n := t.nodes[0]
+		if t.program, err = build(ctx, t.dir, "./cmd/contrail", nil); err != nil {
+			return err
+		}
+		t.released, n.settings = true, soakSettings
+		if err := t.begin(pacing{slowness: soakSlowness, end: time.Now().Add(o.soak)}); err != nil {
+			return err
+		}
+		log.Printf("soaking for %v; each sample goes to %s", o.soak, t.samplesPath())
+		visitors := &visitors{load: t.load, node: n}
+		visiting, stop := context.WithCancel(t.ctx)
+		var running sync.WaitGroup
+		running.Go(func() { visitors.run(visiting) })
+		samples, err := t.watch(n, o.soak)
+		stop()
+		running.Wait()
+		samples.print(os.Stdout)
+		if err == nil {
+			_, err = t.settle()
+		}
+		if err := errors.Join(err, samples.checkLevel(), visitors.check()); err != nil {
+			return err
+		}
+		fmt.Printf("%s\n%d visits, of which %d failed. %d trims. The node used %.2f of a core.\nNothing was lost, and all has levelled off.\n",
+			t.ledger.summary(), visitors.visits, visitors.failures, n.said("deleting expired messages"), n.process.used.Seconds()/o.soak.Seconds())
+		return nil
+	})
+}
+
+func (t *trial) samplesPath() string { return filepath.Join(t.dir, "samples.log") }
+
+// watch also keeps a heap profile from the end of each third, to show what has grown.
+func (t *trial) watch(n *node, length time.Duration) (samples series, err error) {
+	file, err := os.Create(t.samplesPath())
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	ticker := time.NewTicker(sampleInterval)
+	defer ticker.Stop()
+	for began, thirds := time.Now(), 0; thirds < 3; {
+		select {
+		case <-ticker.C:
+		case <-t.ctx.Done():
+			return samples, context.Cause(t.ctx)
+		}
+		var s sample
+		if err := t.await(recoveryLimit, func() (err error) { s, err = n.sample(t.ctx); return err }); err != nil {
+			return samples, err
+		}
+		samples = append(samples, s)
+		fmt.Fprintln(file, time.Since(began).Round(time.Second), s)
+		if len(samples)%int(time.Minute/sampleInterval) == 0 {
+			log.Print(s)
+		}
+		if time.Since(began) >= length*time.Duration(thirds+1)/3 {
+			thirds++
+			if err := t.await(recoveryLimit, func() error {
+				profile, err := n.get(t.ctx, profilePort, "/debug/pprof/heap")
+				return cmp.Or(err, os.WriteFile(filepath.Join(t.dir, fmt.Sprintf("heap-%d.pprof", thirds)), profile, 0o600))
+			}); err != nil {
+				return samples, err
+			}
+		}
+	}
+	return samples, nil
+}
