@@ -24,22 +24,15 @@ import (
 const (
 	queueCount  = 2
 	fillerTopic = "filler"
-	// farDelay is longer than a soak's log lasts.
+	// farDelay is longer than the log lasts.
 	farDelay = 3 * time.Minute
 )
-
-// pacing says how hard the load is.
-type pacing struct {
-	// slowness multiplies the pause between sends.
-	slowness time.Duration
-	// end, unless zero, is when the run ends. Until then, some timers are set to outlive the log.
-	end time.Time
-}
 
 // load is the clients: a few senders for each kind of message, which has a topic and a group of its own.
 type load struct {
 	*trial
-	pacing
+	// end, unless zero, is when the run ends. Until then, some timers are set to outlive the log.
+	end      time.Time
 	log      *os.File
 	options  []client.Option
 	producer *client.Producer
@@ -53,9 +46,9 @@ type load struct {
 	running sync.WaitGroup
 }
 
-func startLoad(t *trial, p pacing) (_ *load, err error) {
+func startLoad(t *trial, end time.Time) (_ *load, err error) {
 	ctx, stop := context.WithCancel(t.ctx)
-	l := &load{trial: t, pacing: p, stop: stop}
+	l := &load{trial: t, end: end, stop: stop}
 	if l.log, err = os.Create(filepath.Join(t.dir, "clients.log")); err != nil {
 		stop()
 		return nil, err
@@ -191,7 +184,7 @@ func (l *load) sendAll(ctx context.Context, k kind, sender int) {
 		l.sending.RLock()
 		l.send(ctx, k, sender)
 		l.sending.RUnlock()
-		time.Sleep(pace * l.slowness)
+		time.Sleep(pace)
 	}
 }
 

@@ -49,7 +49,7 @@ func run(ctx context.Context, o options) error {
 	}
 	log.Printf("%d faults, seed %d", len(plan), o.seed)
 	return conduct(ctx, o, func(t *trial) error {
-		if err := t.begin(pacing{slowness: 1}); err != nil {
+		if err := t.begin(time.Time{}); err != nil {
 			return err
 		}
 		struck, err := t.endure(plan)
@@ -103,15 +103,15 @@ type keptError struct {
 
 func (e keptError) Unwrap() error { return e.error }
 
-// begin starts the nodes and the load, and returns once messages flow.
-func (t *trial) begin(p pacing) (err error) {
+// begin starts the nodes and the load, and returns once messages flow. end may be zero; see [load].
+func (t *trial) begin(end time.Time) (err error) {
 	for _, n := range t.members() {
 		t.start(n)
 	}
 	if err := t.awaitWhole(); err != nil {
 		return err
 	}
-	if t.load, err = startLoad(t, p); err != nil {
+	if t.load, err = startLoad(t, end); err != nil {
 		return err
 	}
 	return t.awaitTraffic()

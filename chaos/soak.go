@@ -14,15 +14,11 @@ import (
 	"time"
 )
 
-const (
-	sampleInterval = 5 * time.Second
-	// soakSlowness keeps the node and its clients to about a quarter of a core.
-	soakSlowness = 3
-)
+const sampleInterval = 5 * time.Second
 
-// soakSettings keep about a minute and a half of the load. A limit by size holds the log level however
-// fast the machine lets the clients be.
-var soakSettings = []string{"mappedFileSizeCommitLog=512KiB", "logRetentionBytes=6MiB", "cleanResourceInterval=1000", "indexRocksDBEnable=true"}
+// soakSettings add the ordered index. Retention is by size, as in the fault runs, which holds the log
+// level however fast the machine lets the clients be.
+var soakSettings = []string{"indexRocksDBEnable=true"}
 
 // soak runs the released program under load and visitors, with no faults, and demands that all it
 // needs levels off. It runs in the module's root.
@@ -33,7 +29,7 @@ func soak(ctx context.Context, o options) error {
 			return err
 		}
 		t.released, n.settings = true, soakSettings
-		if err := t.begin(pacing{slowness: soakSlowness, end: time.Now().Add(o.soak)}); err != nil {
+		if err := t.begin(time.Now().Add(o.soak)); err != nil {
 			return err
 		}
 		log.Printf("soaking for %v; each sample goes to %s", o.soak, t.samplesPath())

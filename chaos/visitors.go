@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	visitInterval = 2 * time.Second
+	visitInterval = time.Second
 	// patience is how long a visit, or a request for a page, may take.
 	patience = 20 * time.Second
 	// The groups that last, while their members and their topics come and go.
