@@ -16,19 +16,19 @@ import (
 
 const sampleInterval = 5 * time.Second
 
-// soakSettings add the ordered index. Retention is by size, as in the fault runs, which holds the log
-// level however fast the machine lets the clients be.
-var soakSettings = []string{"indexRocksDBEnable=true"}
-
 // soak runs the released program under load and visitors, with no faults, and demands that all it
-// needs levels off. It runs in the module's root.
+// needs levels off. Retention is by size, which holds the log level however fast the machine lets the
+// clients be. It runs in the module's root.
 func soak(ctx context.Context, o options) error {
+	if least := leastSamples * sampleInterval; o.soak < least {
+		return fmt.Errorf("-soak %v is too short to judge; it takes at least %v, and about ten minutes to level off", o.soak, least)
+	}
 	return conduct(ctx, o, func(t *trial) (err error) {
 		n := t.nodes[0]
 		if t.program, err = build(ctx, t.dir, "./cmd/contrail", nil); err != nil {
 			return err
 		}
-		t.released, n.settings = true, soakSettings
+		t.released = true
 		if err := t.begin(time.Now().Add(o.soak)); err != nil {
 			return err
 		}
@@ -37,7 +37,7 @@ func soak(ctx context.Context, o options) error {
 		visiting, stop := context.WithCancel(t.ctx)
 		var running sync.WaitGroup
 		running.Go(func() { visitors.run(visiting) })
-		samples, err := t.watch(n, o.soak)
+		samples, err := t.watch(n, int(o.soak/sampleInterval))
 		stop()
 		running.Wait()
 		samples.print(os.Stdout)
@@ -55,8 +55,9 @@ func soak(ctx context.Context, o options) error {
 
 func (t *trial) samplesPath() string { return filepath.Join(t.dir, "samples.log") }
 
-// watch also keeps a heap profile from the end of each third, to show what has grown.
-func (t *trial) watch(n *node, length time.Duration) (samples series, err error) {
+// watch counts samples and not time, so a machine that stands still does not shorten the soak. It also
+// keeps a heap profile from the end of each third, to show what has grown.
+func (t *trial) watch(n *node, count int) (samples series, err error) {
 	file, err := os.Create(t.samplesPath())
 	if err != nil {
 		return nil, err
@@ -64,7 +65,7 @@ func (t *trial) watch(n *node, length time.Duration) (samples series, err error)
 	defer file.Close()
 	ticker := time.NewTicker(sampleInterval)
 	defer ticker.Stop()
-	for began, thirds := time.Now(), 0; thirds < 3; {
+	for thirds := 0; thirds < 3; {
 		select {
 		case <-ticker.C:
 		case <-t.ctx.Done():
@@ -75,11 +76,11 @@ func (t *trial) watch(n *node, length time.Duration) (samples series, err error)
 			return samples, err
 		}
 		samples = append(samples, s)
-		fmt.Fprintln(file, time.Since(began).Round(time.Second), s)
+		fmt.Fprintln(file, time.Now().Format(time.TimeOnly), s)
 		if len(samples)%int(time.Minute/sampleInterval) == 0 {
 			log.Print(s)
 		}
-		if time.Since(began) >= length*time.Duration(thirds+1)/3 {
+		if len(samples) >= count*(thirds+1)/3 {
 			thirds++
 			if err := t.await(recoveryLimit, func() error {
 				profile, err := n.get(t.ctx, profilePort, "/debug/pprof/heap")
