@@ -57,10 +57,10 @@ func (l *life) harm(t *testing.T, d *disktest.Disk, file string, how int) string
 func (l *life) survive(t *testing.T, o owing, file string) string {
 	defer l.explain(t, o.after)()
 	part, _, _ := strings.Cut(strings.TrimPrefix(file, dataDir+"/"), "/")
+	culprit := map[string]string{"FORMAT": "FORMAT", "commitlog": file, "state": path.Dir(file)}[part]
 	cfg, _ := l.configOn(o.disk.Kill())
 	b, err := tryStart(t, cfg, asyncFlush)
 	if err != nil {
-		culprit := map[string]string{"FORMAT": "FORMAT", "commitlog": file, "state": path.Dir(file)}[part]
 		if culprit == "" || strings.Contains(file, "OPTIONS") {
 			t.Fatalf("the start is refused for a file that can be made again: %v", err)
 		}
@@ -84,8 +84,14 @@ func (l *life) survive(t *testing.T, o owing, file string) string {
 		}
 	}
 	reader.Close()
+	if err := b.checkErrands(); errors.Is(err, disk.ErrDamaged) && culprit != "" {
+		expectError(t, err, culprit)
+		unreadable++
+	}
 	if unreadable > 0 {
-		must(t, b.stop())
+		if err := b.stop(); part != "state" || !errors.Is(err, disk.ErrDamaged) {
+			must(t, err)
+		}
 		return "a read refused"
 	}
 	o.demandOf(b)
@@ -112,12 +118,12 @@ func TestSeededHarmToEachFile(t *testing.T) {
 			l = newLife(n)
 			b, err = l.start(t)
 			must(t, err)
-			b.send(30)
+			b.sendAll(30)
 			must(t, b.Checkpoint())
 		} else {
 			must(t, l.work(b))
 		}
-		b.send(10)
+		b.sendAll(10)
 		must(t, b.Log().Sync())
 		first, end := b.verify()
 		whole := l.disk.Kill()

@@ -66,8 +66,8 @@ func (l *life) work(b *broker) error {
 	older, olderCount := b.End(), count
 	send := func() error {
 		for range 2 + l.IntN(4) {
-			n := 1 + l.IntN(5)
-			if err := b.trySend(n); err != nil {
+			n := 1 + l.IntN(mostInAnEntry)
+			if err := b.sendWithErrands(n); err != nil {
 				return err
 			}
 			count += int64(n)
@@ -92,7 +92,10 @@ func (l *life) work(b *broker) error {
 		older, olderCount = b.End(), count
 		return b.node.Record(&control.Trim{Before: before})
 	}
-	steps := []func() error{settle(b.Checkpoint), settle(b.Log().Sync), trim, trim}
+	keep := func() error { return b.node.Record(&control.Keep{Before: older}) }
+	// Pebble may do that at any moment, which puts the tables of parked messages ahead of the checkpoint.
+	flush := b.State().DB().Flush
+	steps := []func() error{settle(b.Checkpoint), settle(b.Log().Sync), trim, trim, keep, flush}
 	l.Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
 	for _, step := range steps {
 		if err := send(); err != nil {
@@ -151,8 +154,10 @@ func (o owing) demandOf(b *broker) {
 	if first > o.first || end < o.end {
 		b.t.Fatalf("the store holds messages %d to %d, and promised %d to %d", first, end, o.first, o.end)
 	}
+	must(b.t, b.checkErrands())
 	// One message first, so that positions which were lost are used differently.
-	b.send(1)
-	b.send(3)
+	b.sendAll(1)
+	b.sendAll(3)
 	b.expect(first, end+4)
+	must(b.t, b.checkErrands())
 }
