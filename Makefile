@@ -1,4 +1,4 @@
-.PHONY: build dist generate test interop interop-apache bench chaos chaos-short chaos-planted faults faults-store faults-kill faults-lone faults-clock soak fuzz ci
+.PHONY: build dist generate test interop interop-apache bench chaos chaos-short chaos-planted faults faults-store faults-kill faults-lone faults-clock faults-planted soak fuzz ci
 
 FUZZTIME ?= 30s
 SEED ?= 1
@@ -48,7 +48,7 @@ chaos:
 chaos-short:
 	go run ./chaos -faults 20
 
-# Both the simulation and the fault run must catch each of three planted bugs.
+# The simulation and the fault runs must catch bugs that are planted in the source.
 chaos-planted:
 	go run ./chaos -planted
 
@@ -66,6 +66,10 @@ faults-lone:
 
 faults-clock:
 	go run ./chaos -clock -faults 6
+
+# The part of chaos-planted that is about a lone node.
+faults-planted:
+	go run ./chaos -planted -lone
 
 # A lone node under load, whose memory, goroutines, files and disk must level off.
 soak:

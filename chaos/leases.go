@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -44,10 +43,6 @@ func (l *load) lease(ctx context.Context) {
 		_ = conn.Close()
 		time.Sleep(50 * time.Millisecond)
 	}
-}
-
-func (n *node) dialGRPC() (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///"+n.addr(grpcPort), grpc.WithTransportCredentials(insecure.NewCredentials()))
 }
 
 func receive(ctx context.Context, conn *grpc.ClientConn, group, topic *rpc.Resource) (messages []*rpc.Message, err error) {

@@ -78,7 +78,7 @@ func TestTwoHundredFaultsHaveEachKindTenTimes(t *testing.T) {
 	for _, f := range plan {
 		counts[f.name]++
 	}
-	for _, name := range faultNames(faults) {
+	for _, name := range faultNames(groupFaults) {
 		if counts[name] < 10 {
 			t.Errorf("%s comes %d times", name, counts[name])
 		}

@@ -3,11 +3,13 @@
 package main
 
 import (
-	"bufio"
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
-	"log/slog"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"slices"
 	"strconv"
@@ -16,113 +18,156 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/contrailmq/contrail/chaos/wallclock"
-	"github.com/contrailmq/contrail/internal/config"
-	"github.com/contrailmq/contrail/internal/peering"
-	"github.com/contrailmq/contrail/internal/server"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
 )
 
-// Orders that a node takes, one a line on its standard input.
-const (
-	orderHeal     = "heal"
-	orderBlock    = "block" // followed by the peers that nothing reaches
-	orderStall    = "stall"
-	orderFill     = "fill"
-	orderFailSync = "fail-sync"
-	orderPowerCut = "power-cut"
-	// orderExhaust is a full disk on which giving up the reserve does not help.
-	orderExhaust    = "exhaust"
-	orderFailWrites = "fail-writes"
-	// orderFailViews fails the writes and syncs of all but the commit log.
-	orderFailViews = "fail-views"
-	orderNoFiles   = "no-files"
-	orderSkew      = "skew" // followed by a duration
-)
+// node is a machine as the run sees it: its ports, its files, and its latest process.
+type node struct {
+	name, dir string
+	offset    int
+	member    bool
+	process   *process // nil before its first start
+	repairs   repairs
+	// settings overrule the common ones, and fileLimit, unless 0, that on open files; both from the next start.
+	settings  []string
+	fileLimit int
+}
 
-// beNode is 'contrail serve' on a disk and a network that fail when they are told to. args are its
-// port offset, its limit on open files or 0, the skew of its clock, and its settings.
-func beNode(ctx context.Context, args []string) error {
-	offset, err := strconv.Atoi(args[0])
+type process struct {
+	*os.Process
+	orders io.Writer
+	mayEnd atomic.Bool
+	ended  chan struct{}
+	// loggedFrom is where its part of the node's log begins.
+	loggedFrom int64
+	// used is its processor time, once it has ended.
+	used time.Duration
+}
+
+func (n *node) addr(port int) string { return "127.0.0.1:" + strconv.Itoa(port+n.offset) }
+func (n *node) peer() string         { return n.addr(protocol.DefaultPeerPort) }
+func (n *node) logPath() string      { return n.dir + ".log" }
+
+func (n *node) isTaken(port int) bool {
+	l, err := net.Listen("tcp", n.addr(port))
+	return err != nil || l.Close() != nil
+}
+
+func (n *node) running() bool {
+	if n.process == nil {
+		return false
+	}
+	select {
+	case <-n.process.ended:
+		return false
+	default:
+		return true
+	}
+}
+
+func (n *node) logOf(p *process) string {
+	text, _ := os.ReadFile(n.logPath())
+	return string(text[min(p.loggedFrom, int64(len(text))):])
+}
+
+func lastWords(logged string) string {
+	lines := strings.Split(strings.TrimSpace(logged), "\n")
+	if i := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, "panic:") }); i >= 0 {
+		return lines[i]
+	}
+	return lines[len(lines)-1]
+}
+
+// said counts how often a node has logged some text.
+func (n *node) said(text string) int {
+	logged, _ := os.ReadFile(n.logPath())
+	return strings.Count(string(logged), text)
+}
+
+// order and signal do nothing to a process that has ended.
+func (n *node) order(words ...string) {
+	if n.running() {
+		_, _ = fmt.Fprintln(n.process.orders, strings.Join(words, " "))
+	}
+}
+
+func (n *node) signal(sig syscall.Signal) {
+	if n.running() {
+		_ = n.process.Signal(sig)
+	}
+}
+
+// end waits for the end that cause brings about.
+func (n *node) end(cause func()) error {
+	if !n.running() {
+		return nil
+	}
+	n.process.mayEnd.Store(true)
+	cause()
+	select {
+	case <-n.process.ended:
+		return nil
+	case <-time.After(recoveryLimit):
+		return violationf("node %s should have stopped", n.name)
+	}
+}
+
+func (n *node) kill() { _ = n.end(func() { n.signal(syscall.SIGKILL) }) } // Nothing outlives that.
+
+func (n *node) call(ctx context.Context, req *remoting.Command) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	conn, err := remoting.Dial(ctx, n.addr(brokerPort))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var files syscall.Rlimit
-	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
-		return err
-	}
-	if limit, _ := strconv.ParseUint(args[1], 10, 64); limit > 0 {
-		files.Cur = limit
-	}
-	limitFiles := func(limit uint64) {
-		_ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: limit, Max: files.Max}) // It is within the hard limit.
-	}
-	limitFiles(files.Cur)
-	setSkew(args[2])
-	settings, _, err := config.Load("", args[3:])
+	defer conn.Close()
+	resp, err := conn.Call(ctx, req)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	disk, network := newFaultyDisk(), new(faultyNetwork)
-	network.blocked.Store(new([]string))
-	go func() {
-		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
-			words := strings.Fields(lines.Text())
-			if words[0] == orderBlock || words[0] == orderHeal {
-				network.blocked.Store(new(words[1:]))
-			}
-			switch words[0] {
-			case orderNoFiles:
-				limitFiles(0)
-			case orderHeal:
-				limitFiles(files.Cur)
-			case orderSkew:
-				setSkew(words[1])
-			}
-			disk.obey(words[0])
-		}
-		die() // The run has gone.
-	}()
-	return server.Run(ctx, server.Config{
-		Settings: settings, PortOffset: offset, ClusterSecret: "a secret for one run", FS: disk, WrapPeerDialer: network.wrap,
-		Log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
-	}, func(*server.Server) { fmt.Fprintln(os.Stderr, "ready") })
-}
-
-func setSkew(text string) {
-	skew, _ := time.ParseDuration(text) // The run has written it.
-	wallclock.SetSkew(skew)
-}
-
-func die() { _ = syscall.Kill(os.Getpid(), syscall.SIGKILL) }
-
-// faultyNetwork holds back what a node writes to some of its peers, as TCP does while packets are lost.
-type faultyNetwork struct{ blocked atomic.Pointer[[]string] }
-
-func (n *faultyNetwork) wrap(dial peering.Dialer) peering.Dialer {
-	return func(ctx context.Context, addr string) (net.Conn, error) {
-		conn, err := dial(ctx, addr)
-		if err != nil {
-			return nil, err
-		}
-		return &faultyConn{Conn: conn, network: n, addr: addr}, nil
+	if resp.Code != protocol.Success {
+		return nil, errors.New(resp.Remark)
 	}
+	return resp.Body, nil
 }
 
-type faultyConn struct {
-	net.Conn
-	network *faultyNetwork
-	addr    string
-	closed  atomic.Bool
-}
-
-func (c *faultyConn) Write(p []byte) (int, error) {
-	for !c.closed.Load() && slices.Contains(*c.network.blocked.Load(), c.addr) {
-		time.Sleep(10 * time.Millisecond)
+func (n *node) ask(ctx context.Context, code remoting.Code, about string) (g protocol.ReplicaGroup, err error) {
+	body, err := json.Marshal(protocol.ReplicaRequest{Peer: about})
+	if err == nil {
+		body, err = n.call(ctx, remoting.NewRequest(code, nil, body))
 	}
-	return c.Conn.Write(p)
+	if err == nil {
+		err = json.Unmarshal(body, &g)
+	}
+	return g, err
 }
 
-func (c *faultyConn) Close() error {
-	c.closed.Store(true)
-	return c.Conn.Close()
+// get uses a new connection each time.
+func (n *node) get(ctx context.Context, port int, path string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+n.addr(port)+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Close = true
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err == nil && resp.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s: %.200s", path, resp.Status, body)
+	}
+	return body, err
+}
+
+func (n *node) dialGRPC() (*grpc.ClientConn, error) {
+	return grpc.NewClient("passthrough:///"+n.addr(grpcPort), grpc.WithTransportCredentials(insecure.NewCredentials()))
 }
