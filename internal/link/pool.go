@@ -13,9 +13,10 @@ type pool struct {
 	dialer remoting.Dialer
 	mu     struct {
 		sync.Mutex
-		conns  map[string]*remoting.Client
-		dials  map[string]*dial
-		closed bool
+		conns     map[string]*remoting.Client
+		dials     map[string]*dial
+		comebacks map[string]*comeback
+		closed    bool
 	}
 	dialling sync.WaitGroup
 }

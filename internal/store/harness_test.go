@@ -185,7 +185,7 @@ func (b *broker) verify() (first, end int) {
 	}
 	reader := b.NewReader()
 	defer reader.Close()
-	var positions []message.Position
+	positions := b.Leases().Positions(0, b.Start(), math.MaxInt) // They outlive the log.
 	for n := first; n < end; n++ {
 		e := b.entry(n)
 		_, r, err := reader.Append(nil, e)

@@ -23,7 +23,7 @@ const (
 	// shunTime is how long later sends pass over a broker that has failed.
 	shunTime = 5 * time.Second
 	// With no other broker to try, the second attempt waits firstPause and later ones laterPause,
-	// or until the route changes.
+	// or until the route changes or a broker that could not be reached is back.
 	firstPause = 50 * time.Millisecond
 	laterPause = 2 * time.Second
 )
@@ -91,7 +91,7 @@ func (s *Sender) Send(ctx context.Context, req *Request) (Result, error) {
 		}
 		s.cfg.Routes.Suspect(req.Topic)
 		s.shun(q.Broker)
-		if attempt == s.cfg.Attempts || uncertain && s.cfg.NoDuplicates || !s.awaitRetry(ctx, req, queues, attempt, deadline, err) {
+		if attempt == s.cfg.Attempts || uncertain && s.cfg.NoDuplicates || !s.awaitRetry(ctx, req, queues, q.Broker, attempt, deadline, err) {
 			break
 		}
 	}
@@ -113,7 +113,7 @@ func (s *Sender) patience(req *Request, queues []link.Queue, attempt int, left t
 }
 
 // awaitRetry reports whether another attempt is worth making.
-func (s *Sender) awaitRetry(ctx context.Context, req *Request, queues []link.Queue, attempt int, deadline time.Time, cause error) bool {
+func (s *Sender) awaitRetry(ctx context.Context, req *Request, queues []link.Queue, failed link.Broker, attempt int, deadline time.Time, cause error) bool {
 	changed, left := s.cfg.Routes.Changed(), time.Until(deadline)
 	if left < firstPause {
 		return false
@@ -125,8 +125,13 @@ func (s *Sender) awaitRetry(ctx context.Context, req *Request, queues []link.Que
 	if attempt == 1 && s.cfg.Attempts > 2 || link.HasCode(cause, protocol.NoPermission) {
 		pause = min(pause, firstPause)
 	}
+	var back <-chan struct{}
+	if link.NeverSent(cause) {
+		back = s.cfg.Link.Comeback(failed, pause)
+	}
 	select {
 	case <-changed:
+	case <-back:
 	case <-time.After(pause):
 	case <-ctx.Done():
 	}
