@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/contrailmq/contrail/interop/internal/cache"
 )
 
 // The releases of the name server and broker that this package runs.
@@ -48,32 +50,15 @@ func InstallPackages(ctx context.Context, version string, parts ...string) (Inst
 	if err := CheckToolchain(); err != nil {
 		return Installation{}, err
 	}
-	cache, err := os.UserCacheDir()
+	home, err := cache.Install("rocketmq-"+strings.Join(parts, "-")+"-"+version, func(dir string) error { return resolve(ctx, dir, version, parts) })
 	if err != nil {
-		return Installation{}, err
-	}
-	home := filepath.Join(cache, "contrail", "rocketmq-"+strings.Join(parts, "-")+"-"+version)
-	if _, err := os.Stat(home); err != nil {
-		if err := resolve(ctx, home, version, parts); err != nil {
-			return Installation{}, fmt.Errorf("install RocketMQ %s %v: %w", version, parts, err)
-		}
+		return Installation{}, fmt.Errorf("install RocketMQ %s %v: %w", version, parts, err)
 	}
 	return Installation{Home: home}, nil
 }
 
-// resolve fills a scratch directory and renames it to home, so that neither an
-// interrupted run nor a concurrent one leaves half an installation.
-func resolve(ctx context.Context, home, version string, parts []string) (err error) {
-	if err := os.MkdirAll(filepath.Dir(home), 0o755); err != nil {
-		return err
-	}
-	scratch, err := os.MkdirTemp(filepath.Dir(home), "partial-")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-
-	if err := os.Mkdir(filepath.Join(scratch, "conf"), 0o755); err != nil {
+func resolve(ctx context.Context, dir, version string, parts []string) error {
+	if err := os.Mkdir(filepath.Join(dir, "conf"), 0o755); err != nil {
 		return err
 	}
 	for name, content := range map[string]string{
@@ -81,17 +66,14 @@ func resolve(ctx context.Context, home, version string, parts []string) (err err
 		// The 4.x mqadmin does not start without this file.
 		"conf/logback_tools.xml": `<configuration><root level="OFF"/></configuration>`,
 	} {
-		if err := os.WriteFile(filepath.Join(scratch, name), []byte(content), 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644); err != nil {
 			return err
 		}
 	}
 	mvn := exec.CommandContext(ctx, "mvn", "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=lib")
-	mvn.Dir = scratch
+	mvn.Dir = dir
 	if output, err := mvn.CombinedOutput(); err != nil {
 		return fmt.Errorf("mvn: %w\n%s", err, output)
-	}
-	if err := os.Rename(scratch, home); err != nil && !errors.Is(err, os.ErrExist) {
-		return err
 	}
 	return nil
 }

@@ -221,8 +221,5 @@ func Start(ctx context.Context, c Config) (*Pair, error) {
 // PIDs returns the process ids of both JVMs.
 func (p *Pair) PIDs() []int { return []int{p.NameServer.PID(), p.Broker.PID()} }
 
-// Stop stops the broker, then the name server.
-func (p *Pair) Stop() error { return errors.Join(p.Broker.Stop(), p.NameServer.Stop()) }
-
 // Kill kills the broker, then the name server.
 func (p *Pair) Kill() error { return errors.Join(p.Broker.Kill(), p.NameServer.Kill()) }

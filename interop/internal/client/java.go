@@ -33,7 +33,7 @@ func StartJava(ctx context.Context, version, dir string, flags ...string) (*Java
 }
 
 // Close ends the JVM and every client in it.
-func (j *Java) Close() error { return j.jvm.close() }
+func (j *Java) Close() error { return j.jvm.Close() }
 
 // A javaObject is a producer, consumer or admin that the driver holds.
 type javaObject struct {
@@ -42,14 +42,14 @@ type javaObject struct {
 }
 
 func (j *Java) open(op string, config any, listener Listener) (javaObject, error) {
-	object := javaObject{jvm: j.jvm}
-	err := j.jvm.call(op, config, &object.handle, listener)
+	object := javaObject{jvm: j.jvm, handle: -1} // Closing one that failed to open closes no other.
+	err := j.jvm.Call(op, config, &object.handle, func(e event) { e.tell(listener) })
 	return object, err
 }
 
 func (o javaObject) call(op string, args map[string]any, result any) error {
 	args["handle"] = o.handle
-	return o.jvm.call(op, args, result, nil)
+	return o.jvm.Call(op, args, result, nil)
 }
 
 // Close shuts the client down.
@@ -112,7 +112,7 @@ func (c javaConsumer) Finish() error { return c.Close() }
 // Pull implements Client.
 func (j *Java) Pull(r PullRequest) (result PullResult, err error) {
 	r.setDefaults()
-	err = j.jvm.call("pull", r, &result, nil)
+	err = j.jvm.Call("pull", r, &result, nil)
 	return result, err
 }
 

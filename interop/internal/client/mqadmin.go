@@ -19,6 +19,6 @@ func (j *Java) MQAdmin(c Credentials, nameServer string, args ...string) (output
 	if err := os.WriteFile(filepath.Join(toolsHome(j.dir), "conf", "tools.yml"), keys, 0o600); err != nil {
 		return "", err
 	}
-	err = j.jvm.call("mqadmin", map[string]any{"nameServer": nameServer, "args": args}, &output, nil)
+	err = j.jvm.Call("mqadmin", map[string]any{"nameServer": nameServer, "args": args}, &output, nil)
 	return output, err
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/contrailmq/contrail/interop/apache"
+	"github.com/contrailmq/contrail/interop/internal/cache"
 )
 
 // The releases that are run.
@@ -78,30 +79,12 @@ func startScript(interpreter, script, variable, dir string) (*Driver, error) {
 	return start(cmd, dir)
 }
 
-// install returns a directory in the user's cache. Unless that exists, it runs a command, with a
-// scratch directory for its last argument, and renames that: no run leaves half an installation.
-func install(ctx context.Context, name, program string, args ...string) (_ string, err error) {
-	cache, err := os.UserCacheDir()
-	if err != nil {
-		return "", err
-	}
-	home := filepath.Join(cache, "contrail", strings.NewReplacer("==", "-", "@", "-").Replace(name))
-	if _, err := os.Stat(home); err == nil {
-		return home, nil
-	}
-	if err := os.MkdirAll(filepath.Dir(home), 0o755); err != nil {
-		return "", err
-	}
-	scratch, err := os.MkdirTemp(filepath.Dir(home), "partial-")
-	if err != nil {
-		return "", err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
-	if output, err := exec.CommandContext(ctx, program, append(args, scratch)...).CombinedOutput(); err != nil {
-		return "", fmt.Errorf("install %s: %w\n%s", name, err, output)
-	}
-	if err := os.Rename(scratch, home); err != nil && !errors.Is(err, os.ErrExist) {
-		return "", err
-	}
-	return home, nil
+// install runs a command, with the directory to fill for its last argument, unless that is cached.
+func install(ctx context.Context, name, program string, args ...string) (string, error) {
+	return cache.Install(strings.NewReplacer("==", "-", "@", "-").Replace(name), func(dir string) error {
+		if output, err := exec.CommandContext(ctx, program, append(args, dir)...).CombinedOutput(); err != nil {
+			return fmt.Errorf("install %s: %w\n%s", name, err, output)
+		}
+		return nil
+	})
 }
