@@ -104,15 +104,18 @@ func TestTimersComeAtTheirMillisecond(t *testing.T) {
 		first := time.Now().Truncate(time.Second).Add(2*time.Second + 150*time.Millisecond)
 		want := numbered("tick", 5)
 		due := func(i int) time.Time { return first.Add(time.Duration(i) * time.Second) }
+		sent := map[string]time.Time{}
 		for i, body := range slices.Backward(want) {
 			p.send(s.timed(body, due(i)))
+			sent[body] = time.Now()
 		}
 		m.awaitOnly(want...)
 		var lateness []time.Duration
 		for i, body := range want {
 			r := m.copies(body)[0]
 			expectNotBefore(s.t, r, due(i))
-			lateness = append(lateness, r.Arrived.Sub(due(i)))
+			// Neither a slow producer nor a slow consumer is the broker's lateness.
+			lateness = append(lateness, min(r.Stored().Sub(due(i)), r.Stored().Sub(sent[body])))
 		}
 		// The median forgives a busy machine its stalls.
 		slices.Sort(lateness)

@@ -1,7 +1,6 @@
 package interop
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -49,25 +48,27 @@ func TestCheckSettlesAnUndecidedMessage(t *testing.T) {
 		start := time.Now()
 		sent := x.send(s.tagged("paid", "undecided"), client.Undecided)
 
-		asked := x.checks.await("undecided")[0]
+		asked := x.checks.awaitCopies("undecided", 1)[0]
 		expect(s.t, "the message checked", []string{asked.Topic, asked.Tag, asked.UniqueKey}, []string{s.topic, "paid", sent.UniqueKey})
 		expectNotBefore(s.t, asked, start.Add(checkTimeout))
 		x.sendBody("behind", client.Undecided)
 		m.awaitOnly("committed", "undecided", "behind")
-		x.checks.awaitOnly("undecided", "behind")
+		expect(s.t, "the messages checked", x.checked(), []string{"behind", "undecided"})
 	})
 }
 
 func TestCheckRollsBack(t *testing.T) {
 	eachQuick(t, libraries, 1, func(s *scene, lib library) {
 		x := s.transactor(lib, client.Rollback)
-		for _, body := range []string{"first", "second"} {
-			x.sendBody(body, client.Undecided)
-			x.checks.await(body)
-		}
+		first := x.sendBody("first", client.Undecided)
+		await(s.t, "the answer to a check", func() bool { return len(x.requestsAbout(wire.EndTransaction, first.Receipt)) > 1 })
+		// A slow client may have been asked twice. This round trip follows its answer.
+		x.sendBody("second", client.Undecided)
+		checks := len(x.requestsAbout(wire.CheckTransaction, first.Receipt))
+		x.checks.await("second")
 		x.sendBody("behind", client.Commit)
 		s.pushConsumer(lib).awaitOnly("behind")
-		expect(s.t, "checks of the first message", len(x.checks.copies("first")), 1)
+		expect(s.t, "checks of the first message", len(x.requestsAbout(wire.CheckTransaction, first.Receipt)), max(checks, 1))
 	})
 }
 
@@ -197,6 +198,6 @@ func TestVerdictsSurviveKill9(t *testing.T) {
 		}
 		s.producer(lib).sendBodies("last")
 		m.awaitOnly(append(want, "last")...)
-		expect(t, "the messages checked", slices.Compact(slices.Sorted(slices.Values(bodies(x.checks.records())))), []string{"behind", "undecided"})
+		expect(t, "the messages checked", x.checked(), []string{"behind", "undecided"})
 	}
 }

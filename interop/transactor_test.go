@@ -48,12 +48,21 @@ func (x transactor) send(m client.Message, verdict client.Verdict) transaction {
 	check(s.t, err)
 	var ends []wire.Exchange
 	await(s.t, "the verdict to be written", func() bool {
-		ends = slices.DeleteFunc(s.requests(wire.EndTransaction), func(e wire.Exchange) bool {
-			return e.Request.Fields["msgId"] != receipt.UniqueKey
-		})
+		ends = x.requestsAbout(wire.EndTransaction, receipt)
 		return len(ends) > 0
 	})
 	return transaction{receipt, ends[0].Request}
+}
+
+// requestsAbout returns the checks or the verdicts of a message, as its tap saw them.
+func (x transactor) requestsAbout(code int16, r client.Receipt) []wire.Exchange {
+	return slices.DeleteFunc(x.scene.requests(code), func(e wire.Exchange) bool { return e.Request.Fields["msgId"] != r.UniqueKey })
+}
+
+// checked returns the bodies that it was asked about, sorted and once each: a
+// client that is slow to answer is asked again.
+func (x transactor) checked() []string {
+	return slices.Compact(slices.Sorted(slices.Values(bodies(x.checks.records()))))
 }
 
 func (x transactor) sendBody(body string, verdict client.Verdict) transaction {

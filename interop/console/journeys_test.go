@@ -187,7 +187,7 @@ func TestATopicFromItsCreationToItsDeletion(t *testing.T) {
 	b.click(".heading a", "pay|50%")
 	b.click(".tabs a", "Live tail")
 	b.see(".badge", "Live")
-	producer, err := client.NewProducer(client.NameServers(b.server.addr(apache.NameServerPort)))
+	producer, err := client.NewProducer(client.NameServers(b.server.addr(apache.NameServerPort)), client.SendTimeout(patience))
 	check(t, err)
 	defer producer.Close(t.Context())
 	for i := range 120 {
@@ -218,7 +218,7 @@ func TestATopicFromItsCreationToItsDeletion(t *testing.T) {
 
 func TestAllOnOnePageLeavesOutWhatCameLater(t *testing.T) {
 	b := visit(t, nil)
-	producer, err := client.NewProducer(client.NameServers(b.server.addr(apache.NameServerPort)))
+	producer, err := client.NewProducer(client.NameServers(b.server.addr(apache.NameServerPort)), client.SendTimeout(patience))
 	check(t, err)
 	defer producer.Close(t.Context())
 	schedule := func(key string, count int) {
@@ -328,4 +328,24 @@ func TestThousandsOfTopicsComeAPageAtATime(t *testing.T) {
 	b.see(".pager", "1 to 50 of 60")
 	b.click("a", "Next page")
 	b.see("h2", "topic-0059")
+}
+
+func TestAMessageThatIsGoneShowsBesideOneThatIsLeft(t *testing.T) {
+	b := visit(t, nil)
+	cluster := client.NameServers(b.server.addr(apache.NameServerPort))
+	producer, err := client.NewProducer(cluster, client.SendTimeout(patience))
+	check(t, err)
+	defer producer.Close(t.Context())
+	for _, topic := range []string{"orders", "payments"} {
+		_, err := producer.Send(t.Context(), client.Message{Topic: topic, Keys: []string{"order-1"}, Body: []byte("x")})
+		check(t, err)
+	}
+	admin, err := client.NewAdmin(cluster)
+	check(t, err)
+	defer admin.Close()
+	check(t, admin.DeleteTopic(t.Context(), "payments"))
+	b.open("/search?term=order-1")
+	b.see(".notice", "It was stored in payments, but: the topic was deleted")
+	b.see("tbody", "orders")
+	b.inspect("gone")
 }
