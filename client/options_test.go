@@ -48,6 +48,7 @@ func TestMessagesThatWouldNotSurviveAreRefused(t *testing.T) {
 		"white space":         func(m *client.Message) { m.Keys = []string{"order 7"} },
 		"0x01":                func(m *client.Message) { m.Properties = map[string]string{"a": "b\x02DELAY\x013"} },
 		"RocketMQ's own":      func(m *client.Message) { m.Properties = map[string]string{"DELAY": "3"} },
+		"CONTRAIL_LATER":      func(m *client.Message) { m.Properties = map[string]string{"CONTRAIL_LATER": "3"} },
 		"move data":           func(m *client.Message) { m.Properties = map[string]string{"a": strings.Repeat("b", 32_000)} },
 		"sharding key":        func(m *client.Message) { m.ShardingKey = "\xff" },
 		"negative":            func(m *client.Message) { m.Delay = -time.Second },

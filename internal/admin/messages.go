@@ -53,7 +53,7 @@ func (l *Letter) properties(uniqueKey string) (p message.Properties, _ error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(l.Properties)) {
 		if name == "" || link.IsReserved(name) {
-			return nil, fmt.Errorf("the property name %q is empty or RocketMQ's own; choose another", name)
+			return nil, fmt.Errorf("the property name %q is empty, RocketMQ's own or Contrail's; choose another", name)
 		}
 		if err := errors.Join(link.CheckText("property name", name), link.CheckText("property value", l.Properties[name])); err != nil {
 			return nil, err
