@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/contrailmq/contrail/bench/internal/stats"
 )
 
 // bound is the most that a load may cost Contrail. At most one limit is set; with none, the
@@ -45,7 +47,7 @@ func (r *row) baseline() string {
 	if r.workload.bound.under > 0 {
 		return ""
 	}
-	return r.workload.unit.format(median(r.each(contrailPeer, func(s sample) float64 { return s.baseline })))
+	return r.workload.unit.format(stats.Median(r.each(contrailPeer, func(s sample) float64 { return s.baseline })))
 }
 
 // changes returns, for each round, what the bound applies to.
@@ -69,12 +71,12 @@ func (r *row) change() string {
 	case bound.times > 0 || bound.ratio:
 		return describeRatios(r.changes())
 	default:
-		return r.workload.unit.format(median(r.changes()))
+		return r.workload.unit.format(stats.Median(r.changes()))
 	}
 }
 
 func (r *row) boundVerdict() string {
-	bound, change := r.workload.bound, median(r.changes())
+	bound, change := r.workload.bound, stats.Median(r.changes())
 	switch limit := max(bound.added, bound.under); {
 	case bound.times > 0:
 		return judge(fmt.Sprintf("within %v×", bound.times), change <= bound.times)

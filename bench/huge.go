@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/contrailmq/contrail/bench/internal/stats"
 	"github.com/contrailmq/contrail/internal/loadgen"
 )
 
@@ -56,7 +57,7 @@ func grow(ctx context.Context, b *benchmark, s *server) error {
 			log.Printf("%v, baseline %d: %s", w, round+1, taken.describe(w.unit))
 			figures[round] = taken.figure
 		}
-		baselines[w] = median(figures)
+		baselines[w] = stats.Median(figures)
 	}
 	s.baselines = baselines
 	return growTo(b.huge)

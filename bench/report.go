@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/contrailmq/contrail/bench/internal/stats"
 	"github.com/contrailmq/contrail/internal/loadgen"
 	"github.com/contrailmq/contrail/interop/apache"
 )
@@ -173,7 +174,7 @@ func (r *row) figure(p *peer) string {
 }
 
 func (r *row) median(p *peer) float64 {
-	return median(r.each(p, func(s sample) float64 { return s.figure }))
+	return stats.Median(r.each(p, func(s sample) float64 { return s.figure }))
 }
 
 // advantages returns, for each round, how many times better subject was than other.
@@ -198,7 +199,7 @@ func (r *row) ratio(subject, other *peer) string {
 }
 
 func describeRatios(ratios []float64) string {
-	return fmt.Sprintf("%s× (%s–%s)", rounded(median(ratios)), rounded(slices.Min(ratios)), rounded(slices.Max(ratios)))
+	return fmt.Sprintf("%s× (%s–%s)", rounded(stats.Median(ratios)), rounded(slices.Min(ratios)), rounded(slices.Max(ratios)))
 }
 
 func (r *row) verdict(other *peer) string {
@@ -206,7 +207,7 @@ func (r *row) verdict(other *peer) string {
 	if target == 0 || len(ratios) == 0 {
 		return ""
 	}
-	return judge(fmt.Sprintf("%v×", target), median(ratios) >= target)
+	return judge(fmt.Sprintf("%v×", target), stats.Median(ratios) >= target)
 }
 
 func judge(target string, met bool) string {
@@ -221,7 +222,7 @@ func (r *row) cost(p *peer, used func(sample) time.Duration) string {
 	if len(r.samples[p]) == 0 || r.samples[p][0].Done == 0 || r.workload.stage == coldStart || r.workload.unit == bytesResident {
 		return ""
 	}
-	return seconds.format(median(r.each(p, func(s sample) float64 { return used(s).Seconds() / float64(s.Done) })))
+	return seconds.format(stats.Median(r.each(p, func(s sample) float64 { return used(s).Seconds() / float64(s.Done) })))
 }
 
 func (r *row) steal() string {
@@ -258,11 +259,6 @@ func (s sample) describe(u unit) string {
 		text += ", " + fault
 	}
 	return text
-}
-
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
 func (u unit) format(value float64) string {

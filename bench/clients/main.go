@@ -25,6 +25,8 @@ import (
 	"syscall"
 
 	"github.com/apache/rocketmq-client-go/v2/rlog"
+
+	"github.com/contrailmq/contrail/bench/internal/stats"
 )
 
 type options struct {
@@ -97,8 +99,7 @@ func (w workload) row(rounds []round) string {
 		for _, r := range rounds {
 			values = append(values, of(r))
 		}
-		slices.Sort(values)
-		return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+		return stats.Median(values)
 	}
 	both := func(format string, of func(sample) float64) string {
 		return fmt.Sprintf(format, median(func(r round) float64 { return of(r[0]) }), median(func(r round) float64 { return of(r[1]) }))

@@ -31,6 +31,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contrailmq/contrail/bench/internal/stats"
 	"github.com/contrailmq/contrail/internal/apachestore/apachetest"
 	"github.com/contrailmq/contrail/internal/message"
 )
@@ -95,7 +96,7 @@ func (o *options) run() (err error) {
 	}
 	_, err = fmt.Printf("| Store | Copy | Import | Import ÷ copy | Peak memory |\n|---|---:|---:|---:|---:|\n"+
 		"| %d GiB, bodies of %d B, %d%% delayed | %.0f MiB/s | %.0f MiB/s | %.2f (%.2f–%.2f) | %d MiB |\n",
-		o.gib, o.body, o.delayed, median(copies), median(imports), median(ratios), slices.Min(ratios), slices.Max(ratios), peak>>20)
+		o.gib, o.body, o.delayed, stats.Median(copies), stats.Median(imports), stats.Median(ratios), slices.Min(ratios), slices.Max(ratios), peak>>20)
 	return err
 }
 
@@ -145,9 +146,4 @@ func evict(path string, _ fs.DirEntry, err error) error {
 		return err
 	}
 	return errors.Join(unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED), f.Close())
-}
-
-func median(figures []float64) float64 {
-	sorted := slices.Sorted(slices.Values(figures))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
