@@ -1,7 +1,6 @@
 package server_test
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"testing"
@@ -37,12 +36,7 @@ func (m *machine) resend(queue int64) (place string) {
 }
 
 func TestReceiptsReachAReplicaWithItsCopy(t *testing.T) {
-	t.Parallel()
-	group := newMachines(t, 3, nil)
-	sets := []string{"logRetentionBytes=128KiB", "cleanResourceInterval=20"}
-	for _, m := range group {
-		m.start(group, sets...)
-	}
+	group := newGroup(t, 3, nil, shortLog...)
 	leader, p := group.whole(), group.producer()
 	absent := group.without(leader)[0]
 	check(t, absent.stop())
@@ -54,20 +48,8 @@ func TestReceiptsReachAReplicaWithItsCopy(t *testing.T) {
 	})
 	first := leader.resend(1)
 
-	for range 20 {
-		body := make([]byte, 16<<10)
-		_, _ = rand.Read(body)
-		send(t, p, client.Message{Body: body})
-	}
-	eventually(t, func() error {
-		for _, m := range group.without(absent) {
-			if kept := m.disk.Glob(t, "/data/commitlog/0*"); kept[0] < fmt.Sprintf("/data/commitlog/%020d", 64<<10) {
-				return fmt.Errorf("the log begins with %s", kept[0])
-			}
-		}
-		return nil
-	})
-	absent.start(group, sets...)
+	group.without(absent).outgrow(p)
+	absent.start(group, shortLog...)
 	absent.logs("has expired on its leader")
 	group.says("cluster transfer "+absent.peer(), "elected")
 	if again := absent.resend(2); again != first {

@@ -22,10 +22,9 @@ import (
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
 	"github.com/contrailmq/contrail/internal/rpc"
-	"github.com/contrailmq/contrail/internal/server"
 )
 
-const rootSecret, shopSecret = "a long secret key", "the shop's secret key"
+const shopSecret = "the shop's secret key"
 
 var anyCertificate = &tls.Config{InsecureSkipVerify: true}
 
@@ -70,13 +69,7 @@ func signedByShop(ctx context.Context, more ...string) context.Context {
 }
 
 func TestAClientKeepsItsAccountAndAddressThroughAFollowerAndAHandOver(t *testing.T) {
-	t.Parallel()
-	group := newMachines(t, 3, func(cfg *server.Config) {
-		cfg.AdminKey, cfg.AdminSecret, cfg.ClusterSecret = "root", rootSecret, "shared"
-	})
-	for _, m := range group {
-		m.start(group, "balancerAddresses=127.0.0.1", "drainSeconds=0", "tls.enable=true", "tls.client.authServer=false")
-	}
+	group := newGroup(t, 3, withAccounts, "balancerAddresses=127.0.0.1", "drainSeconds=0", "tls.enable=true", "tls.client.authServer=false")
 	leader := group.whole()
 	follower := group.without(leader)[0]
 	send(t, group.producer(client.Credentials("root", rootSecret)), keyed("first"))

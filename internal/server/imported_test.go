@@ -1,7 +1,6 @@
 package server_test
 
 import (
-	"bytes"
 	"log/slog"
 	"testing"
 	"time"
@@ -38,8 +37,7 @@ func TestAnImportGainsAReplicaWhichMendsIt(t *testing.T) {
 	group.says("cluster add "+joiner.peer(), "added")
 	group.whole()
 
-	const segment = "/data/commitlog/00000000000000000000"
-	old.disk.FlipBit(t, segment, int64(bytes.Index(old.disk.Content(t, segment), []byte("precious"))))
+	old.spoil("precious")
 	group.says("find precious --json", `"body":"precious"`)
 	old.logs("mended the commit log")
 

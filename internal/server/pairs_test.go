@@ -1,19 +1,15 @@
 package server_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 
 	"github.com/contrailmq/contrail/client"
-	"github.com/contrailmq/contrail/internal/cli"
 	"github.com/contrailmq/contrail/internal/config"
 	"github.com/contrailmq/contrail/internal/disk/disktest"
 	"github.com/contrailmq/contrail/internal/peering"
@@ -88,95 +84,8 @@ func (s *site) pair(role string) (master, slave *machine) {
 	return s.brokers[0], s.brokers[1]
 }
 
-// cutPower ends a machine with no further write, and drops what it had not synced.
-func (m *machine) cutPower(keptPercent int) {
-	m.disk.Before(func(op disktest.Op) error {
-		if disktest.IsDataWrite(op) && strings.Contains(op.Path, "commitlog") {
-			return syscall.EIO
-		}
-		return nil
-	})
-	left := m.disk.PowerCut(keptPercent, 1)
-	_ = m.stop() // Its disk has failed.
-	m.disk = left
-}
-
-func (m *machine) failsWith(want string) {
-	m.t.Helper()
-	eventually(m.t, func() error {
-		select {
-		case <-m.ended:
-			return nil
-		default:
-			return fmt.Errorf("%s has not stopped with %q", m.peer(), want)
-		}
-	})
-	if err := m.stop(); !strings.Contains(fmt.Sprint(err), want) {
-		m.t.Fatalf("%s ended with %v, want %q", m.peer(), err, want)
-	}
-}
-
-// call asks a machine's broker about queue 0 of "orders", for the group "billing".
-func (m *machine) call(code remoting.Code, body string, pairs ...string) (*remoting.Command, error) {
-	conn, err := remoting.Dial(m.t.Context(), m.addr(10911))
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	values := map[string]string{"consumerGroup": "billing", "topic": "orders", "queueId": "0"}
-	for pair := range slices.Chunk(pairs, 2) {
-		values[pair[0]] = pair[1]
-	}
-	var fields remoting.Fields
-	for name, value := range values {
-		fields = fields.With(name, value)
-	}
-	return conn.Call(m.t.Context(), remoting.NewRequest(code, fields, []byte(body)))
-}
-
-// replies repeats a request until the reply's code, remark, fields or body have a text.
-func (m *machine) replies(want string, code remoting.Code, body string, pairs ...string) {
-	m.t.Helper()
-	eventually(m.t, func() error {
-		resp, err := m.call(code, body, pairs...)
-		if err != nil {
-			return err
-		}
-		got := fmt.Sprintf("code=%d %s offset=%s next=%s %s", resp.Code, resp.Remark, resp.Fields.Get("offset"), resp.Fields.Get("nextBeginOffset"), resp.Body)
-		return hasAll(fmt.Sprint("the reply to ", code), got, []string{want})
-	})
-}
-
-func sendFields(key string) []string {
-	return []string{"producerGroup", "shop", "sysFlag", "0", "bornTimestamp", "1", "flag", "0", "properties", "KEYS\x01" + key + "\x02",
-		"defaultTopic", "TBW102", "defaultTopicQueueNums", "1"}
-}
-
-func (m *machine) stores(key string) {
-	m.t.Helper()
-	m.replies("code=0", protocol.SendMessage, key, sendFields(key)...)
-}
-
-func (m *machine) refusesSends(reason string) {
-	m.t.Helper()
-	m.replies(reason, protocol.SendMessage, "refused", sendFields("refused")...)
-}
-
-func (m *machine) delivers(from int, want string) {
-	m.t.Helper()
-	m.replies(want, protocol.PullMessage, "", "queueOffset", fmt.Sprint(from), "maxMsgNums", "32", "sysFlag", "4", "subscription", "*")
-}
-
-func (ms machines) exits(command string, want int) {
-	t := ms[0].t
-	t.Helper()
-	var out bytes.Buffer
-	if got := cli.Run(t.Context(), append(strings.Fields(command), "-n", ms.join(9876)), strings.NewReader(""), &out, &out); got != want {
-		t.Errorf("%s ended with status %d, want %d:\n%s", command, got, want, &out)
-	}
-}
-
 func TestTwoMastersAndTwoSlavesFromTheirFiles(t *testing.T) {
+	t.Parallel()
 	for mode, slaveIs := range map[string]protocol.ReplicaRole{"sync": protocol.RoleFollower, "async": protocol.RoleLearner} {
 		t.Run(mode, func(t *testing.T) {
 			s := newSite(t, 4)
@@ -266,7 +175,7 @@ func TestASyncMasterTakesNoSendsWithoutItsSlave(t *testing.T) {
 	master.stores("alone")
 	master.delivers(3, "alone")
 	s.run(slave, slaveRole)
-	slave.failsWith("was removed")
+	slave.endsWith("was removed")
 }
 
 func TestASlaveServesReadsWhileItsMasterIsDown(t *testing.T) {
@@ -331,7 +240,7 @@ func TestAPromotionLosesNothingUnderASyncMaster(t *testing.T) {
 	heir.cutPower(0)
 
 	s.run(heir, asyncMaster)
-	heir.failsWith("a change of brokerRole does not promote it")
+	heir.endsWith("a change of brokerRole does not promote it")
 	s.run(heir, slaveRole)
 	s.says("cluster promote "+heir.peer(), "add --yes")
 	s.says("cluster promote --yes "+old.peer(), "is not running")
@@ -346,12 +255,12 @@ func TestAPromotionLosesNothingUnderASyncMaster(t *testing.T) {
 	heir.logs("is the master though its brokerRole is SLAVE")
 
 	s.run(old, syncMaster)
-	old.failsWith(heir.peer() + " was promoted")
+	old.endsWith(heir.peer() + " was promoted")
 	s.run(old, slaveRole)
-	old.failsWith("is not a slave's")
+	old.endsWith("is not a slave's")
 	old.disk = disktest.New()
 	s.run(old, syncMaster)
-	old.failsWith(heir.peer() + " was promoted")
+	old.endsWith(heir.peer() + " was promoted")
 	old.disk = disktest.New()
 	s.run(old, slaveRole)
 	if s.brokers.whole() != heir {
@@ -383,9 +292,9 @@ func TestAMasterThatWasOnlyCutOffGivesWay(t *testing.T) {
 	heir.delivers(1, "new")
 
 	s.setCut(false)
-	old.failsWith("may hold messages that that one lacks")
+	old.endsWith("may hold messages that that one lacks")
 	s.run(old, asyncMaster)
-	old.failsWith("was promoted")
+	old.endsWith("was promoted")
 	s.run(old, asyncMaster, "brokerName=rescued")
 	s.says("find stranded", "stranded", "rescued")
 }
@@ -421,19 +330,15 @@ func TestAPairFollowsItsSettingsAndAddresses(t *testing.T) {
 	check(t, master.stop())
 	master.disk = disktest.New()
 	s.run(master, asyncMaster)
-	master.failsWith("cluster promote " + slave.peer())
+	master.endsWith("cluster promote " + slave.peer())
 
 	check(t, slave.stop())
 	slave.start(nil, slaveRole)
-	slave.failsWith("name server")
+	slave.endsWith("name server")
 }
 
 func TestAGroupThatHasLostItsMajorityIsRescued(t *testing.T) {
-	t.Parallel()
-	group := newMachines(t, 3, nil)
-	for _, m := range group {
-		m.start(group)
-	}
+	group := newGroup(t, 3, nil)
 	leader := group.whole()
 	leader.stores("paid")
 	survivor := group.without(leader)[0]
@@ -452,7 +357,7 @@ func TestAGroupThatHasLostItsMajorityIsRescued(t *testing.T) {
 		m.start(group)
 	}
 	for _, m := range lost {
-		m.failsWith(survivor.peer() + " was promoted")
+		m.endsWith(survivor.peer() + " was promoted")
 	}
 	for _, m := range lost {
 		m.disk = disktest.New()
@@ -466,14 +371,12 @@ func TestAGroupThatHasLostItsMajorityIsRescued(t *testing.T) {
 func TestAPairWithAccounts(t *testing.T) {
 	t.Parallel()
 	// Each has a name server of its own.
-	pair := newMachines(t, 2, func(cfg *server.Config) {
-		cfg.AdminKey, cfg.AdminSecret, cfg.ClusterSecret = "root", "a long secret key", "shared"
-	})
+	pair := newMachines(t, 2, withAccounts)
 	master, slave := pair[0], pair[1]
 	master.start(nil, syncMaster)
 	slave.start(nil, slaveRole, "namesrvAddr="+master.addr(9876))
 	pair.whole()
-	send(t, pair.producer(client.Credentials("root", "a long secret key")), keyed("paid"))
+	send(t, pair.producer(client.Credentials("root", rootSecret)), keyed("paid"))
 	master.replies("CONTRAIL_CLUSTER_SECRET", protocol.GetPeerAddr, "")
 
 	check(t, master.stop())
@@ -484,7 +387,7 @@ func TestAPairWithAccounts(t *testing.T) {
 	consumer, err := client.NewPushConsumer(t.Context(), "billing", client.Each(func(_ context.Context, d *client.Delivery) error {
 		got <- string(d.Body)
 		return nil
-	}), pair[1:].options(client.Credentials("root", "a long secret key"), client.Subscribe("orders"), client.StartFromFirst())...)
+	}), pair[1:].options(client.Credentials("root", rootSecret), client.Subscribe("orders"), client.StartFromFirst())...)
 	check(t, err)
 	defer consumer.Close(context.Background())
 	eventually(t, func() error { return hasAll("the deliveries", fmt.Sprint(len(got)), []string{"1"}) })

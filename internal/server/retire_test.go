@@ -9,9 +9,7 @@ func TestADrainOfAReplicaGroupHoldsThroughFailovers(t *testing.T) {
 	t.Parallel()
 	all := newMachines(t, 4, nil)
 	group, other := all[:3], all[3]
-	for _, m := range group {
-		m.start(group)
-	}
+	group.start()
 	first, p := group.whole(), group.producer()
 	send(t, p, keyed("unread"))
 	timer := keyed("timer")

@@ -9,15 +9,6 @@ import (
 	"github.com/contrailmq/contrail/internal/store"
 )
 
-// spoil flips a bit where a machine's log has a text.
-func (m *machine) spoil(text string) {
-	for _, segment := range m.disk.Glob(m.t, "/data/commitlog/0*") {
-		if at := bytes.Index(m.disk.Content(m.t, segment), []byte(text)); at >= 0 {
-			m.disk.FlipBit(m.t, segment, int64(at))
-		}
-	}
-}
-
 func (m *machine) dir() store.Config {
 	return store.Config{FS: m.disk, Dir: "/data", SegmentBytes: 16 << 10, Log: slog.New(slog.DiscardHandler)}
 }
@@ -42,11 +33,7 @@ func TestDamageOnALoneBrokerReachesDoctorAndMetrics(t *testing.T) {
 }
 
 func TestScrubHasAFollowerMendedAndABackupFoundsANewGroup(t *testing.T) {
-	t.Parallel()
-	group := newMachines(t, 3, nil)
-	for _, m := range group {
-		m.start(group, "scrubInterval=100ms")
-	}
+	group := newGroup(t, 3, nil, "scrubInterval=100ms")
 	send(t, group.producer(), keyed("precious"))
 	follower := group.without(group.whole())[0]
 	var backup bytes.Buffer
@@ -70,9 +57,7 @@ func TestScrubHasAFollowerMendedAndABackupFoundsANewGroup(t *testing.T) {
 	}
 	_, err := store.Restore(t.Context(), group[0].dir(), &backup, nil)
 	check(t, err)
-	for _, m := range group {
-		m.start(group)
-	}
+	group.start()
 	group.whole()
 	group.says("cluster transfer "+group[1].peer(), "elected")
 	group.says("find precious --json", `"body":"precious"`)

@@ -2,8 +2,6 @@ package server_test
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -14,21 +12,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/contrailmq/contrail/internal/disk/disktest"
-	"github.com/contrailmq/contrail/internal/server"
 )
-
-func (m *machine) endsWith(texts ...string) {
-	m.t.Helper()
-	eventually(m.t, func() error {
-		select {
-		case <-m.ended:
-			return nil
-		default:
-			return errors.New(m.peer() + " runs on")
-		}
-	})
-	check(m.t, hasAll("its error", fmt.Sprint(m.stop()), texts))
-}
 
 // grow starts a lone broker, and has a second machine join it. backup is from before that.
 func (ms machines) grow() (backup *disktest.Disk) {
@@ -76,9 +60,7 @@ func TestEmptyNodesFoundNoGroupWhileAMemberOfTheirOldOneCalls(t *testing.T) {
 	t.Parallel()
 	ms := newMachines(t, 3, nil)
 	founders := ms[:2]
-	for _, m := range founders {
-		m.start(founders)
-	}
+	founders.start()
 	founders.whole()
 	ms[2].start(ms)
 	ms.says("cluster add "+ms[2].peer(), "added")
@@ -96,13 +78,7 @@ func TestEmptyNodesFoundNoGroupWhileAMemberOfTheirOldOneCalls(t *testing.T) {
 
 // A copy holds every secret key, and the accounts outlast the environment that made them.
 func TestAGroupWithAccountsNeedsItsSecretAtEveryStart(t *testing.T) {
-	t.Parallel()
-	group := newMachines(t, 2, func(cfg *server.Config) {
-		cfg.AdminKey, cfg.AdminSecret, cfg.ClusterSecret = "root", "a long secret key", "shared"
-	})
-	for _, m := range group {
-		m.start(group)
-	}
+	group := newGroup(t, 2, withAccounts)
 	leader := group.whole()
 	leader.logs("install the environment's administrator")
 	check(t, leader.stop())
@@ -115,11 +91,7 @@ func TestAGroupWithAccountsNeedsItsSecretAtEveryStart(t *testing.T) {
 
 // A balancer chooses only for new connections.
 func TestAMemberWithoutALeaderClosesItsGRPCConnections(t *testing.T) {
-	t.Parallel()
-	group := newMachines(t, 2, nil)
-	for _, m := range group {
-		m.start(group)
-	}
+	group := newGroup(t, 2, nil)
 	leader := group.whole()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
