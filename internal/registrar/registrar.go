@@ -132,6 +132,13 @@ func (r *Registrar) Announce(topic protocol.TopicConfig) {
 	}
 }
 
+// SetPermission replaces [Config.Permission], and publishes every topic anew if that is a change.
+func (r *Registrar) SetPermission(permission int32) {
+	if r.permission.Swap(permission) != permission {
+		r.refresh()
+	}
+}
+
 // Sync waits until each remote name server has all that was announced so far, or until ctx ends.
 // It does not wait for one whose last attempt failed.
 func (r *Registrar) Sync(ctx context.Context) {

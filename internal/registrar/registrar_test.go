@@ -282,3 +282,41 @@ func TestManyTopicsAndConcurrentAnnouncements(t *testing.T) {
 		t.Errorf("%d topics are local and %d remote", local, remote)
 	}
 }
+
+func TestAFollowerSendsItsTopicsOnlyToANameServerWithoutItsLeader(t *testing.T) {
+	ns := newNameServer(t)
+	member := func(port uint16, place Place) *Registrar {
+		c := config(t, ns.addr)
+		c.Local, c.Addr, c.Place = nil, netip.AddrPortFrom(c.Addr.Addr(), port), place
+		r := start(c, quick())
+		t.Cleanup(r.Close)
+		return r
+	}
+	// The registrations of each step follow those of the last, so one too many shows in the next.
+	expectSizes := func(when string, sizes ...int) {
+		t.Helper()
+		for _, want := range sizes {
+			if got := len(ns.next(t).TopicConfigTable); got != want {
+				t.Fatalf("%s, a registration has %d topics, want %d", when, got, want)
+			}
+		}
+	}
+	follower := member(1, Place{ID: 2, Term: 1})
+	expectSizes("while the leader may be on its way", 0)
+	follower.refresh()
+	expectSizes("when the leader has not come", 0, 2)
+	expectQueues(t, ns.Table, "T", 4)
+	member(2, Place{ID: 1, Term: 1, Unled: true})
+	expectSizes("without a leader", 0, 2)
+
+	leader := member(3, Place{Term: 1})
+	expectSizes("from the leader", 2)
+	for range 2 {
+		follower.refresh()
+		expectSizes("beside the leader", 0)
+	}
+	leader.Close()
+	expectQueues(t, ns.Table, "T", 4)
+	follower.Move(Place{Term: 2})
+	expectSizes("from the next leader", 2)
+}

@@ -94,7 +94,7 @@ func (m *remote) connect(ctx context.Context) (worked bool, err error) {
 			return worked, err
 		}
 		if due {
-			if err := m.register(ctx, client, topics); err != nil {
+			if err := m.register(ctx, client, topics, !worked); err != nil {
 				return worked, err
 			}
 		}
@@ -154,14 +154,27 @@ func (m *remote) fail(err error) {
 }
 
 // register sends topics in as many requests as they need, and in one if there are none.
-func (m *remote) register(ctx context.Context, client *remoting.Client, topics []protocol.TopicConfig) error {
-	for {
-		part := topics[:min(len(topics), topicsPerRequest)]
-		req, err := m.registration(part)
+//
+// A name server ignores a follower's topics while it has the leader's, so a follower leaves them
+// out unless the reply names no master. On a new connection, one that is led does so even then: the
+// name server may have restarted, and have yet to read the leader's list.
+func (m *remote) register(ctx context.Context, client *remoting.Client, topics []protocol.TopicConfig, newConnection bool) error {
+	place := m.registrar.place()
+	send := func(part []protocol.TopicConfig) (*remoting.Command, error) {
+		req, err := m.registration(place, part)
 		if err != nil {
+			return nil, err
+		}
+		return call(ctx, m.registrar.timing.call, client, req)
+	}
+	if place.ID != protocol.MasterID {
+		if resp, err := send(nil); err != nil || newConnection && !place.Unled || len(resp.Fields.Get("masterAddr")) > 0 {
 			return err
 		}
-		if err := call(ctx, m.registrar.timing.call, client, req); err != nil {
+	}
+	for {
+		part := topics[:min(len(topics), topicsPerRequest)]
+		if _, err := send(part); err != nil {
 			return err
 		}
 		if topics = topics[len(part):]; len(topics) == 0 {
@@ -170,10 +183,9 @@ func (m *remote) register(ctx context.Context, client *remoting.Client, topics [
 	}
 }
 
-func (m *remote) registration(topics []protocol.TopicConfig) (*remoting.Command, error) {
+func (m *remote) registration(place Place, topics []protocol.TopicConfig) (*remoting.Command, error) {
 	// Apache's name server would ignore changes that came under a version that it has seen.
 	m.version.Counter++
-	place := m.registrar.place()
 	m.version.StateVersion = place.Term
 	table := protocol.TopicTable{DataVersion: m.version, TopicConfigTable: make(map[string]protocol.TopicConfig, len(topics))}
 	for _, topic := range topics {
@@ -199,7 +211,7 @@ func (m *remote) registration(topics []protocol.TopicConfig) (*remoting.Command,
 // has the same effect a moment later.
 func (m *remote) unregister(client *remoting.Client) {
 	req := remoting.NewRequest(protocol.UnregisterBroker, m.identity(), nil)
-	_ = call(context.Background(), m.registrar.timing.leave, client, req)
+	_, _ = call(context.Background(), m.registrar.timing.leave, client, req)
 }
 
 func (m *remote) identity() remoting.Fields { return m.identityAs(m.registrar.place().ID) }
@@ -214,15 +226,15 @@ func (m *remote) identityAs(id int64) remoting.Fields {
 	return fields.With("brokerAddr", b.Addr)
 }
 
-func call(ctx context.Context, timeout time.Duration, client *remoting.Client, req *remoting.Command) error {
+func call(ctx context.Context, timeout time.Duration, client *remoting.Client, req *remoting.Command) (*remoting.Command, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	resp, err := client.Call(ctx, req)
 	if err != nil {
-		return fmt.Errorf("no answer: %w", err)
+		return nil, fmt.Errorf("no answer: %w", err)
 	}
 	if resp.Code != protocol.Success {
-		return fmt.Errorf("refused with code %d: %s", resp.Code, resp.Remark)
+		return nil, fmt.Errorf("refused with code %d: %s", resp.Code, resp.Remark)
 	}
-	return nil
+	return resp, nil
 }

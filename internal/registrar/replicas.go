@@ -23,6 +23,8 @@ type Place struct {
 	// ID is [protocol.MasterID] while it leads.
 	ID   int64
 	Term int64
+	// Unled is set for a follower that cannot be sure that its group has a leader.
+	Unled bool
 	// Forwards is as in [namesrv.Broker].
 	Forwards bool
 	// NameServers are the other members', with which it registers too.

@@ -41,10 +41,3 @@ func (m *remote) withdraw(ctx context.Context, client *remoting.Client, topics [
 	}
 	return nil
 }
-
-// SetPermission replaces [Config.Permission], and publishes every topic anew if that is a change.
-func (r *Registrar) SetPermission(permission int32) {
-	if r.permission.Swap(permission) != permission {
-		r.refresh()
-	}
-}

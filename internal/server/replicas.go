@@ -230,6 +230,8 @@ func placeOf(s replicaset.Standing) registrar.Place {
 	place := registrar.Place{ID: s.Number, Term: int64(s.Term), NameServers: s.NameServers, Forwards: s.Term > 0 && !s.Paired}
 	if s.Leads {
 		place.ID = protocol.MasterID
+	} else {
+		place.Unled = s.Paired || s.Lead.Peer == "" // A slave holds no election, and so keeps a dead master.
 	}
 	return place
 }
