@@ -12,7 +12,7 @@ import (
 func (b *Broker) assembleLeases() {
 	b.Leases = lease.New(lease.Config{
 		Store: b.store, Log: b.node, Topics: b.Topics, Groups: b.Groups, Filters: b.Filters, ReaderID: b.store.History().ReaderID,
-		DeadLetter: b.Retries.DeadLetter, Members: b.Members.List, Beginning: b.leaseBeginning,
+		DeadLetter: b.Retries.DeadLetter, Members: b.Members.List, Beginning: b.leaseBeginning, TopicsOf: b.store.State().TopicsOf,
 		Readable: func() bool { return control.Permission(b.Tuning.Now().Permission)&control.Read != 0 }, Stats: b.Stats,
 	})
 }

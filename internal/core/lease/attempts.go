@@ -9,7 +9,6 @@ import (
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/leasing"
-	"github.com/contrailmq/contrail/internal/message"
 )
 
 // A lease whose reply is lost would be renewed for hours for a client that never saw it. The client
@@ -97,9 +96,10 @@ func (r *round) mayHaveLeases() bool {
 
 // repeat returns what an earlier request with the same name was granted, and still holds. Once that
 // has been renewed it is given back instead, so that a reply which never gets through uses up attempts.
-func (r *round) repeat() (again []Delivery, err error) {
+// So it is if a message cannot be read, which a plan then deals with.
+func (r *round) repeat() (again []Delivery) {
 	if !r.mayHaveLeases() {
-		return nil, nil
+		return nil
 	}
 	reader, now := r.cfg.Store.NewReader(), time.Now().UnixMilli()
 	defer reader.Close()
@@ -116,18 +116,18 @@ func (r *round) repeat() (again []Delivery, err error) {
 				}
 			}
 		})
-		if r.group.Paused || slices.ContainsFunc(own, func(l leasing.Lease) bool { return l.Renewals < maxRenewals }) {
+		giveBack, before := r.group.Paused || slices.ContainsFunc(own, func(l leasing.Lease) bool { return l.Renewals < maxRenewals }), len(again)
+		for i := 0; i < len(own) && !giveBack; i++ {
+			out, record, err := reader.AppendAt(r.room(), own[i].Position)
+			if giveBack = err != nil; !giveBack {
+				r.bytes, again = out, append(again, src.delivery(record, &own[i], time.Duration(own[i].UntilMillis-now)*time.Millisecond))
+			}
+		}
+		if giveBack {
+			again = again[:before]
 			r.change(src.key, leasing.Never, control.Deferred, 0, unseen)
 			r.hall.wake()
-			continue
-		}
-		for _, lease := range own {
-			var record message.Record
-			if r.bytes, record, err = reader.AppendAt(r.room(), lease.Position); err != nil {
-				return nil, err
-			}
-			again = append(again, src.delivery(record, &lease, time.Duration(lease.UntilMillis-now)*time.Millisecond))
 		}
 	}
-	return again, nil
+	return again
 }

@@ -7,12 +7,15 @@ import (
 	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/store"
 )
 
 const (
 	// lookAgain bounds a wait, so that changes of settings and offsets are noticed.
 	lookAgain = time.Second
+	// setAsideFor is how long a lease that could not be used is left alone.
+	setAsideFor = 5 * time.Second
 	// hallIdle is how long a hall outlasts its last receive.
 	hallIdle = 2 * time.Minute
 )
@@ -30,14 +33,29 @@ type hall struct {
 
 	mu struct {
 		sync.Mutex
-		// A queue's claim is held from planning a grant until that is applied.
-		claims   map[control.Queue]*sync.Mutex
+		claims   map[control.Queue]*claim
 		attempts map[control.Ticket]*attempt
 		// granted has at least the tickets of the leases that are being renewed. It is made again
 		// from those when it has recallAt, and so at first.
 		granted  map[control.Ticket]struct{}
 		recallAt int
 	}
+}
+
+// claim is held on a queue from planning a grant until that is applied.
+type claim struct {
+	sync.Mutex
+	// unusable has the leases whose messages could not be read or buried, with the cause. Plans pass
+	// them by until retryMillis, so that they hold up only what must follow them.
+	unusable    map[message.QueueOffset]error
+	retryMillis int64
+}
+
+func (c *claim) setAside(offset message.QueueOffset, cause error) {
+	if c.unusable == nil {
+		c.unusable = make(map[message.QueueOffset]error)
+	}
+	c.unusable[offset], c.retryMillis = cause, time.Now().Add(setAsideFor).UnixMilli()
 }
 
 // enter returns a hall, which the caller must leave.
@@ -71,7 +89,7 @@ func (h *hall) leave() {
 
 func newHall() *hall {
 	h := &hall{watching: make(chan struct{}, 1), news: make(chan struct{}, 1)}
-	h.mu.claims, h.mu.attempts = make(map[control.Queue]*sync.Mutex), make(map[control.Ticket]*attempt)
+	h.mu.claims, h.mu.attempts = make(map[control.Queue]*claim), make(map[control.Ticket]*attempt)
 	return h
 }
 
@@ -105,11 +123,11 @@ func (s *Service) closeIdleHalls(now time.Time) {
 	}
 }
 
-func (h *hall) claim(q control.Queue) *sync.Mutex {
+func (h *hall) claim(q control.Queue) *claim {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.mu.claims[q] == nil {
-		h.mu.claims[q] = new(sync.Mutex)
+		h.mu.claims[q] = new(claim)
 	}
 	return h.mu.claims[q]
 }

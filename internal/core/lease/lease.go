@@ -79,6 +79,8 @@ type Config struct {
 	DeadLetter func(g *control.GroupConfig, r message.Record, failures int32) (message.Message, control.Queue, error)
 	// Members lists a group's clients, sorted. Only their leases are renewed.
 	Members func(group string) []string
+	// TopicsOf returns the topics that a group reads.
+	TopicsOf func(group string) []*state.Topic
 	// Readable reports whether the broker serves consumers now.
 	Readable func() bool
 	Stats    *stats.Registry
@@ -95,7 +97,8 @@ type Service struct {
 	// Lock order: a queue's claim, then burial, then mu or a hall's own.
 
 	// burial is held exclusively from choosing a message for the dead-letter topic until its copy
-	// is applied, and shared by every other return. A copy cannot be made conditional.
+	// is applied. Whatever else could end the lease or change its ticket shares it, since a copy
+	// cannot be made conditional.
 	burial sync.RWMutex
 	mu     struct {
 		sync.RWMutex

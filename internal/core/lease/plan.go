@@ -2,6 +2,7 @@ package lease
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/leasing"
@@ -20,17 +21,21 @@ const (
 //
 // In an ordered group, a message's key is its message group. A key is blocked while any of its
 // messages is invisible, and the cursor passes those that follow by holding them. In a retry queue
-// the key is the message's first topic, and all but the one that was asked for are blocked.
+// the key is the message's first topic, and all but the one that was asked for are blocked. Dead
+// letters keep their first topics, so a receive of those gets each that the group does not read itself.
 type plan struct {
 	*round
 	*source
+	claim     *claim
 	nowMillis int64
 	grant     control.QueueGrant
 
 	// blocked has the keys of an ordered group that are, and begun those with a message in the grant.
 	blocked, begun map[control.OrderKey]bool
-	ownKey         control.OrderKey
-	held           int
+	// ownKey is the topic that was asked for. If that has dead letters, otherKeys has the group's others.
+	ownKey    control.OrderKey
+	otherKeys map[control.OrderKey]bool
+	held      int
 }
 
 func (p *plan) ordered() bool { return p.group.Ordered && !p.retries }
@@ -43,7 +48,7 @@ func (p *plan) foreign(key control.OrderKey) bool {
 
 func (p *plan) open(key control.OrderKey) bool {
 	if p.retries {
-		return key == p.ownKey
+		return key == p.ownKey || p.otherKeys != nil && !p.otherKeys[key]
 	}
 	return !p.blocked[key]
 }
@@ -59,19 +64,29 @@ func (p *plan) keyOf(r message.Record) control.OrderKey {
 	return 0
 }
 
+func (p *plan) keyTopics() {
+	p.ownKey = control.OrderKey(hash([]byte(p.request.Topic)))
+	if strings.HasPrefix(p.request.Topic, message.DeadLetterPrefix) {
+		p.otherKeys = make(map[control.OrderKey]bool)
+		for _, t := range p.cfg.TopicsOf(p.group.Name) {
+			p.otherKeys[control.OrderKey(hash([]byte(t.Name)))] = true
+		}
+	}
+}
+
 func (p *plan) make() error {
 	st := p.cfg.Store
 	end, was := st.QueueEnd(p.key.Queue), st.LeaseCursor(p.key)
 	p.grant = control.QueueGrant{Queue: p.key.Queue, Was: was, From: was, To: was}
 	if p.retries && end > 0 {
-		p.ownKey = control.OrderKey(hash([]byte(p.request.Topic)))
+		p.keyTopics()
 	}
 	var again, dead []leasing.Lease
 	p.table.Read(p.key, func(l *leasing.Lane) { again, dead = p.choose(l) })
 	if len(dead) > 0 {
 		// What stood behind them is planned in the next pass.
-		buried, err := p.buryExpired(p.group, p.source, dead)
-		if p.moved = p.moved || buried; err != nil || p.ordered() {
+		err := p.buryExpired(p.group, p.source, dead, p.claim.setAside)
+		if p.moved = p.moved || err == nil; err != nil || p.ordered() {
 			return err
 		}
 	}
@@ -81,11 +96,14 @@ func (p *plan) make() error {
 		}
 		out, record, err := p.reader.AppendAt(p.room(), again[i].Position)
 		if err != nil {
-			return err
+			p.claim.setAside(again[i].Offset, err)
+			p.moved = true
+			return nil
 		}
 		if !p.deliver(control.Granted{Offset: again[i].Offset}, record, out) {
 			return nil
 		}
+		p.regrants = true
 	}
 	if p.wanted == 0 || p.held >= MaxHeld || p.table.Count() >= maxLeases {
 		return nil
@@ -123,6 +141,10 @@ func (p *plan) choose(l *leasing.Lane) (again, dead []leasing.Lease) {
 	for lease := range candidates {
 		switch attempts := int32(lease.Attempts); {
 		case !p.open(lease.Key) || p.foreign(lease.Key) || lease.UntilMillis > p.nowMillis:
+		case p.claim.unusable[lease.Offset] != nil:
+			if p.failure = p.claim.unusable[lease.Offset]; p.ordered() {
+				p.blocked[lease.Key] = true
+			}
 		case p.begun[lease.Key] && attempts+1 >= limit:
 			// A last attempt is made alone, so that no message dies of the one before it.
 			p.blocked[lease.Key] = true
@@ -199,7 +221,8 @@ func (p *plan) advance() error {
 	return nil
 }
 
-// take reports whether the cursor may pass the message at which it stands.
+// take reports whether the cursor may pass the message at which it stands. It does not pass one that
+// cannot be read, whose key is unknown, and whose lease would keep the log from expiring.
 func (p *plan) take(e queues.Entry) (bool, error) {
 	out, record, err := p.reader.Append(p.room(), e)
 	if err != nil {

@@ -50,8 +50,8 @@ func (s *Service) Receive(ctx context.Context, req *Request) ([]Delivery, error)
 		var end func()
 		ctx, end = h.begin(ctx, r.grants.Ticket)
 		defer end()
-		if again, err := r.repeat(); len(again) > 0 || err != nil {
-			return again, err
+		if again := r.repeat(); len(again) > 0 {
+			return again, nil
 		}
 	}
 	if got, err := r.run(); len(got) > 0 || err != nil {
@@ -86,7 +86,7 @@ func (s *Service) newRound(req *Request) (r *round, err error) {
 		return nil, err
 	}
 	if r.topic.Permission&control.Read == 0 {
-		return nil, fault.Forbidden.Errorf("the topic %q is closed to reading; open it with 'contrail topic update --access read-write'", req.Topic)
+		return nil, fault.Forbidden.Errorf("the topic %q is closed to reading; open it with: contrail topic update %[1]s --access read-write", req.Topic)
 	}
 	compiled := s.cfg.Filters.Get(req.Filter)
 	if r.filter = compiled.Filter; compiled.Err != nil {

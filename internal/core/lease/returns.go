@@ -6,7 +6,6 @@ import (
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/leasing"
-	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/replica"
 )
 
@@ -114,76 +113,4 @@ func (s *Service) Undo(group string, deliveries []Delivery) {
 	}
 	_ = s.commit(&record) // They expire otherwise.
 	s.wake(group)
-}
-
-// Bury moves a message to its group's dead-letter topic, after attempts that the client may have
-// made by itself. It may be repeated.
-func (s *Service) Bury(group string, h Handle, attempts int32) error {
-	s.burial.Lock()
-	defer s.burial.Unlock()
-	lease, err := s.find(group, h)
-	if err != nil {
-		return errUnless(err, errClosed)
-	}
-	g, err := s.cfg.Groups.Get(group)
-	if err != nil {
-		return err
-	}
-	defer s.wake(group)
-	return s.bury(g, h.Queue, []leasing.Lease{lease}, func(message.Record) int32 { return max(attempts-int32(lease.Attempts), 0) })
-}
-
-// buryExpired buries those of some leases that are still as they were, and reports whether any was.
-func (s *Service) buryExpired(g *control.GroupConfig, src *source, leases []leasing.Lease) (bool, error) {
-	s.burial.Lock()
-	defer s.burial.Unlock()
-	var dead []leasing.Lease
-	for _, was := range leases {
-		if now, err := s.find(g.Name, Handle{src.key.Queue, was.Offset, was.Ticket}); err == nil && now == was {
-			dead = append(dead, was)
-		}
-	}
-	err := s.bury(g, src.key.Queue, dead, src.earlierAttempts)
-	return err == nil, err
-}
-
-// bury needs burial. A copy and the end of its lease are in one entry, so no crash parts them.
-func (s *Service) bury(g *control.GroupConfig, q control.Queue, leases []leasing.Lease, moreAttempts func(message.Record) int32) error {
-	era, reader := s.era.Load(), s.cfg.Store.NewReader()
-	defer reader.Close()
-	for len(leases) > 0 {
-		record := control.Returns{Group: g.Name}
-		var copies []message.Message
-		var target control.Queue
-		for size := 0; len(leases) > 0 && size < maxBytes; leases = leases[1:] {
-			l := &leases[0]
-			_, r, err := reader.AppendAt(nil, l.Position)
-			if err != nil {
-				return err
-			}
-			var m message.Message
-			if m, target, err = s.cfg.DeadLetter(g, r, int32(l.Attempts)+moreAttempts(r)); err != nil {
-				return err
-			}
-			size, copies = size+len(r.Bytes()), append(copies, m)
-			record.Returns = append(record.Returns, Handle{q, l.Offset, l.Ticket}.ending(control.Buried, 0))
-		}
-		void := false
-		err := s.cfg.Log.Commit(func(b *replica.Batch) {
-			if void = era != s.era.Load(); !void {
-				for i := range copies {
-					b.AddMessage(target, &copies[i])
-				}
-				b.AddControl(&record)
-			}
-		})
-		if void {
-			return replica.ErrNotLeader
-		}
-		if err != nil {
-			return err
-		}
-		s.countDead(g.Name, copies)
-	}
-	return nil
 }

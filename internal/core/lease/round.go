@@ -1,7 +1,6 @@
 package lease
 
 import (
-	"sync"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
@@ -30,10 +29,12 @@ type round struct {
 	planned []planned
 	wanted  int // how many more messages
 	bytes   []byte
-	claims  []*sync.Mutex
+	claims  []*claim
 	// moved is set when a pass has changed something, so that the next may get further.
 	moved bool
-	// failure is the first message that could not be read. It stops its own queue alone.
+	// regrants is set if the grant has a message that had a lease before.
+	regrants bool
+	// failure is why some message could not be had. A receive that finds no other ends in it.
 	failure error
 
 	// If nothing was found, something may be once a queue grows beyond its end, or at soonest.
@@ -123,8 +124,11 @@ func (r *round) run() (got []Delivery, err error) {
 }
 
 // plan adds a claimed queue's part to the grant, and gives up the claim if there is none.
-func (r *round) plan(src *source, claim *sync.Mutex) {
-	p := plan{round: r, source: src, nowMillis: time.Now().UnixMilli()}
+func (r *round) plan(src *source, claim *claim) {
+	p := plan{round: r, source: src, claim: claim, nowMillis: time.Now().UnixMilli()}
+	if p.nowMillis >= claim.retryMillis {
+		claim.unusable = nil
+	}
 	if err := p.make(); err != nil && r.failure == nil {
 		r.failure = err
 	}
@@ -144,7 +148,7 @@ func (r *round) commit() (got []Delivery, err error) {
 		return nil, nil
 	}
 	r.grants.ID, _ = r.cfg.ReaderID(r.grants.Reader)
-	if err = r.cfg.Log.Commit(func(b *replica.Batch) { b.AddControl(&r.grants) }); err == nil {
+	if err = r.log(); err == nil {
 		got = make([]Delivery, 0, len(r.planned))
 		invisible := time.Duration(r.grants.InvisibleMillis) * time.Millisecond
 		for _, p := range r.planned {
@@ -166,6 +170,14 @@ func (r *round) commit() (got []Delivery, err error) {
 	} else if r.grants.InvisibleMillis < lookAgain.Milliseconds() {
 		r.hall.wake()
 	}
-	r.grants.Queues, r.planned, r.claims, r.moved = nil, r.planned[:0], r.claims[:0], true
+	r.grants.Queues, r.planned, r.claims, r.regrants, r.moved = nil, r.planned[:0], r.claims[:0], false, true
 	return got, err
+}
+
+func (r *round) log() error {
+	if r.regrants {
+		r.burial.RLock()
+		defer r.burial.RUnlock()
+	}
+	return r.cfg.Log.Commit(func(b *replica.Batch) { b.AddControl(&r.grants) })
 }
