@@ -171,7 +171,7 @@ func (b *Broker) assemble(s *config.Settings) {
 		MaxResults: s.MaxQueryResults, UniqueResults: s.UniqueQueryResults,
 	}
 	delays := &schedule.Policy{Levels: s.DelayLevels, MaxDelay: s.MaxDelay}
-	b.Retries = &retry.Service{Groups: b.Groups, Topics: b.Topics, Log: node, Schedule: delays, View: b.Search.View, HoldsLocks: b.Locks.Holds}
+	b.Retries = &retry.Service{Groups: b.Groups, Log: node, Schedule: delays, View: b.Search.View, Deleted: b.Topics.Deleted, HoldsLocks: b.Locks.Holds}
 	b.dedup = &dedup.Gate{Find: st.FindReceipt, Parked: st.Parked().Get}
 	b.Producer = produce.New(produce.Config{
 		Topics: b.Topics, Retries: b.Retries, Log: node, Schedule: delays, FirstCheck: s.FirstCheck, Cluster: s.Cluster,
@@ -198,7 +198,7 @@ func (b *Broker) assembleHindsight(s *config.Settings) {
 	b.Why = b.newWhy(s.BrokerName)
 	b.Progress.FirstSelected = b.Why.FirstSelected
 	b.Redeliveries = &redeliver.Service{
-		Search: b.Search, State: state, Parked: st.Parked().Get, RetryTopic: b.Groups.RetryTopic,
+		Search: b.Search, State: state, Parked: st.Parked().Get, RetryTopic: b.Groups.RetryTopic, Deleted: b.Topics.Deleted,
 		Commit: b.node.Commit, Sync: st.Log().Sync, Refusal: b.keeper.Refusal,
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/contrailmq/contrail/internal/core/stats"
 	"github.com/contrailmq/contrail/internal/core/tuning"
 	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/store"
 )
 
 // Operations is the services for operators and their tools.
@@ -41,7 +42,7 @@ func (b *Broker) assembleOperations() {
 	b.Progress.Clock = func() protocol.ClockHealth { return b.clock.health(time.Now(), st.Progress().Millis) }
 	b.Recent = &recent.Recorder{Stats: b.Stats, Groups: b.Progress.GroupPage, Disk: st.DiskBytes}
 	b.Admin = &admin.Service{
-		Topics: b.Topics, Stats: b.Stats, Group: b.Groups.Existing, Online: b.Members.Online,
+		Topics: b.Topics, Groups: b.Groups, Stats: b.Stats, Online: b.Members.Online,
 		ForgetOffsets: b.offsets.Forget, DropLocks: b.Locks.Drop, Wake: st.Wake, Purge: b.Parked.Purge,
 	}
 	b.Tuning.Follow(func(s *config.Settings) {
@@ -64,4 +65,21 @@ func (o *Operations) logRetention() time.Duration { return o.Tuning.Now().Retain
 func (o *Operations) checks() (time.Duration, int32) {
 	s := o.Tuning.Now()
 	return s.CheckInterval, s.MaxChecks
+}
+
+// newScrubber follows assembleOperations.
+func (b *Broker) newScrubber(s *config.Settings) *store.Scrubber {
+	scrubber := &store.Scrubber{Store: b.store, Interval: s.ScrubInterval, BytesPerSecond: s.ScrubBytesPerSecond, HasPeers: b.node.Grouped}
+	b.Progress.Data = func() protocol.DataHealth {
+		h := scrubber.Health()
+		data := protocol.DataHealth{Damaged: len(h.Damage), Repairs: h.Repairs, ScrubbedMillis: h.FinishedMillis, ScrubbedBytes: h.Bytes, LostMessages: h.Lost}
+		if len(h.Damage) > 0 {
+			data.Damage = h.Damage[0].Error()
+		}
+		if len(h.Repaired) > 0 {
+			data.Repair = h.Repaired[0].Error()
+		}
+		return data
+	}
+	return scrubber
 }

@@ -20,16 +20,22 @@ type Topics interface {
 	Delete(names []string, with ...control.Record) error
 }
 
+// Groups finds and deletes groups.
+type Groups interface {
+	Existing(name string) (*control.GroupConfig, error)
+	Delete(remove func() error) error
+}
+
 // Service is safe for concurrent use.
 type Service struct {
 	Topics Topics
+	Groups Groups
 	Stats  *stats.Registry
-	Group  func(name string) (*control.GroupConfig, error)
 	Online func(group string) []groups.Online
 	// ForgetOffsets, DropLocks, Wake and Purge are those of the offsets, the locks, the store and
 	// the parked messages.
 	ForgetOffsets func(which func(control.GroupQueue) bool, remove func() error) error
-	DropLocks     func(group string) error
+	DropLocks     func(group string, inUse func() bool) error
 	Wake          func(control.Queue)
 	Purge         func()
 }
@@ -53,20 +59,21 @@ func (s *Service) DeleteGroup(req *protocol.RemoveGroupRequest) error {
 	if !req.KeepDeadLetters {
 		topics = append(topics, message.DeadLetterPrefix+req.Group)
 	}
-	err := s.remove(topics, func(key control.GroupQueue) bool { return key.Group == req.Group },
-		&control.DeleteGroup{Name: req.Group, KeepOffsets: req.KeepOffsets})
+	err := s.Groups.Delete(func() error {
+		return s.remove(topics, func(key control.GroupQueue) bool { return key.Group == req.Group },
+			&control.DeleteGroup{Name: req.Group, KeepOffsets: req.KeepOffsets})
+	})
 	if err != nil {
 		return err
 	}
-	if s.Stats.Forget("", req.Group); len(online) > 0 {
-		return nil // A lock that is still trusted must not go to another.
-	}
-	return s.DropLocks(req.Group)
+	s.Stats.Forget("", req.Group)
+	// A lock that is still trusted must not go to another.
+	return s.DropLocks(req.Group, func() bool { return len(online) > 0 || len(s.Online(req.Group)) > 0 })
 }
 
 // Unsubscribe forgets a group's subscription to a topic, and its offsets there.
 func (s *Service) Unsubscribe(group, topic string) error {
-	if _, err := s.Group(group); err != nil {
+	if _, err := s.Groups.Existing(group); err != nil {
 		return err
 	}
 	if err := message.CheckTopic(topic); err != nil {

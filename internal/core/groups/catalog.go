@@ -2,6 +2,8 @@
 package groups
 
 import (
+	"sync"
+
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
@@ -12,8 +14,8 @@ import (
 const (
 	// MaxGroups is the limit on one broker.
 	MaxGroups = 100_000
-	// DefaultMaxRetries is how often a failed message is delivered again.
-	DefaultMaxRetries = 16
+	// defaultMaxRetries is how often a failed message is delivered again.
+	defaultMaxRetries = 16
 	maxRetryQueues    = 1024
 )
 
@@ -31,7 +33,7 @@ type Log interface {
 	Propose(func(*replica.Batch)) error
 }
 
-// Topics creates a group's retry topic.
+// Topics creates a group's own topics.
 type Topics interface {
 	Ensure(name string, queues int32) (*state.Topic, error)
 }
@@ -42,11 +44,15 @@ type Catalog struct {
 	Log        Log
 	Topics     Topics
 	AutoCreate bool
+
+	// mu keeps what was read of a group true until what follows from it is applied. Pausing and
+	// deleting hold it exclusively. It comes before the sequencer, and before the offsets' locks.
+	mu sync.RWMutex
 }
 
 // Defaults returns the settings of a group that creates itself.
 func Defaults(name string) control.GroupConfig {
-	return control.GroupConfig{Name: name, RetryQueues: 1, MaxRetries: DefaultMaxRetries}
+	return control.GroupConfig{Name: name, RetryQueues: 1, MaxRetries: defaultMaxRetries}
 }
 
 // IsForTools reports whether a group is one that Apache's tools take for granted.
@@ -67,8 +73,12 @@ func (c *Catalog) Get(name string) (*control.GroupConfig, error) {
 		return nil, fault.NoGroup.Errorf(
 			"the group %q does not exist, and autoCreateSubscriptionGroup is off; create it with 'contrail group create'", name)
 	}
-	err := c.put(&control.PutGroup{GroupConfig: Defaults(name), IfAbsent: true})
-	return c.State.Group(name), err
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if err := c.put(&control.PutGroup{GroupConfig: Defaults(name), IfAbsent: true}); err != nil {
+		return nil, err
+	}
+	return c.Existing(name)
 }
 
 // Put creates a group or changes its settings, as an operator asks.
@@ -79,13 +89,15 @@ func (c *Catalog) Put(g control.GroupConfig) error {
 	if g.RetryQueues < 0 || g.RetryQueues > maxRetryQueues {
 		return fault.Invalid.Errorf("retryQueueNums is %d; give 0 to %d", g.RetryQueues, maxRetryQueues)
 	}
-	if err := c.put(&control.PutGroup{GroupConfig: g}); err != nil {
-		return err
+	c.mu.RLock()
+	err := c.put(&control.PutGroup{GroupConfig: g})
+	if c.mu.RUnlock(); err == nil {
+		_, err = c.RetryTopic(&g)
 	}
-	_, err := c.RetryTopic(&g)
 	return err
 }
 
+// put needs mu.
 func (c *Catalog) put(r *control.PutGroup) error {
 	if c.State.Group(r.Name) == nil && c.State.GroupCount() >= MaxGroups {
 		return fault.Forbidden.Errorf("this broker has its limit of %d groups, and cannot add %q", MaxGroups, r.Name)
@@ -96,11 +108,35 @@ func (c *Catalog) put(r *control.PutGroup) error {
 // RetryTopic returns a group's retry topic, and creates it if need be. Even a group that never
 // retries has one, since tools find a group's brokers through its route.
 func (c *Catalog) RetryTopic(g *control.GroupConfig) (*state.Topic, error) {
-	return c.Topics.Ensure(message.RetryPrefix+g.Name, max(g.RetryQueues, 1))
+	return c.ownTopic(message.RetryPrefix, g.Name, max(g.RetryQueues, 1))
+}
+
+// DeadLetterTopic returns a group's dead-letter topic, and creates it if need be.
+func (c *Catalog) DeadLetterTopic(g *control.GroupConfig) (*state.Topic, error) {
+	return c.ownTopic(message.DeadLetterPrefix, g.Name, 1)
+}
+
+// ownTopic refuses a group that has been deleted since it was read, or its topic would come back alone.
+func (c *Catalog) ownTopic(prefix, group string, queues int32) (*state.Topic, error) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if _, err := c.Existing(group); err != nil {
+		return nil, err
+	}
+	return c.Topics.Ensure(prefix+group, queues)
+}
+
+// Delete calls remove, which logs a group's deletion, while no group or topic of one is being made.
+func (c *Catalog) Delete(remove func() error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return remove()
 }
 
 // Pause stops a group's deliveries, or resumes them.
 func (c *Catalog) Pause(name string, paused bool) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	g, err := c.Existing(name)
 	if err != nil {
 		return err

@@ -99,9 +99,14 @@ func (t *Table) Unlock(group, client string, queues []control.Queue) error {
 	})
 }
 
-// Drop frees all of a group's queues.
-func (t *Table) Drop(group string) error {
-	return t.change(func(b *replica.Batch) { t.free(b, group, slices.Collect(maps.Keys(t.mu.groups[group]))) })
+// Drop frees all of a group's queues, unless it is in use. That is asked as the change is
+// sequenced, since a consumer may come and lock a queue until then.
+func (t *Table) Drop(group string, inUse func() bool) error {
+	return t.change(func(b *replica.Batch) {
+		if !inUse() {
+			t.free(b, group, slices.Collect(maps.Keys(t.mu.groups[group])))
+		}
+	})
 }
 
 // Holds reports whether a group has any queue locked.

@@ -34,6 +34,7 @@ type Service struct {
 	State      State
 	Parked     func(message.Position) (control.Parked, bool, error)
 	RetryTopic func(*control.GroupConfig) (*state.Topic, error)
+	Deleted    func(*replica.Batch, *message.Record) bool
 	Commit     func(func(*replica.Batch)) error
 	// Sync makes what was committed survive a power cut.
 	Sync func() error
@@ -51,19 +52,7 @@ type errand struct {
 	group   *control.GroupConfig
 	survey  *search.Survey
 	// sent has the offset ids of this request's copies, which neither a scan nor a dry run can find.
-	sent map[identity]string
-}
-
-// identity tells messages apart. A producer that fills one message object again and again keeps
-// its unique key.
-type identity struct {
-	topic, uniqueKey, keys string
-	body                   uint32
-}
-
-func identify(r message.Record) identity {
-	p := r.Properties()
-	return identity{string(r.FirstTopic()), string(p.Get(message.PropertyUniqueKey)), string(p.Get(message.PropertyKeys)), r.BodyCRC()}
+	sent map[message.Identity]string
 }
 
 // Redeliver returns once the copies are on disk. A message that cannot be sent is refused alone.
@@ -98,7 +87,7 @@ func (s *Service) Redeliver(caller *access.Caller, req *protocol.RedeliverReques
 	if err != nil || resp.Survey != nil {
 		return resp, err
 	}
-	e.sent = make(map[identity]string)
+	e.sent = make(map[message.Identity]string)
 	for _, position := range req.Positions {
 		result, err := e.one(req, position)
 		if err != nil {
@@ -114,7 +103,7 @@ func (s *Service) Redeliver(caller *access.Caller, req *protocol.RedeliverReques
 
 // rehearse shows the survey every key that the request will ask for. A message's refusal comes again.
 func (e *errand) rehearse(req protocol.RedeliverRequest) error {
-	req.DryRun, e.sent = true, make(map[identity]string)
+	req.DryRun, e.sent = true, make(map[message.Identity]string)
 	for _, position := range req.Positions {
 		_, _ = e.one(&req, position)
 	}
@@ -146,7 +135,7 @@ func (e *errand) one(req *protocol.RedeliverRequest, position message.Position) 
 		return result, err
 	}
 	if req.DryRun {
-		e.sent[identify(r)] = ""
+		e.sent[r.Identity()] = ""
 		return protocol.Redelivery{Result: protocol.WouldRedeliver}, nil
 	}
 	t := e.State.Topic(topic)
@@ -160,11 +149,19 @@ func (e *errand) one(req *protocol.RedeliverRequest, position message.Position) 
 	}
 	m.QueueID %= max(min(t.ReadQueues, t.WriteQueues), 1)
 	var at message.Placement
-	if err := e.Commit(func(b *replica.Batch) { at = b.AddMessage(t.Queue(m.QueueID), &m) }); err != nil {
+	var deleted bool
+	if err := e.Commit(func(b *replica.Batch) {
+		if deleted = e.Deleted(b, &r); !deleted {
+			at = b.AddMessage(t.Queue(m.QueueID), &m)
+		}
+	}); err != nil {
 		return result, err
 	}
+	if deleted {
+		return result, errors.New("it has just been deleted with its topic")
+	}
 	id := message.OffsetID{Host: at.StoreHost, Position: at.Position}.String()
-	e.sent[identify(r)] = id
+	e.sent[r.Identity()] = id
 	return protocol.Redelivery{Result: protocol.Redelivered, OffsetID: id}, nil
 }
 
@@ -207,11 +204,11 @@ func (s *Service) checkReadsRetries(group, topic string, r message.Record) error
 // earlierCopy looks for a copy that an operator has put into a topic since r. For a dead letter, a
 // republication counts too, since its group got that as well. A dry run's own copy has no id.
 func (e *errand) earlierCopy(r message.Record, topic string) (id string, found bool, err error) {
-	want := identify(r)
+	want := r.Identity()
 	_, dead := r.GroupOf()
-	err = e.survey.ByKey(want.uniqueKey, 0, func(later message.Record) bool {
-		if in := string(later.Topic()); later.Position() > r.Position() && (in == topic || dead && in == want.topic) &&
-			identify(later) == want && len(later.Properties().Get(message.PropertyRedelivered)) > 0 {
+	err = e.survey.ByKey(want.UniqueKey, 0, func(later message.Record) bool {
+		if in := string(later.Topic()); later.Position() > r.Position() && (in == topic || dead && in == want.Topic) &&
+			later.Identity() == want && len(later.Properties().Get(message.PropertyRedelivered)) > 0 {
 			id = later.OffsetID().String()
 		}
 		return id == "" && later.Position() > r.Position()

@@ -17,15 +17,11 @@ import (
 // firstLevel is the delay level of a first retry. Each further one takes the next level.
 const firstLevel = 3
 
-// Groups finds groups and their retry topics.
+// Groups finds groups and their own topics.
 type Groups interface {
 	Get(name string) (*control.GroupConfig, error)
 	RetryTopic(*control.GroupConfig) (*state.Topic, error)
-}
-
-// Topics creates dead-letter topics.
-type Topics interface {
-	Ensure(name string, queues int32) (*state.Topic, error)
+	DeadLetterTopic(*control.GroupConfig) (*state.Topic, error)
 }
 
 // Log takes the copies.
@@ -36,11 +32,12 @@ type Log interface {
 // Service is safe for concurrent use.
 type Service struct {
 	Groups   Groups
-	Topics   Topics
 	Log      Log
 	Schedule *schedule.Policy
 	// View reads the record at a position that a client gave.
 	View func(dst []byte, position message.Position) ([]byte, message.Record, error)
+	// Deleted is the topics'.
+	Deleted func(*replica.Batch, *message.Record) bool
 	// HoldsLocks reports whether a group has a queue locked, and so consumes in order.
 	HoldsLocks func(group string, now time.Time) bool
 	// Failed counts a send-back.
@@ -94,7 +91,7 @@ func (s *Service) SendBack(f Failure) error {
 	return s.Log.Commit(func(b *replica.Batch) {
 		if dead {
 			b.AddMessage(t.Queue(m.QueueID), &m)
-		} else {
+		} else if !s.Deleted(b, &r) { // A pending retry goes with its message's topic.
 			b.Park(&m, control.Scheduled, schedule.After(s.Schedule.Level(level)))
 		}
 	})
@@ -131,9 +128,24 @@ func (s *Service) destination(g *control.GroupConfig, failures int64, maxRetries
 		maxRetries = g.MaxRetries
 	}
 	if dead = givesUp || g.RetryQueues == 0 || failures > int64(maxRetries); dead {
-		t, err = s.Topics.Ensure(message.DeadLetterPrefix+g.Name, 1)
+		t, err = s.Groups.DeadLetterTopic(g)
 	} else {
 		t, err = s.Groups.RetryTopic(g)
 	}
 	return t, dead, err
+}
+
+// DeadLetter returns a message's copy for a group's dead-letter topic, and its queue. The copy
+// borrows the record's body.
+func (s *Service) DeadLetter(g *control.GroupConfig, r message.Record, failures int32) (message.Message, control.Queue, error) {
+	t, err := s.Groups.DeadLetterTopic(g)
+	if err != nil {
+		return message.Message{}, control.Queue{}, err
+	}
+	m := r.Copy(t.Name)
+	m.QueueID, m.ReconsumeCount = 0, failures
+	if m.Properties = failedProperties(r); len(m.Properties) > message.MaxPropertiesLength {
+		err = fault.BadMessage.Errorf("the properties of the message at offset %d leave no room for those of a dead letter", r.Position())
+	}
+	return m, t.Queue(0), err
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/replica"
 )
 
 // OnDelete has deleted called after a topic is deleted, in turn with the calls of [Catalog.OnChange].
@@ -34,4 +35,11 @@ func (c *Catalog) Delete(names []string, with ...control.Record) error {
 		c.announce(name)
 	}
 	return nil
+}
+
+// Deleted reports whether a record's topic has been deleted since the record was read, counting the
+// proposals before this one. A copy that is made of it now would outlive that deletion.
+func (c *Catalog) Deleted(b *replica.Batch, r *message.Record) bool {
+	// In this order, since a deletion passes from the batches to the state.
+	return b.Deleting(string(r.Topic()), r.Position()) || c.state.TopicOf(r) == nil
 }

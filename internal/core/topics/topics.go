@@ -22,6 +22,7 @@ const (
 // State is where topics are read.
 type State interface {
 	Topic(name string) *state.Topic
+	TopicOf(*message.Record) *state.Topic
 	Topics() []*state.Topic
 	TopicCount() int
 }
