@@ -18,8 +18,8 @@ const maxEvents = 200
 
 // judge returns the trail in each group that subscribes to the message's topic, or has met it.
 func (in *inquiry) judge(st *story) ([]protocol.GroupTrail, error) {
-	names := in.State.Audience(st.topic)
-	if t := in.State.Topic(st.topic); t != nil {
+	names := in.State.Audience(st.Topic)
+	if t := in.State.Topic(st.Topic); t != nil {
 		names = append(names, in.State.Committers(t.ID)...)
 	}
 	for _, r := range st.records {
@@ -39,7 +39,7 @@ func (in *inquiry) judge(st *story) ([]protocol.GroupTrail, error) {
 		}
 		c := groupCase{inquiry: in, story: st, name: name, online: in.Online(name), events: []protocol.Event{}}
 		var subscribed bool
-		if c.subscription, subscribed = in.State.Subscribed(name, st.topic); !subscribed {
+		if c.subscription, subscribed = in.State.Subscribed(name, st.Topic); !subscribed {
 			c.subscription.Polls = true // It assigns itself queues.
 		}
 		v := c.decide()
@@ -181,9 +181,12 @@ func (c *groupCase) note(e protocol.Event) { c.events = append(c.events, e) }
 
 // redeliverCommand names the message by an offset id, which is safe to paste into a shell.
 func (c *groupCase) redeliverCommand(r *record) string {
-	command := fmt.Sprintf("contrail redeliver %v --group %s", r.id, strings.ReplaceAll(c.name, "|", `\|`))
+	command := fmt.Sprintf("contrail redeliver %v --group %s", r.id, c.shellName())
 	if c.subscription.Broadcasting || c.subscription.Polls {
 		command += " --republish  # EVERY group of the topic gets it again"
 	}
 	return command
 }
+
+// shellName is the group's name as a shell takes it.
+func (c *groupCase) shellName() string { return strings.ReplaceAll(c.name, "|", `\|`) }

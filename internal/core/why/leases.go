@@ -3,7 +3,6 @@ package why
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/groups"
@@ -111,14 +110,10 @@ func (c *groupCase) byLeases(r *record, got *reading) (v verdict, ok bool) {
 }
 
 func (c *groupCase) leaseSummary(l *lending, p *place) string {
-	switch last := l.leased; {
-	case last == nil: // The lease has outlived its history.
+	if l.leased == nil { // The lease has outlived its history.
 		return "delivered to " + clientName(p.lease.Holder)
-	case l.count > 1:
-		return fmt.Sprintf("delivered %d times, last to %s at %s", l.count, clientName(last.Client), c.since(last.Millis))
-	default:
-		return fmt.Sprintf("delivered to %s at %s", clientName(last.Client), c.since(last.Millis))
 	}
+	return c.deliveredTo(l.leased, l.count)
 }
 
 // out judges a record that has been delivered, and not acknowledged.
@@ -192,32 +187,23 @@ func (c *groupCase) awaitsReceive(r *record, p *place) verdict {
 	default:
 		_, bounds, err := c.Store.Entries(nil, r.queue, 0)
 		c.fail(err)
-		switch ahead := min(p.ahead, int64(r.offset-bounds.First)); {
-		case ahead <= 0:
-			v.reason = fmt.Sprintf("it is next in queue %d", r.QueueID)
-		case ahead == 1:
-			v.reason = fmt.Sprintf("1 message is ahead of it in queue %d", r.QueueID)
-		default:
-			v.reason = fmt.Sprintf("%d messages are ahead of it in queue %d", ahead, r.QueueID)
-		}
+		v.reason = inLine(r, min(p.ahead, int64(r.offset-bounds.First)))
 		v.next = "it is delivered in its turn; any number of further consumers would catch up sooner"
 	}
-	if f := c.subscription.Filter; r.group == "" && f.Language != "" && !c.selects(f, r) {
-		v.reason += "; " + describeFilter(f) + " will drop it"
-	}
+	v.reason += c.comingDrop(r)
 	return v
 }
 
 // whyNoReceive says why the group takes nothing from a record's queue, or nothing if it does.
 func (c *groupCase) whyNoReceive(r *record) (reason, next string) {
-	g, t := c.State.Group(c.name), c.State.Topic(c.story.topic)
+	g, t := c.State.Group(c.name), c.State.Topic(c.story.Topic)
 	subscribes := func(member groups.Online) bool {
-		_, ok := member.Filter(c.story.topic)
+		_, ok := member.Filter(c.story.Topic)
 		return ok
 	}
 	switch {
 	case g != nil && g.Paused:
-		return "the group is paused", "contrail group resume " + strings.ReplaceAll(c.name, "|", `\|`)
+		return "the group is paused", "contrail group resume " + c.shellName()
 	case len(c.online) == 0:
 		return c.nobodyOnline(), "start a consumer of the group"
 	case t != nil && t.Permission&control.Read == 0:
@@ -227,10 +213,10 @@ func (c *groupCase) whyNoReceive(r *record) (reason, next string) {
 	case t != nil && c.now.UnixMilli()-c.LastReceive(c.name, t.ID) <= idleMillis:
 		return "", ""
 	case !slices.ContainsFunc(c.online, subscribes):
-		return "no member that is online subscribes to " + c.story.topic, "subscribe to it again, or ignore this if the group is done with the topic"
+		return "no member that is online subscribes to " + c.story.Topic, "subscribe to it again, or ignore this if the group is done with the topic"
 	case c.Filters.Get(c.subscription.Filter).Err != nil:
 		return fmt.Sprintf("the group's receives are refused: %v", c.Filters.Get(c.subscription.Filter).Err), "mend that filter"
 	}
-	return "no member has asked for messages of " + c.story.topic + " lately",
+	return "no member has asked for messages of " + c.story.Topic + " lately",
 		"see whether the application calls receive, or whether its handlers are all busy"
 }

@@ -114,8 +114,11 @@ func (c *groupCase) inQueue(r *record) (v verdict) {
 
 // summary says to whom, when and how often a record was delivered.
 func (c *groupCase) summary(got *reading) string {
-	last := got.deliveries[len(got.deliveries)-1]
-	if n := len(got.deliveries); n > 1 {
+	return c.deliveredTo(&got.deliveries[len(got.deliveries)-1], len(got.deliveries))
+}
+
+func (c *groupCase) deliveredTo(last *history.Event, n int) string {
+	if n > 1 {
 		return fmt.Sprintf("delivered %d times, last to %s at %s", n, clientName(last.Client), c.since(last.Millis))
 	}
 	return fmt.Sprintf("delivered to %s at %s", clientName(last.Client), c.since(last.Millis))

@@ -40,7 +40,7 @@ func (r *record) parked() bool { return r.offset == message.NotQueued }
 
 // story is a message's records, oldest first. There is at least one.
 type story struct {
-	identity
+	message.Identity
 	records []*record
 	cut     bool
 }
@@ -62,11 +62,11 @@ func (in *inquiry) keep(r message.Record) *record {
 	return kept
 }
 
-func (in *inquiry) load(id identity, seed message.Record) (*story, error) {
-	st := &story{identity: id}
-	if id.uniqueKey != "" {
-		if err := in.survey.ByKey(id.uniqueKey, 0, func(r message.Record) bool {
-			if other := identify(r); other.topic == id.topic && other.uniqueKey == id.uniqueKey && other.keys == id.keys {
+func (in *inquiry) load(id message.Identity, seed message.Record) (*story, error) {
+	st := &story{Identity: id}
+	if id.UniqueKey != "" {
+		if err := in.survey.ByKey(id.UniqueKey, 0, func(r message.Record) bool {
+			if other := r.Identity(); other.Topic == id.Topic && other.UniqueKey == id.UniqueKey && other.Keys == id.Keys {
 				st.records = append(st.records, in.keep(r))
 			}
 			st.cut = len(st.records) == maxStory
@@ -83,7 +83,7 @@ func (in *inquiry) load(id identity, seed message.Record) (*story, error) {
 	for _, r := range st.of("") {
 		sent[r.body] = true
 	}
-	st.records = slices.DeleteFunc(st.records, func(r *record) bool { return sent[id.body] && sent[r.body] && r.body != id.body })
+	st.records = slices.DeleteFunc(st.records, func(r *record) bool { return sent[id.BodyCRC] && sent[r.body] && r.body != id.BodyCRC })
 	slices.Reverse(st.records)
 	for _, r := range st.records {
 		var err error
@@ -107,8 +107,8 @@ func (st *story) hasHitFrom(position message.Position, in *inquiry) bool {
 	term, topic := in.request.Term, in.request.Topic
 	return slices.ContainsFunc(st.records, func(r *record) bool {
 		labels := r.Properties.Labels()
-		return r.id.Position >= position && (topic == "" || topic == st.topic || topic == r.Topic) &&
-			(labels.HasKey(term) || strings.EqualFold(st.uniqueKey, term))
+		return r.id.Position >= position && (topic == "" || topic == st.Topic || topic == r.Topic) &&
+			(labels.HasKey(term) || strings.EqualFold(st.UniqueKey, term))
 	})
 }
 

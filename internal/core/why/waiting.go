@@ -28,7 +28,7 @@ func (c *groupCase) waiting(r *record) verdict {
 	reading := c.pulledLately(r) || len(c.online) > 0 && front != nil && !front.stuck(c)
 	switch g := c.State.Group(c.name); {
 	case g != nil && g.Paused:
-		v.reason, v.next = "the group is paused", "contrail group resume "+strings.ReplaceAll(c.name, "|", `\|`)
+		v.reason, v.next = "the group is paused", "contrail group resume "+c.shellName()
 	case len(c.online) == 0 && !reading:
 		v.reason, v.next = c.nobodyOnline(), "start a consumer of the group"
 	case front != nil && c.Owner(key, c.now) != "":
@@ -40,10 +40,16 @@ func (c *groupCase) waiting(r *record) verdict {
 	default:
 		v.reason, v.next = c.ahead(r), "it is delivered in its turn; more consumers, up to one for each queue, would catch up sooner"
 	}
-	if f := c.subscription.Filter; r.group == "" && f.Language != "" && !c.selects(f, r) {
-		v.reason += "; " + describeFilter(f) + " will drop it"
-	}
+	v.reason += c.comingDrop(r)
 	return v
+}
+
+// comingDrop is what to add to the reason why a record waits, if the group's filter will drop it.
+func (c *groupCase) comingDrop(r *record) string {
+	if f := c.subscription.Filter; r.group == "" && f.Language != "" && !c.selects(f, r) {
+		return "; " + describeFilter(f) + " will drop it"
+	}
+	return ""
 }
 
 // pulledLately leaves out a member's pulls once the member has gone.
@@ -74,7 +80,12 @@ func (c *groupCase) ahead(r *record) string {
 	_, bounds, err := c.Store.Entries(nil, r.queue, 0)
 	c.fail(err)
 	committed, _ := c.Offsets.Get(control.GroupQueue{Group: c.name, Queue: r.queue})
-	switch count := int64(r.offset - max(committed, bounds.First)); {
+	return inLine(r, int64(r.offset-max(committed, bounds.First)))
+}
+
+// inLine says how many messages are ahead of a record.
+func inLine(r *record, count int64) string {
+	switch {
 	case count <= 0:
 		return fmt.Sprintf("it is next in queue %d", r.QueueID)
 	case count == 1:

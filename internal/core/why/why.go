@@ -139,27 +139,15 @@ type inquiry struct {
 	zone    *time.Location
 	page    Page
 	bytes   int
-	told    map[identity]bool
+	told    map[message.Identity]bool
 }
 
 func (in *inquiry) attempt() error {
-	in.page, in.bytes, in.told = Page{}, 0, make(map[identity]bool)
+	in.page, in.bytes, in.told = Page{}, 0, make(map[message.Identity]bool)
 	if in.request.Term != "" {
 		return in.byTerm()
 	}
 	return in.byPositions()
-}
-
-// identity tells messages apart. Their records are copies of one another.
-// A producer that sends one message object again and again keeps its unique key.
-type identity struct {
-	topic, uniqueKey, keys string
-	body                   uint32
-}
-
-func identify(r message.Record) identity {
-	p := r.Properties()
-	return identity{string(r.FirstTopic()), string(p.Get(message.PropertyUniqueKey)), string(p.Get(message.PropertyKeys)), r.BodyCRC()}
 }
 
 // wanted leaves traces out unless they are asked for, since they carry their messages' keys.
@@ -183,7 +171,7 @@ func (in *inquiry) byPositions() error {
 		if err != nil {
 			return err
 		}
-		st, err := in.load(identify(r), r)
+		st, err := in.load(r.Identity(), r)
 		if err == nil {
 			err = in.tell(st, position)
 		}
@@ -203,7 +191,7 @@ func (in *inquiry) byTerm() error {
 	if id, ok := message.ParseOffsetID(term); ok && before == 0 {
 		_, r, err := in.Search.View(nil, id.Position)
 		if err == nil && strings.EqualFold(r.OffsetID().String(), term) && in.wanted(r) {
-			err = in.tellOnce(identify(r), r, func(*story) bool { return true })
+			err = in.tellOnce(r.Identity(), r, func(*story) bool { return true })
 		}
 		if gone, ok := errors.AsType[*store.RemovedError](err); ok && gone.ID == id {
 			in.noteRemoved(gone)
@@ -230,7 +218,7 @@ func (in *inquiry) byTerm() error {
 	for i := 0; i < len(hits) && err == nil; i++ {
 		if r := hits[i]; in.wanted(r) {
 			// A message belongs to the page that has its newest hit.
-			err = in.tellOnce(identify(r), r, func(st *story) bool { return before == 0 || !st.hasHitFrom(message.Position(before), in) })
+			err = in.tellOnce(r.Identity(), r, func(st *story) bool { return before == 0 || !st.hasHitFrom(message.Position(before), in) })
 		}
 		if full := in.bytes >= pageBytes; i+1 == len(hits) && more || i+1 < len(hits) && full {
 			in.page.Cursor = strconv.FormatInt(int64(hits[i].Position()), 10)
@@ -240,11 +228,11 @@ func (in *inquiry) byTerm() error {
 	return err
 }
 
-func (in *inquiry) tellOnce(id identity, seed message.Record, isNew func(*story) bool) error {
+func (in *inquiry) tellOnce(id message.Identity, seed message.Record, isNew func(*story) bool) error {
 	if in.told[id] {
 		return nil
 	}
-	in.told[id] = id.uniqueKey != ""
+	in.told[id] = id.UniqueKey != ""
 	st, err := in.load(id, seed)
 	if err != nil || !isNew(st) {
 		return err
