@@ -28,7 +28,7 @@ func (s *scrape) groups() error {
 			for j := range g.Topics {
 				if t := &g.Topics[j]; t.Abandoned || t.Broadcasts {
 					continue
-				} else if readings++; readings <= MaxReadings {
+				} else if readings++; readings <= maxReadings {
 					s.lag(g.Group, t.Topic, t.Lag)
 					s.reading(g, t)
 				} else {
@@ -41,7 +41,7 @@ func (s *scrape) groups() error {
 	if groups > MaxGroups {
 		s.group(&otherGroups)
 	}
-	if readings > MaxReadings {
+	if readings > maxReadings {
 		s.lag("", "", otherReadings)
 	}
 	return nil

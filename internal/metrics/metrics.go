@@ -5,6 +5,7 @@
 package metrics
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -26,10 +27,10 @@ import (
 
 // Limits on the series of a scrape, beside those of package stats.
 const (
-	// MaxGroups groups, and MaxReadings pairs of a group and a topic, have their lag told apart. That
+	// MaxGroups groups, and maxReadings pairs of a group and a topic, have their lag told apart. That
 	// of the others is added up under empty names.
 	MaxGroups   = 2000
-	MaxReadings = 5000
+	maxReadings = 5000
 	maxScrapes  = 4
 )
 
@@ -46,6 +47,8 @@ type Broker struct {
 	Progress Progress
 	Topics   func() []*state.Topic
 	IsSystem func(topic string) bool
+	// Owed counts what would be lost with the broker.
+	Owed func() (map[protocol.RemainderKind]int64, error)
 	// Producers returns the number of connections in each producer group.
 	Producers func() map[string]int
 	// Refusals, Connections and TLSRefusals are of the whole process.
@@ -58,6 +61,8 @@ type Broker struct {
 	// Addr is the advertised address.
 	Addr    string
 	Version string
+
+	owed stats.Costly[map[protocol.RemainderKind]int64]
 }
 
 // Handler serves a scrape. A part that cannot be read is logged and left out.
@@ -89,10 +94,7 @@ func (b *Broker) Collect(out chan<- prometheus.Metric) {
 		if !s.replicas() {
 			return
 		}
-		err = s.offsets()
-	}
-	if err == nil {
-		err = s.groups()
+		err = errors.Join(s.offsets(), s.groups(), s.drain())
 	}
 	if err != nil {
 		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), fmt.Errorf("reading the broker's state: %w", err))

@@ -52,6 +52,3 @@ func (s *Server) newConsole(cfg *Config) http.Handler {
 		}
 	})
 }
-
-// MetricsAddr returns the advertised address of the exporter's port, or the zero value if there is none.
-func (s *Server) MetricsAddr() netip.AddrPort { return s.listeners.advertised(s.listeners.metrics) }

@@ -27,6 +27,7 @@ func TestADrainOfAReplicaGroupHoldsThroughFailovers(t *testing.T) {
 	rest.says("topic show orders --broker broker-a --json", `"writable":false,"draining":true`)
 	first.start(group)
 	second := group.whole()
+	second.serves("/metrics", `kind="timers",node_id="broker-a",node_type="broker"} 1`)
 	group.says("cluster drain broker-a --ignore topic:orders --settle 1ms", "broker-a has drained")
 
 	check(t, second.stop())

@@ -9,6 +9,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/front/web"
 	"github.com/contrailmq/contrail/internal/metrics"
+	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/version"
 )
 
@@ -27,6 +28,7 @@ func (s *Server) startWeb(cfg *Config) {
 	source := &metrics.Broker{
 		Stats: b.Stats, Progress: b.Progress, Topics: b.Topics.All, IsSystem: b.Topics.IsSystem, Addr: s.BrokerAddr().String(), Version: version.String(),
 		Role: s.role,
+		Owed: func() (map[protocol.RemainderKind]int64, error) { return b.Progress.Owed(b.Topics.SystemNames()) },
 		Producers: func() map[string]int {
 			counts := make(map[string]int)
 			for _, group := range b.Parked.Producers.Names() {
@@ -63,3 +65,6 @@ func (s *Server) ready() error {
 
 // WebAddr returns the advertised address of the HTTP port, or the zero value if there is none.
 func (s *Server) WebAddr() netip.AddrPort { return s.listeners.advertised(s.listeners.web) }
+
+// MetricsAddr returns the advertised address of the exporter's port, or the zero value if there is none.
+func (s *Server) MetricsAddr() netip.AddrPort { return s.listeners.advertised(s.listeners.metrics) }

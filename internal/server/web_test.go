@@ -86,6 +86,26 @@ func TestMetricsAreMeasured(t *testing.T) {
 	}
 }
 
+func TestOnlyADrainingBrokerSaysWhatItOwes(t *testing.T) {
+	b := busy(t)
+	b.send("later", "TIMER_DELAY_SEC=3600")
+	owed := func() (counts []string) {
+		page := b.scrape()
+		for _, kind := range []string{"backlog", "timers", "dead-letters", "transactions"} {
+			counts = append(counts, sample(page, "contrail_drain_remaining_messages", `kind="`+kind+`"`))
+		}
+		return counts
+	}
+	expect(t, "before the drain", fmt.Sprint(owed()), "[absent absent absent absent]")
+	b.ok(b.putTopic(4, "perm", protocol.PermRead, "topicSysFlag", protocol.TopicDraining))
+	expect(t, "with its topic closed", fmt.Sprint(owed()), "[2 1 1 0]")
+	b.commit(3)
+	b = b.killed()
+	expect(t, "once the backlog is consumed", fmt.Sprint(owed()), "[0 1 1 0]")
+	b.ok(b.putTopic(4))
+	expect(t, "after it is undone", fmt.Sprint(owed()), "[absent absent absent absent]")
+}
+
 func readFile(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
@@ -127,7 +147,7 @@ func TestDocumentsListEverySeriesAndChangeableKey(t *testing.T) {
 }
 
 func TestLabelSetsAreBounded(t *testing.T) {
-	b := start(t)
+	b := startAlone(t)
 	b.send("m")
 	const groups = metrics.MaxGroups + 7
 	for i := range groups {

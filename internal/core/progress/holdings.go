@@ -13,9 +13,29 @@ import (
 const maxRemains = 40_000
 
 // Holdings returns all that would be lost with this broker, given the names of its own topics.
-// Pending messages are counted first, so one that reaches its queue meanwhile is counted twice,
+func (s *Service) Holdings(system []string) (protocol.Holdings, error) {
+	h, err := s.holdings(system)
+	if more := len(h.Remains) - maxRemains; more > 0 {
+		h.Remains = append(h.Remains[:maxRemains], protocol.Remainder{
+			Kind: protocol.RemainsUnknown, Reason: fmt.Sprintf("%d more rows do not fit in an answer; delete the topics and groups that are not needed", more),
+		})
+	}
+	return h, err
+}
+
+// Owed adds up [Service.Holdings] by kind, however many rows that has.
+func (s *Service) Owed(system []string) (map[protocol.RemainderKind]int64, error) {
+	h, err := s.holdings(system)
+	owed := make(map[protocol.RemainderKind]int64)
+	for _, r := range h.Remains {
+		owed[r.Kind] += r.Count
+	}
+	return owed, err
+}
+
+// holdings counts pending messages first, so one that reaches its queue meanwhile is counted twice,
 // and not missed.
-func (s *Service) Holdings(system []string) (h protocol.Holdings, err error) {
+func (s *Service) holdings(system []string) (h protocol.Holdings, err error) {
 	if h.Remains, err = s.Parked.Tally(); err != nil {
 		return h, err
 	}
@@ -33,11 +53,6 @@ func (s *Service) Holdings(system []string) (h protocol.Holdings, err error) {
 			topic.Stored, topic.Arrivals = topic.Stored+int64(b.End-b.First), topic.Arrivals+int64(b.End)
 		}
 		topic.AddTo(&h)
-	}
-	if more := len(h.Remains) - maxRemains; more > 0 {
-		h.Remains = append(h.Remains[:maxRemains], protocol.Remainder{
-			Kind: protocol.RemainsUnknown, Reason: fmt.Sprintf("%d more rows do not fit in an answer; delete the topics and groups that are not needed", more),
-		})
 	}
 	return h, nil
 }

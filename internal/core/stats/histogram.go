@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 )
 
-// Bounds are the inclusive upper bounds of every histogram's buckets; one more takes the rest.
+// bounds are the inclusive upper bounds of every histogram's buckets; one more takes the rest.
 // For times they are microseconds, from 0.1 ms to an hour, and for sizes bytes.
 var bounds = [...]int64{
 	100, 250, 500, 1e3, 2500, 5e3, 10e3, 25e3, 50e3, 100e3, 200e3, 500e3, 1e6, 2e6, 3e6, 4e6, 5e6, 10e6, 60e6, 600e6, 3600e6,
@@ -93,4 +93,18 @@ func (h *Histogram) Read() (t Tally) {
 	}
 	t.Sum, t.Max = h.sum.Load(), h.max.Load()
 	return t
+}
+
+// sendClasses are the upper bounds, in milliseconds, of Apache's classes of send latency.
+var sendClasses = [...]int64{1, 10, 50, 100, 200, 500, 1000, 2000, 3000, 4000, 5000, 10_000}
+
+// SendClasses counts times in Apache's classes, from under a millisecond to over ten seconds.
+func (t *Tally) SendClasses() (counts [len(sendClasses) + 1]int64) {
+	var below int64
+	for i, millis := range sendClasses {
+		upTo := t.AtMost(millis * 1000)
+		counts[i], below = upTo-below, upTo
+	}
+	counts[len(sendClasses)] = t.Count - below
+	return counts
 }
