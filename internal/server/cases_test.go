@@ -137,7 +137,7 @@ func TestCase07ASilentBrokerMakesTheResultIncomplete(t *testing.T) {
 }
 
 func TestCase08PagesAreBoundedInBytes(t *testing.T) {
-	b := start(t)
+	b := startAlone(t)
 	for i := range 64 {
 		b.send(strings.Repeat("x", 300<<10), "KEYS=k", fmt.Sprint("UNIQ_KEY=U", i))
 	}

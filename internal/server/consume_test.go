@@ -51,13 +51,18 @@ func TestAPullIsBoundedInBytesButTakesOneMessage(t *testing.T) {
 
 // holdPull returns once the broker has read a pull of its own connection.
 func (b *bench) holdPull(from int64, more ...any) <-chan reply {
+	return b.holdPullCommitting(77, from, more...)
+}
+
+// holdPullCommitting is for a test that reads the history, which has the offset if it is logged in time.
+func (b *bench) holdPullCommitting(offset, from int64, more ...any) <-chan reply {
 	answer, p := make(chan reply, 1), b.another()
 	flags := protocol.PullHasSubscription | protocol.PullMayBeHeld | protocol.PullCommitsOffset
 	go func() {
-		r, _ := p.try(protocol.PullMessage, "", pullPairs(from, held(append(more, "sysFlag", flags, "commitOffset", 77)...)...)...)
+		r, _ := p.try(protocol.PullMessage, "", pullPairs(from, held(append(more, "sysFlag", flags, "commitOffset", offset)...)...)...)
 		answer <- r
 	}()
-	await(b.t, "the pull", func() bool { return b.call(protocol.QueryConsumerOffset, "", place()...).number("offset") == 77 })
+	await(b.t, "the pull", func() bool { return b.call(protocol.QueryConsumerOffset, "", place()...).number("offset") == offset })
 	return answer
 }
 

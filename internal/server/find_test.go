@@ -126,7 +126,7 @@ func TestAUniqueKeyThatIsUsedAgainHidesNoBody(t *testing.T) {
 }
 
 func TestAMessageWithVeryManyCopiesComesOnce(t *testing.T) {
-	b := start(t)
+	b := startAlone(t)
 	for range 2500 {
 		b.send("m", "UNIQ_KEY=U")
 	}

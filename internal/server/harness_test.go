@@ -44,6 +44,12 @@ func start(t *testing.T, sets ...string) *bench {
 	return startOn(t, disktest.New(), sets...)
 }
 
+// startAlone is for a test that keeps the cores busy. Beside it, groups would hold needless elections.
+func startAlone(t *testing.T) *bench {
+	t.Helper()
+	return startOn(t, disktest.New())
+}
+
 func startOn(t *testing.T, d *disktest.Disk, sets ...string) *bench {
 	t.Helper()
 	settings, _, err := config.Load("", append([]string{"storePathRootDir=/data", "maxHashSlotNum=1000"}, sets...))

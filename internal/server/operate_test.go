@@ -178,7 +178,7 @@ func TestAResetOnlineOverrulesWhatConsumersStillHold(t *testing.T) {
 	b.keyed("a", "b", "c")
 	b.join("one", "*")
 	b.ok(b.fetch(0))
-	waiting := b.holdPull(3)
+	waiting := b.holdPullCommitting(3, 3)
 	b.commit(3)
 	expect(t, "online", b.reset(protocol.ResetRequest{To: protocol.ResetToStart}).Online, true)
 	expect(t, "where the held pull is sent", b.wants(<-waiting, protocol.PullOffsetMoved, "").number("nextBeginOffset"), 0)

@@ -14,7 +14,8 @@ import (
 )
 
 // walkCodes makes a request with every code that fits a binary header, and with those of Apache's
-// that do not. It returns the codes that got any answer but the given refusals.
+// that do not. It returns the codes that got any answer but the given refusals. Its tests are not
+// parallel; see startAlone.
 func walkCodes(p *peer, refusals ...remoting.Code) (others []remoting.Code) {
 	const walkers = 64
 	// It names a topic and a group in each place where requests have them.
@@ -52,7 +53,7 @@ func (p *peer) hangsUpOnSendBack(group string, position message.Position) {
 }
 
 func TestEveryRequestCodeIsDeniedToAStranger(t *testing.T) {
-	g := startGuarded(t)
+	g := startConfig(t, withAdmin())
 	sent := g.send("m")
 	expect(t, "the codes served", fmt.Sprint(walkCodes(g.as(""), protocol.NoPermission)), "[]")
 	g.as("").hangsUpOnSendBack("G", sent.position())
@@ -63,7 +64,7 @@ func TestEveryRequestCodeIsDeniedToAStranger(t *testing.T) {
 }
 
 func TestEveryRequestCodeIsDeniedToAnAccountWithoutRules(t *testing.T) {
-	g := startGuarded(t)
+	g := startConfig(t, withAdmin())
 	sent, idle := g.send("m", "KEYS=k"), g.user("idle")
 	served := []remoting.Code{
 		protocol.GetAllTopics,
@@ -77,7 +78,6 @@ func TestEveryRequestCodeIsDeniedToAnAccountWithoutRules(t *testing.T) {
 }
 
 func TestTheNameServerIsOpenOnlyToQuestions(t *testing.T) {
-	t.Parallel()
 	g := startConfig(t, Config{Role: RoleNameServer, ClusterSecret: "hunter2-cluster"})
 	public := []remoting.Code{protocol.GetRoute, protocol.GetClusterInfo, protocol.GetTopicList}
 	expect(t, "the codes served", fmt.Sprint(walkCodes(dial(t, g.server.NameServerAddr().String()), protocol.NoPermission, protocol.NotSupported)), fmt.Sprint(public))

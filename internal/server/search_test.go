@@ -38,7 +38,7 @@ func TestQueryLimitsCanBeSet(t *testing.T) {
 }
 
 func TestAQuerysReplyFitsAFrame(t *testing.T) {
-	b := start(t)
+	b := startAlone(t)
 	for range 5 {
 		b.send(strings.Repeat("x", 4<<20), "KEYS=k")
 	}

@@ -133,7 +133,7 @@ func TestAMalformedFrameClosesOnlyItsConnection(t *testing.T) {
 }
 
 func TestAClientThatStopsReadingStallsNobodyElse(t *testing.T) {
-	b := start(t)
+	b := startAlone(t)
 	b.send(strings.Repeat("x", 1<<20))
 	deaf, err := net.Dial("tcp", b.server.BrokerAddr().String())
 	check(t, err)
