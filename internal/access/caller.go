@@ -2,6 +2,7 @@ package access
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -149,4 +150,18 @@ func (c *Caller) Audit(change, details string, err error) {
 	} else {
 		c.guard.Log.Info("audit: done", line...)
 	}
+}
+
+// AlikeFrom reports whether the same rules would hold for the caller if it came from another address.
+func (c *Caller) AlikeFrom(other netip.Addr) bool {
+	a, err := c.current()
+	if a == nil || a.Admin {
+		return err == nil
+	}
+	return !slices.ContainsFunc(a.Rules, func(r control.Rule) bool {
+		holds := func(from netip.Addr) bool {
+			return slices.ContainsFunc(r.Sources, func(p netip.Prefix) bool { return p.Contains(from) })
+		}
+		return holds(c.from) != holds(other.Unmap().WithZone(""))
+	})
 }

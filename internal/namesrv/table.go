@@ -130,6 +130,15 @@ func (t *Table) UnregisterLocal(b Broker) {
 	}
 }
 
+// WithdrawLocal removes a topic of a broker that runs in this process.
+func (t *Table) WithdrawLocal(b Broker, topic string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if g := t.mu.groups[b.Name]; g != nil {
+		delete(g.topics, topic)
+	}
+}
+
 // register takes a registration from the network, and returns that of the group's master, which
 // is empty if there is none.
 func (t *Table) register(r registration, topics []protocol.TopicConfig) (master registration, err error) {

@@ -130,15 +130,6 @@ func (s *session) withdraw(f *remoting.FieldReader) response {
 	return response{}
 }
 
-// WithdrawLocal removes a topic of a broker that runs in this process.
-func (t *Table) WithdrawLocal(b Broker, topic string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if g := t.mu.groups[b.Name]; g != nil {
-		delete(g.topics, topic)
-	}
-}
-
 func setReadOnly(readOnly bool, countField string) func(*session, *remoting.FieldReader) response {
 	return func(s *session, f *remoting.FieldReader) response {
 		t, name := s.table, f.Text("brokerName")

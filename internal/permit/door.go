@@ -25,9 +25,9 @@ func NewDoor(guard *access.Guard, from netip.AddrPort) *Door {
 	return &Door{guard: guard, from: from, anonymous: guard.Anonymous(from.Addr())}
 }
 
-// Identify returns who sent a request, which for an unsigned one is an anonymous caller. It
+// identify returns who sent a request, which for an unsigned one is an anonymous caller. It
 // allocates nothing while the sender and the accounts stay the same.
-func (d *Door) Identify(req *remoting.Command) (*access.Caller, error) {
+func (d *Door) identify(req *remoting.Command) (*access.Caller, error) {
 	enforcing := d.guard.Enforcing()
 	if !enforcing && d.guard.ClusterSecret == "" {
 		return d.anonymous, nil
@@ -47,7 +47,7 @@ func (d *Door) Admit(req *remoting.Command, need Need) (*access.Caller, error) {
 	if need.public {
 		return d.anonymous, nil
 	}
-	caller, err := d.Identify(req)
+	caller, err := d.identify(req)
 	if err == nil {
 		err = need.Check(caller, req.Fields)
 	}

@@ -3,6 +3,7 @@
 package directory
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -81,4 +82,11 @@ func (d *Directory[C]) Find(name string, now time.Time) (live []C) {
 		}
 	}
 	return live
+}
+
+// Names returns every name that has a connection, in no order.
+func (d *Directory[C]) Names() []string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Collect(maps.Keys(d.byName))
 }
