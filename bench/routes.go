@@ -26,7 +26,7 @@ import (
 // clusterSize is a cluster of simulated brokers: real registrars with nothing behind them.
 type clusterSize struct{ groups, topics int }
 
-var clusterSizes = []clusterSize{{10, 1000}, {100, 1000}, {100, 3000}, {300, 1000}}
+var clusterSizes = []clusterSize{{10, 1000}, {100, 1000}, {100, 10_000}, {300, 1000}}
 
 const (
 	groupMembers = 3

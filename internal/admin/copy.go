@@ -49,7 +49,7 @@ func (s *Service) PlanCopy(ctx context.Context, group, source, target string) (*
 	if err := errors.Join(message.CheckTopic(source), message.CheckTopic(target)); err != nil {
 		return nil, err
 	}
-	if source == target || isGroupTopic(target) {
+	if source == target || message.IsGroupTopic(target) {
 		return nil, fmt.Errorf("the target must be an ordinary topic other than %s", source)
 	}
 	if _, err := s.Topic(ctx, source); err != nil {

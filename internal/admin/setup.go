@@ -84,7 +84,7 @@ func (u *setup) isSystem(topic string) bool {
 
 func (u *setup) hasOrdinary(topic string) bool {
 	_, has := u.topics[topic]
-	return has && !u.isSystem(topic) && !isGroupTopic(topic)
+	return has && !u.isSystem(topic) && !message.IsGroupTopic(topic)
 }
 
 // ordinaryTopics returns, by name, the topics that producers send to.

@@ -272,7 +272,7 @@ func (s *Service) planStarts(ctx context.Context, c *SetupCopy, sources []source
 	for r, broadcasts := range readings {
 		t, isNew := c.topic(r.topic)
 		if broadcasts {
-			if (isNew && t.Perm&protocol.PermWrite != 0 || isHeld(&t, protocol.TopicJoining)) && !isGroupTopic(r.topic) {
+			if (isNew && t.Perm&protocol.PermWrite != 0 || isHeld(&t, protocol.TopicJoining)) && !message.IsGroupTopic(r.topic) {
 				c.Broadcast = append(c.Broadcast, r.topic)
 			}
 			continue
@@ -337,7 +337,7 @@ func (s *Service) CopySetup(ctx context.Context, c *SetupCopy, settle time.Durat
 	joining := slices.Clone(c.unfinished)
 	var created []protocol.TopicConfig
 	for name, t := range c.topics {
-		if t.Perm&protocol.PermWrite != 0 && !isGroupTopic(name) {
+		if t.Perm&protocol.PermWrite != 0 && !message.IsGroupTopic(name) {
 			t = held(t, protocol.TopicJoining)
 			joining = append(joining, t)
 		}

@@ -18,7 +18,6 @@ import (
 )
 
 const (
-	retentionAttribute = "reserve.time"
 	// DefaultQueues is how many queues a new topic gets on each broker.
 	DefaultQueues = 8
 )
@@ -53,7 +52,7 @@ func (c *TopicSettings) applyTo(t *protocol.TopicConfig) bool {
 		t.TopicSysFlag &^= holdMarks // What an operator closes, no copy and no undone drain may open.
 	}
 	if c.Retention != nil && *c.Retention != retentionOf(t) {
-		setAttribute(t, retentionAttribute, retentionText(*c.Retention))
+		setAttribute(t, protocol.RetentionAttribute, retentionText(*c.Retention))
 	}
 	if c.DedupWindow != nil && *c.DedupWindow != dedupWindowOf(t) {
 		setAttribute(t, protocol.DedupAttribute, protocol.DedupWindowText(*c.DedupWindow))
@@ -138,7 +137,7 @@ func (s *Service) putTopic(ctx context.Context, b link.Broker, t *protocol.Topic
 		return fmt.Errorf("%s would have %d queues to write and %d to read; %w", t.TopicName, t.WriteQueueNums, t.ReadQueueNums, errUnreadQueues)
 	}
 	changed := make(map[string]string)
-	for name, given := range map[string]*time.Duration{retentionAttribute: changes.Retention, protocol.DedupAttribute: changes.DedupWindow} {
+	for name, given := range map[string]*time.Duration{protocol.RetentionAttribute: changes.Retention, protocol.DedupAttribute: changes.DedupWindow} {
 		if given != nil && t.Attributes[name] != "" {
 			changed[name] = t.Attributes[name]
 		}

@@ -59,10 +59,6 @@ type TopicQueue struct {
 	NewestTime lookup.Timestamp    `json:"newestTime,omitempty"`
 }
 
-func isGroupTopic(name string) bool {
-	return strings.HasPrefix(name, message.RetryPrefix) || strings.HasPrefix(name, message.DeadLetterPrefix)
-}
-
 func newShare(b link.Broker, t *protocol.TopicConfig) TopicShare {
 	return TopicShare{
 		Broker: b.Name, ReadQueues: t.ReadQueueNums, WriteQueues: t.WriteQueueNums, Retention: shownRetention(t),
@@ -72,7 +68,7 @@ func newShare(b link.Broker, t *protocol.TopicConfig) TopicShare {
 }
 
 func shownRetention(t *protocol.TopicConfig) string {
-	switch keep := strings.TrimSpace(t.Attributes[retentionAttribute]); {
+	switch keep := strings.TrimSpace(t.Attributes[protocol.RetentionAttribute]); {
 	case keep == "" || keep == "-1":
 		return ""
 	case strings.Trim(keep, "0123456789") == "":
@@ -98,7 +94,7 @@ func (s *Service) Topics(ctx context.Context) ([]Topic, error) {
 	for _, a := range answers {
 		for name, config := range a.value.all.TopicConfigTable {
 			t := byName[name]
-			byName[name] = Topic{name, t.System || isGroupTopic(name) || slices.Contains(a.value.system.TopicList, name), append(t.Brokers, newShare(a.broker, &config))}
+			byName[name] = Topic{name, t.System || message.IsGroupTopic(name) || slices.Contains(a.value.system.TopicList, name), append(t.Brokers, newShare(a.broker, &config))}
 		}
 	}
 	return slices.SortedFunc(maps.Values(byName), func(a, b Topic) int { return strings.Compare(a.Topic, b.Topic) }), err
@@ -117,7 +113,7 @@ func (s *Service) Topic(ctx context.Context, name string) (status TopicStatus, e
 	})
 	status.Groups, status.Queues = []string{}, []TopicQueue{}
 	for _, a := range answers {
-		status.Topic = Topic{name, isGroupTopic(name), append(status.Brokers, newShare(a.broker, &a.value.Config))}
+		status.Topic = Topic{name, message.IsGroupTopic(name), append(status.Brokers, newShare(a.broker, &a.value.Config))}
 		status.PerSecond, status.Groups = status.PerSecond+a.value.PerSecond, append(status.Groups, a.value.Groups...)
 		for _, q := range a.value.Queues {
 			status.Messages += int64(q.End - q.First)

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
-	"github.com/contrailmq/contrail/internal/core/topics"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
@@ -50,7 +49,7 @@ func TestLeasesEndWithTheirTopicOrGroupAndOutliveATopicsRetention(t *testing.T) 
 		expect(t, "the leases of a deleted topic", b.store.Leases().Count(), 0)
 
 		check(t, b.Topics.Put(control.TopicConfig{
-			Name: "T", ReadQueues: 1, WriteQueues: 1, Permission: control.Read | control.Write, Attributes: map[string]string{topics.RetentionAttribute: "1m"},
+			Name: "T", ReadQueues: 1, WriteQueues: 1, Permission: control.Read | control.Write, Attributes: map[string]string{protocol.RetentionAttribute: "1m"},
 		}))
 		b.sendKeyed("leased unread")
 		b.borrower("one").takes(1, "leased")

@@ -13,7 +13,6 @@ import (
 	"github.com/contrailmq/contrail/internal/core/consume"
 	"github.com/contrailmq/contrail/internal/core/retry"
 	"github.com/contrailmq/contrail/internal/core/stats"
-	"github.com/contrailmq/contrail/internal/core/topics"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
@@ -94,7 +93,7 @@ func TestATopicsOwnRetention(t *testing.T) {
 		b := lone(t, "cleanResourceInterval=1m", "flushIntervalCommitLog=1h")
 		keep := func(time string) error {
 			return b.Topics.Put(control.TopicConfig{
-				Name: "T", ReadQueues: 1, WriteQueues: 1, Permission: control.Read | control.Write, Attributes: map[string]string{topics.RetentionAttribute: time},
+				Name: "T", ReadQueues: 1, WriteQueues: 1, Permission: control.Read | control.Write, Attributes: map[string]string{protocol.RetentionAttribute: time},
 			})
 		}
 		for _, bad := range []string{"73", "soon", "0", "-5m"} {

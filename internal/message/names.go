@@ -1,6 +1,9 @@
 package message
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // Names with a meaning to every client.
 const (
@@ -38,4 +41,9 @@ func checkName(kind, name string, limit int) error {
 		}
 	}
 	return nil
+}
+
+// IsGroupTopic reports whether a topic holds a group's retries or dead letters.
+func IsGroupTopic(name string) bool {
+	return strings.HasPrefix(name, RetryPrefix) || strings.HasPrefix(name, DeadLetterPrefix)
 }

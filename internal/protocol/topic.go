@@ -25,6 +25,9 @@ type TopicConfig struct {
 	Attributes      map[string]string `json:"attributes,omitempty"`
 }
 
+// RetentionAttribute gives a topic a retention of its own. Apache has the same name, for hours.
+const RetentionAttribute = "reserve.time"
+
 // DedupAttribute is the attribute that gives a topic a de-duplication window.
 const DedupAttribute = "dedup.window"
 

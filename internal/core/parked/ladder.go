@@ -24,7 +24,7 @@ type Rung struct {
 // the same as the last, so that offsets into it hold from one request to the next.
 func (s *Service) Ladder(refresh bool) ([][]Rung, error) {
 	s.cfg.Log.AwaitAcknowledged()
-	return s.ladder.get(refresh, func() ([][]Rung, error) {
+	return s.ladder.Get(refresh, func() ([][]Rung, error) {
 		levels, pace := s.cfg.Schedule.Levels, s.cfg.Store.NewPace()
 		ladder, count := make([][]Rung, len(levels)), 0
 		err := s.eachPending(func(p *control.Parked, r *message.Record) bool {

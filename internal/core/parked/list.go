@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
@@ -119,37 +118,10 @@ func summarize(p *control.Parked, r *message.Record) protocol.PendingMessage {
 	return m
 }
 
-// costly holds a result that takes a scan to make. It is made again only after fifty times as
-// long as that took, so a small one is always fresh, and a large one costs 2% of a core.
-type costly[T any] struct {
-	mu    sync.Mutex
-	value T
-	until time.Time
-	made  bool
-}
-
-func (c *costly[T]) get(refresh bool, scan func() (T, error)) (T, error) {
-	const quick = 20 * time.Millisecond
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	began := time.Now()
-	if c.made && (!refresh || began.Before(c.until)) {
-		return c.value, nil
-	}
-	value, err := scan()
-	if err == nil {
-		c.value, c.made = value, true
-		if took := time.Since(began); took > quick {
-			c.until = began.Add(50 * took)
-		}
-	}
-	return value, err
-}
-
 // Census counts the pending messages. Where they are very many, it may be some minutes old.
 func (s *Service) Census() (protocol.PendingCounts, error) {
 	s.cfg.Log.AwaitAcknowledged()
-	return s.census.get(true, func() (c protocol.PendingCounts, err error) {
+	return s.census.Get(true, func() (c protocol.PendingCounts, err error) {
 		rr, now := recordReader{Reader: s.cfg.Store.NewReader()}, time.Now().UnixMilli()
 		defer rr.Close()
 		err = s.lot.EachFrom(0, func(p control.Parked) bool {

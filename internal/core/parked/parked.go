@@ -75,8 +75,8 @@ type Service struct {
 	claims claims
 	era    atomic.Uint64 // counts the terms in which this broker has led
 	purges chan struct{}
-	census costly[protocol.PendingCounts]
-	ladder costly[[][]Rung]
+	census stats.Costly[protocol.PendingCounts]
+	ladder stats.Costly[[][]Rung]
 }
 
 // New returns a service, which releases nothing until it is run.

@@ -102,3 +102,9 @@ func (m *Moves) recall(h *handle, position message.Position) (bool, error) {
 	}
 	return true, nil
 }
+
+// BrokerOfHandle returns the name of the broker that gave out a recall handle, or "" if it is none.
+func BrokerOfHandle(encoded string) string {
+	h, _ := parseHandle(encoded)
+	return h.broker
+}

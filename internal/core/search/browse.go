@@ -79,7 +79,7 @@ func (s *Service) browse(p *paging) error {
 func (s *Service) openLanes(p *paging) (open lanes, err error) {
 	name := p.criteria.Topic
 	for _, t := range s.Topics.All() {
-		if t.Name != name && (isGroupTopic(name) || !isGroupTopic(t.Name)) {
+		if t.Name != name && (message.IsGroupTopic(name) || !message.IsGroupTopic(t.Name)) {
 			continue
 		}
 		for id := range t.Queues() {

@@ -59,7 +59,7 @@ func (s *Service) findCopies(p *paging) error {
 // noteMove completes a move if the record is the copy of one, and not that copy's retry or republication.
 func (p *paging) noteMove(of message.Properties, move protocol.Move, id message.OffsetID) {
 	from := of.Get(message.PropertyCopiedFrom)
-	if len(from) == 0 || isGroupTopic(move.Topic) || len(of.Get(message.PropertyRedelivered)) > 0 {
+	if len(from) == 0 || message.IsGroupTopic(move.Topic) || len(of.Get(message.PropertyRedelivered)) > 0 {
 		return
 	}
 	move.From, move.Group, move.OffsetID = string(from), string(of.Get(message.PropertyCopiedFor)), id.String()

@@ -3,7 +3,6 @@ package search
 import (
 	"bytes"
 	"math"
-	"strings"
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/fault"
@@ -37,14 +36,9 @@ func newCriteria(req *protocol.FindRequest) (c criteria, err error) {
 	return c, fault.BadFilter.Wrap(err)
 }
 
-// isGroupTopic reports whether a topic holds a group's retries or dead letters.
-func isGroupTopic(name string) bool {
-	return strings.HasPrefix(name, message.RetryPrefix) || strings.HasPrefix(name, message.DeadLetterPrefix)
-}
-
 // inTopic reports whether a record is in a topic, or is a retry or a dead letter of a message that was.
 func inTopic(r message.Record, topic string) bool {
-	return string(r.Topic()) == topic || string(r.FirstTopic()) == topic && !isGroupTopic(topic)
+	return string(r.Topic()) == topic || string(r.FirstTopic()) == topic && !message.IsGroupTopic(topic)
 }
 
 // matches asks the cheap questions first.

@@ -1,7 +1,6 @@
 package topics
 
 import (
-	"strings"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
@@ -25,7 +24,7 @@ func checkDedup(t *control.TopicConfig) error {
 	if err != nil {
 		return fault.Invalid.Wrap(err)
 	}
-	if window > 0 && (strings.HasPrefix(t.Name, message.RetryPrefix) || strings.HasPrefix(t.Name, message.DeadLetterPrefix)) {
+	if window > 0 && message.IsGroupTopic(t.Name) {
 		return fault.Invalid.Errorf("the topic %q holds a group's copies, which repeat their messages on purpose; set the window on the topic that producers send to", t.Name)
 	}
 	return nil

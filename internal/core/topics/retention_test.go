@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
+	"github.com/contrailmq/contrail/internal/protocol"
 )
 
 func FuzzRetention(f *testing.F) {
@@ -14,7 +15,7 @@ func FuzzRetention(f *testing.F) {
 	}
 	f.Add(" 9999999999 ")
 	f.Fuzz(func(t *testing.T, text string) {
-		keep, err := Retention(&control.TopicConfig{Attributes: map[string]string{RetentionAttribute: text}})
+		keep, err := Retention(&control.TopicConfig{Attributes: map[string]string{protocol.RetentionAttribute: text}})
 		if want, ok := known[text]; keep < 0 || err != nil && keep != 0 || ok && (keep != want || err != nil) {
 			t.Errorf("%q gives %v, %v", text, keep, err)
 		}

@@ -70,13 +70,12 @@ func (s *session) rates(meters ...*stats.Meter) string {
 
 // distribution counts sends in Apache's classes, of which the first is those under a millisecond.
 func distribution(t *stats.Tally) string {
-	names := strings.Fields("<=0ms 0~10ms 10~50ms 50~100ms 100~200ms 200~500ms 500ms~1s 1~2s 2~3s 3~4s 4~5s 5~10s")
-	text, below := "", int64(0)
-	for i, millis := range [...]int64{1, 10, 50, 100, 200, 500, 1000, 2000, 3000, 4000, 5000, 10_000} {
-		upTo := t.AtMost(millis * 1000)
-		text, below = text+fmt.Sprintf("[%s]:%d ", names[i], upTo-below), upTo
+	names := strings.Fields("<=0ms 0~10ms 10~50ms 50~100ms 100~200ms 200~500ms 500ms~1s 1~2s 2~3s 3~4s 4~5s 5~10s 10s~")
+	var text string
+	for i, count := range t.SendClasses() {
+		text += fmt.Sprintf("[%s]:%d ", names[i], count)
 	}
-	return text + fmt.Sprintf("[10s~]:%d ", t.Count-below)
+	return text
 }
 
 func inUnits(bytes int64) string {
