@@ -6,8 +6,6 @@ import (
 	"net/netip"
 )
 
-const typeAccounts Type = 12
-
 // Secret is a secret key. Signatures are checked with the key itself, so a hash cannot stand for
 // it. It prints as stars; only JSON, the stored form, has its text.
 type Secret string

@@ -2,7 +2,7 @@
 //
 // They are a permanent format. A type's number and fields never change meaning, and a record
 // of an unknown type or version stops the node, since skipping it would fork the state. Rare
-// records are JSON, and frequent ones packed.
+// records are JSON, and frequent ones packed. docs/storage-format.md says how to add one.
 package control
 
 import (
@@ -19,36 +19,39 @@ const Version = 1
 type Type uint16
 
 const (
-	typeTopic      Type = 1
-	typeGroup      Type = 2
-	typeMember     Type = 3
-	typeLeave      Type = 4
-	typeOffsets    Type = 5
-	typeLocks      Type = 6
-	typeTrim       Type = 7
-	typeSteps      Type = 8
-	typeKeep       Type = 9
-	typeDeliveries Type = 10
-	typeRecording  Type = 11
+	typeTopic       Type = 1
+	typeGroup       Type = 2
+	typeMember      Type = 3
+	typeLeave       Type = 4
+	typeOffsets     Type = 5
+	typeLocks       Type = 6
+	typeTrim        Type = 7
+	typeSteps       Type = 8
+	typeKeep        Type = 9
+	typeDeliveries  Type = 10
+	typeRecording   Type = 11
+	typeAccounts    Type = 12
+	typeDeleteTopic Type = 16
+	typeDeleteGroup Type = 17
+	typeReset       Type = 18
+	typeExpire      Type = 19
+	typeUnsubscribe Type = 20
+	typeTune        Type = 21
+	typeGrants      Type = 24
+	typeReturns     Type = 25
+	typeRoster      Type = 32
+	typeReceipts    Type = 43
+	typeRepeats     Type = 44
+	typeImport      Type = 45
+	typeFiller      Type = 48
+	typeLoss        Type = 49
 )
 
 // Record is a pointer to one of this package's record types.
 type Record interface{ Type() Type }
 
-// packed is a record with a binary payload.
-type packed interface {
-	pack(dst []byte) []byte
-	unpack(payload []byte) error
-}
-
 func newRecord(t Type) Record {
 	switch t {
-	case typeFiller:
-		return new(Filler)
-	case typeLoss:
-		return new(Loss)
-	case typeRoster:
-		return new(Roster)
 	case typeTopic:
 		return new(PutTopic)
 	case typeGroup:
@@ -73,10 +76,6 @@ func newRecord(t Type) Record {
 		return new(Recording)
 	case typeAccounts:
 		return new(Accounts)
-	case typeGrants:
-		return new(Grants)
-	case typeReturns:
-		return new(Returns)
 	case typeDeleteTopic:
 		return new(DeleteTopic)
 	case typeDeleteGroup:
@@ -87,14 +86,24 @@ func newRecord(t Type) Record {
 		return new(Expire)
 	case typeUnsubscribe:
 		return new(Unsubscribe)
-	case typeImport:
-		return new(Import)
+	case typeTune:
+		return new(Tune)
+	case typeGrants:
+		return new(Grants)
+	case typeReturns:
+		return new(Returns)
+	case typeRoster:
+		return new(Roster)
 	case typeReceipts:
 		return new(Receipts)
 	case typeRepeats:
 		return new(Repeats)
-	case typeTune:
-		return new(Tune)
+	case typeImport:
+		return new(Import)
+	case typeFiller:
+		return new(Filler)
+	case typeLoss:
+		return new(Loss)
 	}
 	return nil
 }

@@ -1,10 +1,6 @@
 package control
 
-import (
-	"encoding/binary"
-
-	"github.com/contrailmq/contrail/internal/message"
-)
+import "github.com/contrailmq/contrail/internal/message"
 
 // Reader is one client of a group, under one version of its subscription.
 type Reader struct {
@@ -44,20 +40,18 @@ func (*Deliveries) Type() Type { return typeDeliveries }
 
 func (d *Deliveries) pack(dst []byte) []byte {
 	for _, r := range *d {
-		if dst = binary.AppendUvarint(dst, uint64(r.ID)); r.ID == 0 {
+		if dst = appendNumbers(dst, int64(r.ID)); r.ID == 0 {
 			for _, text := range [...]string{r.Group, r.Client, r.Language, r.Expression} {
-				dst = append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+				dst = appendText(dst, text)
 			}
 		}
-		dst = binary.AppendUvarint(dst, uint64(len(r.Runs)))
+		dst = appendNumbers(dst, int64(len(r.Runs)))
 		for i, run := range r.Runs {
 			topic := run.Queue.Topic
 			if i > 0 && topic == r.Runs[i-1].Queue.Topic {
 				topic = 0
 			}
-			for _, n := range [...]int64{int64(topic), int64(run.Queue.ID), int64(run.From), int64(run.To - run.From), run.AgoMillis} {
-				dst = binary.AppendUvarint(dst, uint64(n))
-			}
+			dst = appendNumbers(dst, int64(topic), int64(run.Queue.ID), int64(run.From), int64(run.To-run.From), run.AgoMillis)
 		}
 	}
 	return dst

@@ -1,7 +1,5 @@
 package control
 
-const typeImport Type = 45
-
 // Import is where another broker's queues and groups stood when its store was imported. Its
 // offsets are no commits, since nothing is known of how they came about.
 type Import struct {

@@ -1,15 +1,6 @@
 package control
 
-import (
-	"encoding/binary"
-
-	"github.com/contrailmq/contrail/internal/message"
-)
-
-const (
-	typeGrants  Type = 24
-	typeReturns Type = 25
-)
+import "github.com/contrailmq/contrail/internal/message"
 
 // Ticket tells one grant of a message from its others. A receipt handle carries it.
 type Ticket uint32
@@ -66,17 +57,6 @@ type Grants struct {
 
 // Type implements [Record].
 func (*Grants) Type() Type { return typeGrants }
-
-func appendText(dst []byte, text string) []byte {
-	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
-}
-
-func appendNumbers(dst []byte, numbers ...int64) []byte {
-	for _, n := range numbers {
-		dst = binary.AppendUvarint(dst, uint64(n))
-	}
-	return dst
-}
 
 func (g *Grants) pack(dst []byte) []byte {
 	dst = appendNumbers(appendText(appendText(dst, g.Group), g.Client), int64(g.ID))

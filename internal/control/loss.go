@@ -2,14 +2,8 @@ package control
 
 import (
 	"net/netip"
-	"sort"
 
 	"github.com/contrailmq/contrail/internal/message"
-)
-
-const (
-	typeFiller Type = 48
-	typeLoss   Type = 49
 )
 
 // Filler takes the place of other bytes, so that every record after it keeps its position. Only its
@@ -35,35 +29,6 @@ func (f *Filler) pack(dst []byte) []byte {
 func (f *Filler) unpack(payload []byte) error {
 	*f = Filler{len(payload), len(payload) > 0 && payload[0] == 1}
 	return nil
-}
-
-// Span is the positions from one up to another.
-type Span struct {
-	From message.Position `json:"from"`
-	To   message.Position `json:"to"`
-}
-
-// Spans are in order, and do not overlap.
-type Spans []Span
-
-// After returns those that end after a position.
-func (s Spans) After(position message.Position) Spans {
-	return s[sort.Search(len(s), func(i int) bool { return s[i].To > position }):]
-}
-
-// Has reports whether one of them holds a position.
-func (s Spans) Has(position message.Position) bool {
-	rest := s.After(position)
-	return len(rest) > 0 && rest[0].From <= position
-}
-
-// With adds a span that begins no earlier than the last. Like append, it may change s.
-func (s Spans) With(next Span) Spans {
-	if n := len(s) - 1; n >= 0 && s[n].To >= next.From {
-		s[n].To = max(s[n].To, next.To)
-		return s
-	}
-	return append(s, next)
 }
 
 // Unplaced is the position of a lost message that is known only by its queue offset.

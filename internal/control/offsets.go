@@ -1,11 +1,6 @@
 package control
 
-import (
-	"encoding/binary"
-	"errors"
-
-	"github.com/contrailmq/contrail/internal/message"
-)
+import "github.com/contrailmq/contrail/internal/message"
 
 // GroupQueue names one group's place in one queue.
 type GroupQueue struct {
@@ -34,10 +29,9 @@ func (o *Offsets) pack(dst []byte) []byte {
 		for count < len(rest) && rest[count].Group == first.Group && rest[count].Queue.Topic == first.Queue.Topic {
 			count++
 		}
-		dst = append(binary.AppendUvarint(dst, uint64(len(first.Group))), first.Group...)
-		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(first.Queue.Topic)), uint64(count))
+		dst = appendNumbers(appendText(dst, first.Group), int64(first.Queue.Topic), int64(count))
 		for _, offset := range rest[:count] {
-			dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(offset.Queue.ID)), uint64(offset.Next))
+			dst = appendNumbers(dst, int64(offset.Queue.ID), int64(offset.Next))
 		}
 		rest = rest[count:]
 	}
@@ -55,23 +49,3 @@ func (o *Offsets) unpack(payload []byte) error {
 	}
 	return u.err
 }
-
-// unpacker reads a packed payload. After an error nothing is left, and every read gives zero.
-type unpacker struct {
-	rest []byte
-	err  error
-}
-
-func (u *unpacker) fail() { u.rest, u.err = nil, errors.New("a packed control record is cut short") }
-
-func (u *unpacker) number() uint64 {
-	n, size := binary.Uvarint(u.rest)
-	if size <= 0 {
-		u.fail()
-		return 0
-	}
-	u.rest = u.rest[size:]
-	return n
-}
-
-func (u *unpacker) text() string { return string(u.bytes(u.number())) }

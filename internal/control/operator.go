@@ -2,15 +2,6 @@ package control
 
 import "github.com/contrailmq/contrail/internal/message"
 
-const (
-	typeDeleteTopic Type = 16
-	typeDeleteGroup Type = 17
-	typeReset       Type = 18
-	typeExpire      Type = 19
-	typeUnsubscribe Type = 20
-	typeTune        Type = 21
-)
-
 // DeleteTopic deletes a topic with its messages and offsets.
 type DeleteTopic struct {
 	Name string `json:"name"`

@@ -1,10 +1,6 @@
 package control
 
-import (
-	"encoding/binary"
-
-	"github.com/contrailmq/contrail/internal/message"
-)
+import "github.com/contrailmq/contrail/internal/message"
 
 // Status is how far a parked message has got. A parked message is in the log and in no queue; it
 // reaches consumers as a copy.
@@ -58,18 +54,14 @@ func (p *Parked) AppendTo(dst []byte) []byte {
 	if p.ByOperator {
 		status |= operatorBit
 	}
-	for _, n := range [...]int64{
-		int64(p.Position), int64(p.Size), status, p.DueMillis, int64(p.Checks), p.SettledMillis, int64(p.Copy), p.ContradictedMillis,
-	} {
-		dst = binary.AppendUvarint(dst, uint64(n))
-	}
-	return dst
+	return appendNumbers(dst, int64(p.Position), int64(p.Size), status, p.DueMillis, int64(p.Checks), p.SettledMillis, int64(p.Copy), p.ContradictedMillis)
 }
 
 // ParseParked reads what [Parked.AppendTo] wrote.
 func ParseParked(b []byte) (Parked, error) {
 	u := unpacker{rest: b}
-	return u.parked(), u.err
+	p := u.parked()
+	return p, u.err
 }
 
 func (u *unpacker) parked() Parked {
@@ -106,7 +98,7 @@ func (*Steps) Type() Type { return typeSteps }
 func (s *Steps) pack(dst []byte) []byte {
 	for i := range *s {
 		step := &(*s)[i]
-		dst = binary.AppendUvarint(step.AppendTo(dst), uint64(step.WasDueMillis))
+		dst = appendNumbers(step.AppendTo(dst), step.WasDueMillis)
 	}
 	return dst
 }

@@ -2,15 +2,9 @@ package control
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"net/netip"
 
 	"github.com/contrailmq/contrail/internal/message"
-)
-
-const (
-	typeReceipts Type = 43
-	typeRepeats  Type = 44
 )
 
 // SendID tells apart the messages of topics that de-duplicate.
@@ -109,25 +103,4 @@ func (r *Repeats) unpack(payload []byte) error {
 		*r = append(*r, Repeat{message.Position(u.number()), u.host()})
 	}
 	return u.err
-}
-
-// appendHost appends the length of the address, the address, and the port as a varint.
-func appendHost(dst []byte, host netip.AddrPort) []byte {
-	ip, size := host.Addr().As16(), host.Addr().BitLen()/8
-	return binary.AppendUvarint(append(append(dst, byte(size)), ip[len(ip)-size:]...), uint64(host.Port()))
-}
-
-func (u *unpacker) host() netip.AddrPort {
-	ip, _ := netip.AddrFromSlice(u.bytes(u.number()))
-	return netip.AddrPortFrom(ip, uint16(u.number()))
-}
-
-func (u *unpacker) bytes(size uint64) []byte {
-	if size > uint64(len(u.rest)) {
-		u.fail()
-		return nil
-	}
-	b := u.rest[:size]
-	u.rest = u.rest[size:]
-	return b
 }

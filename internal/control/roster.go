@@ -5,8 +5,6 @@ import (
 	"slices"
 )
 
-const typeRoster Type = 32
-
 // Role is a replica's part in elections and commits.
 type Role string
 

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 
@@ -34,4 +35,15 @@ func (s *State) Accounts() []*control.Account {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return slices.Collect(maps.Values(s.mu.accounts.rows))
+}
+
+// Masked returns a row's value with no secret in it.
+func Masked(key, value []byte) []byte {
+	if len(key) == 0 || key[0] != accountPrefix {
+		return value
+	}
+	var account control.Account
+	_ = json.Unmarshal(value, &account) // What cannot be read is left out.
+	account.Secret = control.MaskedSecret
+	return jsonCodec[control.Account]().append(nil, account)
 }

@@ -72,3 +72,20 @@ func (s *State) Habits(group string) Habits {
 	defer s.mu.RUnlock()
 	return s.mu.habits.rows[group]
 }
+
+// Subscription returns the filter that a member of a group last asked of a topic.
+func (s *State) Subscription(group, topic string) (control.Filter, bool) {
+	sub, ok := s.Subscribed(group, topic)
+	return sub.Filter, ok
+}
+
+// Subscriptions returns the topics that each group subscribes to.
+func (s *State) Subscriptions() map[string][]string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	topics := make(map[string][]string)
+	for key := range s.mu.subscriptions.rows {
+		topics[key.group] = append(topics[key.group], key.name)
+	}
+	return topics
+}

@@ -14,7 +14,7 @@ import (
 func (s *State) join(position message.Position, r *control.Member) {
 	m := &s.mu
 	m.members.put(within{r.Group, r.Client}, r)
-	m.rosters.add(r.Group, r.Client)
+	m.clients.add(r.Group, r.Client)
 	for _, sub := range r.Subscriptions {
 		s.subscribe(position, r, sub)
 	}
@@ -24,7 +24,7 @@ func (s *State) join(position message.Position, r *control.Member) {
 func (s *State) leave(position message.Position, r *control.Leave) {
 	m := &s.mu
 	m.members.remove(within{r.Group, r.Client})
-	m.rosters.remove(r.Group, r.Client)
+	m.clients.remove(r.Group, r.Client)
 	m.habits.put(r.Group, Habits{r.Millis, m.habits.rows[r.Group].Locks})
 	s.noteAbandoned(position, r.Group)
 }
@@ -32,7 +32,7 @@ func (s *State) leave(position message.Position, r *control.Leave) {
 // noteAbandoned marks the subscriptions that a group's present members all do without.
 func (s *State) noteAbandoned(position message.Position, group string) {
 	m := &s.mu
-	for client := range m.rosters[group] {
+	for client := range m.clients[group] {
 		// In a healthy group the first member has them all. One with none may be about to subscribe.
 		if n := len(m.members.rows[within{group, client}].Subscriptions); n == 0 || n >= len(m.interests[group]) {
 			return
@@ -51,7 +51,7 @@ func (s *State) noteAbandoned(position message.Position, group string) {
 // wanted returns the topics of a group's present members.
 func (s *State) wanted(group string) map[string]bool {
 	topics := make(map[string]bool)
-	for client := range s.mu.rosters[group] {
+	for client := range s.mu.clients[group] {
 		for _, sub := range s.mu.members.rows[within{group, client}].Subscriptions {
 			topics[sub.Topic] = true
 		}
@@ -157,4 +157,40 @@ func (s *State) TopicsOf(group string) (topics []*Topic) {
 	topics = slices.DeleteFunc(topics, func(t *Topic) bool { return t == nil || s.mu.topics.rows[t.Name] != t })
 	slices.SortFunc(topics, func(a, b *Topic) int { return strings.Compare(a.Name, b.Name) })
 	return slices.Compact(topics)
+}
+
+// GroupCount returns the number of groups.
+func (s *State) GroupCount() int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.mu.groups.rows)
+}
+
+// Group returns a group, or nil.
+func (s *State) Group(name string) *control.GroupConfig {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.mu.groups.rows[name]
+}
+
+// Members returns every member of every group, in no order.
+func (s *State) Members() []*control.Member {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Values(s.mu.members.rows))
+}
+
+// Offset returns a group's committed offset in a queue.
+func (s *State) Offset(key control.GroupQueue) (message.QueueOffset, bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	offset, ok := s.mu.offsets.rows[key]
+	return offset, ok
+}
+
+// Locks returns the owner of every locked queue.
+func (s *State) Locks() map[control.GroupQueue]string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return maps.Clone(s.mu.locks.rows)
 }

@@ -32,7 +32,7 @@ type indexes struct {
 	interests  index[string, string]          // and the other way round
 	committers index[control.TopicID, string] // the groups in offsets
 	committed  index[string, control.TopicID] // and the other way round
-	rosters    index[string, string]          // the clients in members, by group
+	clients    index[string, string]          // the clients in members, by group
 }
 
 func (s *State) buildIndexes() {
@@ -54,6 +54,6 @@ func (s *State) buildIndexes() {
 		m.interests.add(key.group, key.name)
 	}
 	for key := range m.members.rows {
-		m.rosters.add(key.group, key.name)
+		m.clients.add(key.group, key.name)
 	}
 }

@@ -3,7 +3,6 @@ package state
 import (
 	"cmp"
 	"encoding/binary"
-	"encoding/json"
 	"maps"
 	"slices"
 
@@ -30,12 +29,7 @@ func (s *State) Gaps() control.Spans { return *s.gaps.Load() }
 
 // AddGaps is called like Apply.
 func (s *State) AddGaps(more ...control.Span) {
-	all := slices.Concat(s.Gaps(), more)
-	slices.SortFunc(all, func(a, b control.Span) int { return cmp.Compare(a.From, b.From) })
-	var merged control.Spans
-	for _, gap := range all {
-		merged = merged.With(gap)
-	}
+	merged := s.Gaps().Union(more...)
 	s.gapRows.put("", gapRow{merged})
 	s.gaps.Store(&merged)
 }
@@ -45,22 +39,4 @@ func (s *State) Losses() []*control.Loss {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return slices.SortedFunc(maps.Values(s.mu.losses.rows), func(a, b *control.Loss) int { return cmp.Compare(a.Millis, b.Millis) })
-}
-
-// TopicByID returns a topic, even a deleted one that is still remembered, or nil.
-func (s *State) TopicByID(id control.TopicID) *Topic {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.mu.byID[id]
-}
-
-// Masked returns a row's value with no secret in it.
-func Masked(key, value []byte) []byte {
-	if len(key) == 0 || key[0] != accountPrefix {
-		return value
-	}
-	var account control.Account
-	_ = json.Unmarshal(value, &account) // What cannot be read is left out.
-	account.Secret = control.MaskedSecret
-	return jsonCodec[control.Account]().append(nil, account)
 }

@@ -13,7 +13,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -107,11 +106,15 @@ func Open(cfg kv.Config) (*State, Checkpoint, error) {
 	m.offsets = newTable('o', groupQueueCodec, offsetCodec)
 	m.locks = newTable('l', groupQueueCodec, textCodec)
 	m.accounts = newTable(accountPrefix, textCodec, jsonCodec[*control.Account]())
-	s.tables = []storedTable{s.ends, m.topics, m.groups, m.members, m.subscriptions, m.habits, m.offsets, m.locks, m.accounts}
-	m.deleted, m.resets = newTable('z', textCodec, jsonCodec[*Topic]()), newTable('f', groupQueueCodec, offsetCodec)
+	m.deleted = newTable('z', textCodec, jsonCodec[*Topic]())
+	m.resets = newTable('f', groupQueueCodec, offsetCodec)
 	m.tuned = newTable('T', textCodec, jsonCodec[control.Tuned]())
-	s.gapRows, m.losses = newTable('X', textCodec, jsonCodec[gapRow]()), newTable('x', positionCodec, jsonCodec[*control.Loss]())
-	s.tables = append(s.tables, m.deleted, m.resets, m.tuned, s.gapRows, m.losses)
+	m.losses = newTable('x', positionCodec, jsonCodec[*control.Loss]())
+	s.gapRows = newTable('X', textCodec, jsonCodec[gapRow]())
+	s.tables = []storedTable{
+		s.ends, m.topics, m.groups, m.members, m.subscriptions, m.habits, m.offsets, m.locks, m.accounts,
+		m.deleted, m.resets, m.tuned, m.losses, s.gapRows,
+	}
 
 	checkpoint, err := s.load()
 	if err != nil {
@@ -213,73 +216,3 @@ func (s *State) Flush() error { return s.db.Flush() }
 
 // Close drops whatever was not flushed.
 func (s *State) Close() error { return s.db.Close() }
-
-// Topic returns a topic, or nil.
-func (s *State) Topic(name string) *Topic {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.mu.topics.rows[name]
-}
-
-// TopicOf returns the topic that a record belongs to, or nil if that topic is gone.
-func (s *State) TopicOf(r *message.Record) *Topic {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if t := s.mu.topics.rows[string(r.Topic())]; t != nil && max(message.Position(t.ID), t.Cleared) < r.End() {
-		return t
-	}
-	return nil
-}
-
-// Topics returns every topic, in no order.
-func (s *State) Topics() []*Topic {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return slices.Collect(maps.Values(s.mu.topics.rows))
-}
-
-// Group returns a group, or nil.
-func (s *State) Group(name string) *control.GroupConfig {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.mu.groups.rows[name]
-}
-
-// Members returns every member of every group, in no order.
-func (s *State) Members() []*control.Member {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return slices.Collect(maps.Values(s.mu.members.rows))
-}
-
-// Subscription returns the filter that a member of a group last asked of a topic.
-func (s *State) Subscription(group, topic string) (control.Filter, bool) {
-	sub, ok := s.Subscribed(group, topic)
-	return sub.Filter, ok
-}
-
-// Subscriptions returns the topics that each group subscribes to.
-func (s *State) Subscriptions() map[string][]string {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	topics := make(map[string][]string)
-	for key := range s.mu.subscriptions.rows {
-		topics[key.group] = append(topics[key.group], key.name)
-	}
-	return topics
-}
-
-// Offset returns a group's committed offset in a queue.
-func (s *State) Offset(key control.GroupQueue) (message.QueueOffset, bool) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	offset, ok := s.mu.offsets.rows[key]
-	return offset, ok
-}
-
-// Locks returns the owner of every locked queue.
-func (s *State) Locks() map[control.GroupQueue]string {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return maps.Clone(s.mu.locks.rows)
-}

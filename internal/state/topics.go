@@ -1,6 +1,9 @@
 package state
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/message"
 )
@@ -150,4 +153,42 @@ func (s *State) named(name []byte) *Topic {
 		return t
 	}
 	return s.mu.deleted.rows[string(name)]
+}
+
+// Topic returns a topic, or nil.
+func (s *State) Topic(name string) *Topic {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.mu.topics.rows[name]
+}
+
+// TopicOf returns the topic that a record belongs to, or nil if that topic is gone.
+func (s *State) TopicOf(r *message.Record) *Topic {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if t := s.mu.topics.rows[string(r.Topic())]; t != nil && max(message.Position(t.ID), t.Cleared) < r.End() {
+		return t
+	}
+	return nil
+}
+
+// Topics returns every topic, in no order.
+func (s *State) Topics() []*Topic {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Values(s.mu.topics.rows))
+}
+
+// TopicByID returns a topic, even a deleted one that is still remembered, or nil.
+func (s *State) TopicByID(id control.TopicID) *Topic {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.mu.byID[id]
+}
+
+// TopicCount returns the number of topics.
+func (s *State) TopicCount() int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.mu.topics.rows)
 }
