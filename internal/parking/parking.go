@@ -20,6 +20,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -44,10 +45,17 @@ const Fences = string(duePrefix) + string(duePrefix+1) + string(rowPrefix) + str
 type Lot struct {
 	db *kv.DB
 	agenda
+	// settled has long runs of rows that are all final, as scans have found them. A status never
+	// leaves final, and new rows come after all others, so that stays true.
+	settled atomic.Pointer[control.Spans]
 }
 
 // New returns the parked messages in a state store's database.
-func New(db *kv.DB) *Lot { return &Lot{db: db, agenda: agenda{earlier: make(chan struct{}, 1)}} }
+func New(db *kv.DB) *Lot {
+	l := &Lot{db: db, agenda: agenda{earlier: make(chan struct{}, 1)}}
+	l.settled.Store(new(control.Spans))
+	return l
+}
 
 func positionKey(dst []byte, prefix byte, position message.Position) []byte {
 	return binary.BigEndian.AppendUint64(append(dst, prefix), uint64(position))
@@ -135,6 +143,7 @@ func (l *Lot) dropKept(b *pebble.Batch, position message.Position) error {
 
 // Trim forgets the settled messages before the start of the log. The pending ones have been kept.
 func (l *Lot) Trim(start message.Position) error {
+	l.changeSettled(func(known control.Spans) control.Spans { return known.After(start) })
 	return l.db.DeleteRange([]byte{rowPrefix}, positionKey(nil, rowPrefix, start), pebble.NoSync)
 }
 
