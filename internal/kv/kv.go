@@ -64,7 +64,7 @@ func Open(cfg Config) (*DB, error) {
 		MemTableStopWritesThreshold: 4,
 		L0StopWritesThreshold:       64,
 		MaxOpenFiles:                128,
-		Logger:                      logger{cfg.Log},
+		Logger:                      logger{cfg.Log, cfg.Dir},
 		EventListener: &pebble.EventListener{
 			// The read that met the corruption returns it; the default would end the process.
 			DataCorruption: func(info pebble.DataCorruptionInfo) { _ = db.Damage(info.Details) },
@@ -276,11 +276,3 @@ func (fs *logFirstFS) orderMarker(name string) error {
 }
 
 func isTable(name string) bool { return strings.HasSuffix(name, ".sst") }
-
-type logger struct{ log *slog.Logger }
-
-func (l logger) Infof(format string, args ...any)  { l.log.Debug(fmt.Sprintf(format, args...)) }
-func (l logger) Errorf(format string, args ...any) { l.log.Warn(fmt.Sprintf(format, args...)) }
-
-// Fatalf must not return: Pebble calls it when it cannot tell what is on disk.
-func (l logger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
