@@ -18,7 +18,7 @@ import (
 // Config is what a broker saves beside its log. After a kill it may be some seconds old.
 type Config struct {
 	Topics map[string]protocol.TopicConfig
-	Groups map[string]Group
+	Groups map[string]protocol.GroupSettings
 	// Offsets are the next that each group wants, by queue id.
 	Offsets map[Subscription]map[int32]message.QueueOffset
 	// Forbidden counts the groups that are barred from some topic.
@@ -41,31 +41,13 @@ type Config struct {
 // Subscription is a group in a topic.
 type Subscription struct{ Topic, Group string }
 
-// Group is a consumer group's settings.
-type Group struct {
-	Enabled      bool              `json:"consumeEnable"`
-	Broadcasting bool              `json:"consumeBroadcastEnable"`
-	Notices      bool              `json:"notifyConsumerIdsChangedEnable"`
-	Ordered      bool              `json:"consumeMessageOrderly"`
-	RetryQueues  int32             `json:"retryQueueNums"`
-	MaxRetries   int32             `json:"retryMaxTimes"`
-	Attributes   map[string]string `json:"attributes"`
-}
-
-// UnmarshalJSON gives what an older release does not write Apache's default.
-func (g *Group) UnmarshalJSON(data []byte) error {
-	type plain Group
-	*g = Group{Enabled: true, Broadcasting: true, Notices: true, RetryQueues: 1, MaxRetries: 16}
-	return json.Unmarshal(data, (*plain)(g))
-}
-
 type (
 	topicsFile struct {
 		Topics map[string]protocol.TopicConfig `json:"topicConfigTable"`
 	}
 	groupsFile struct {
-		Groups    map[string]Group          `json:"subscriptionGroupTable"`
-		Forbidden map[string]map[string]int `json:"forbiddenTable"`
+		Groups    map[string]protocol.GroupSettings `json:"subscriptionGroupTable"`
+		Forbidden map[string]map[string]int         `json:"forbiddenTable"`
 	}
 	offsetsFile struct {
 		Offsets map[string]map[int32]message.QueueOffset `json:"offsetTable"`

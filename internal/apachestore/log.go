@@ -17,8 +17,8 @@ const (
 	blankMagic = 0xCBD43194
 	leadSize   = 8
 
-	// MaxRecordSize is above any record that a frame of the protocol can bring.
-	MaxRecordSize = 17 << 20
+	// maxRecordSize is above any record that a frame of the protocol can bring.
+	maxRecordSize = 17 << 20
 	// runBytes is small enough for a run to stay in the processor's cache while it is worked on.
 	runBytes = 256 << 10
 )
@@ -124,8 +124,8 @@ func (r *Run) split(data []byte, rest int64) (need int, problem string) {
 			problem = "no record begins here"
 		case size < leadSize || size > room || magic == blankMagic && size != room:
 			problem = "a record has an impossible size"
-		case size > MaxRecordSize:
-			problem = fmt.Sprintf("a record has %d bytes, and the limit is %d", size, MaxRecordSize)
+		case size > maxRecordSize:
+			problem = fmt.Sprintf("a record has %d bytes, and the limit is %d", size, maxRecordSize)
 		case size > int64(len(left)):
 			need = int(size)
 		case magic == blankMagic:

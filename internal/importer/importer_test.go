@@ -69,12 +69,12 @@ func TestTopicsGroupsAndOffsets(t *testing.T) {
 	w.Put(note("%DLQ%billing", "dead"))
 	w.Topics["orders"] = protocol.TopicConfig{ReadQueueNums: 3, WriteQueueNums: 2, Perm: 4 | 8, Order: true, Attributes: map[string]string{"message.type": "FIFO"}}
 	w.Topics["%DLQ%billing"] = protocol.TopicConfig{ReadQueueNums: 1, WriteQueueNums: 1, Perm: 2}
-	w.Topics["rmq_sys_SYNC_BROKER_MEMBER_broker-a"], w.Groups["TOOLS_CONSUMER"] = protocol.TopicConfig{}, apachestore.Group{}
+	w.Topics["rmq_sys_SYNC_BROKER_MEMBER_broker-a"], w.Groups["TOOLS_CONSUMER"] = protocol.TopicConfig{}, protocol.GroupSettings{}
 	w.Commit("billing", "orders", 0, 2)
 	w.Commit("billing", "orders", 1, 7) // Its messages were lost with the power.
 	w.Commit("billing", "orders", 9, 1)
 	w.Commit("billing", "gone", 0, 1)
-	w.Groups["audit"] = apachestore.Group{Ordered: true, RetryQueues: 2, MaxRetries: 3}
+	w.Groups["audit"] = protocol.GroupSettings{Ordered: true, RetryQueues: 2, MaxRetries: 3}
 
 	im := stopAndImport(t, w, !killed)
 	expect(t, "the count", [5]int{im.Topics, im.Groups, im.Offsets, int(im.Messages), int(im.DeadLetters)}, [5]int{4, 2, 2, 5, 1})

@@ -56,7 +56,7 @@ type queue struct {
 // New begins a store in a directory.
 func New(dir string, segmentBytes, millis int64) *Writer {
 	w := &Writer{Dir: dir, Millis: millis, segmentBytes: segmentBytes, queues: make(map[apachestore.QueueName]*queue)}
-	w.Topics, w.Groups = make(map[string]protocol.TopicConfig), make(map[string]apachestore.Group)
+	w.Topics, w.Groups = make(map[string]protocol.TopicConfig), make(map[string]protocol.GroupSettings)
 	w.Offsets, w.DelayOffsets = make(map[apachestore.Subscription]map[int32]message.QueueOffset), make(map[int32]message.QueueOffset)
 	return w
 }
@@ -147,7 +147,7 @@ func (w *Writer) closeSegment() {
 // Commit sets a group's offset, and creates the group.
 func (w *Writer) Commit(group, topic string, queue int32, next message.QueueOffset) {
 	if _, ok := w.Groups[group]; !ok {
-		w.Groups[group] = apachestore.Group{Enabled: true, Broadcasting: true, Notices: true, RetryQueues: 1, MaxRetries: 16}
+		w.Groups[group] = protocol.DefaultGroupSettings()
 	}
 	sub := apachestore.Subscription{Topic: topic, Group: group}
 	if w.Offsets[sub] == nil {
