@@ -19,9 +19,7 @@ type stored struct {
 }
 
 // describe reports false for a message whose topic is long gone.
-func (s *Store) describe(m *stored, r message.Record) bool { return describe(s.state, m, r) }
-
-func describe(st *state.State, m *stored, r message.Record) bool {
+func (m *stored) describe(st *state.State, r message.Record) bool {
 	m.record = r
 	topic := st.HomeOf(&m.record)
 	if topic != nil {
@@ -138,7 +136,7 @@ func (s *Store) applyControl(item *batch.Item) error {
 func (s *Store) applyMessage(item *batch.Item) error {
 	s.bridge(&item.Message)
 	m := &s.applying
-	if !s.describe(m, item.Message) {
+	if !m.describe(s.state, item.Message) {
 		return fmt.Errorf("the message at %d is for the unknown topic %q", item.Position, item.Message.Topic())
 	}
 	return s.place(m, item.Position, false)

@@ -32,8 +32,8 @@ type viewKind struct {
 	dir    string
 	freeze func(disk.FS, string) (*disk.Frozen, error)
 	open   func(*Config, *disk.Frozen) (*frozenView, error)
-	// print returns the sum of the fingerprints that a message has in the view.
-	print func(*stored) uint64
+	// fingerprint returns the sum of the fingerprints that a message has in the view.
+	fingerprint func(*stored) uint64
 }
 
 // frozenView is a view as it is on the disk.
@@ -121,7 +121,7 @@ func (t *tally) covers(position message.Position) bool { return t.From <= positi
 // expect takes a message of the log.
 func (t *tally) expect(m *stored) {
 	if position := m.record.Position(); t.covers(position) {
-		t.sums[position/auditStretch] += t.print(m)
+		t.sums[position/auditStretch] += t.fingerprint(m)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"sync"
 	"testing"
 
 	"github.com/contrailmq/contrail/internal/commitlog"
@@ -66,25 +65,16 @@ func (b *broker) copyTo(d *disktest.Disk) {
 }
 
 func TestPowerCutAtEveryStepOfACopy(t *testing.T) {
+	t.Parallel()
 	d, source := awaitingCopy(t)
 	first, end := source.verify()
 	_, err := tryStart(t, config(d), syncFlush)
 	expectError(t, err, "is being replaced by a copy")
 
-	var mu sync.Mutex
-	var crashes []*disktest.Disk
-	d.Before(func(op disktest.Op) error {
-		if mu.Lock(); disktest.IsWrite(op) && !disktest.IsDataWrite(op) {
-			crashes = append(crashes, d.PowerCut([]int{0, 50, 100}[len(crashes)%3], 1))
-		}
-		mu.Unlock()
-		return nil
-	})
-	source.copyTo(d)
-	d.Before(func(disktest.Op) error { return nil })
-	for _, crashed := range append(crashes, d) {
-		source.copyTo(crashed)
-		b := start(t, crashed, syncFlush)
+	crashes := atEveryWrite(t, d, func(n int) crash { return crash{Disk: d.PowerCut(n%3*50, 1)} }, func() { source.copyTo(d) })
+	for _, c := range append(crashes, crash{Disk: d}) {
+		source.copyTo(c.Disk)
+		b := start(t, c.Disk, syncFlush)
 		b.expect(first, end)
 		must(t, b.stop())
 	}

@@ -2,7 +2,6 @@ package store_test
 
 import (
 	"errors"
-	"sync"
 	"testing"
 
 	"github.com/contrailmq/contrail/internal/commitlog"
@@ -24,6 +23,7 @@ func TestAReplicaThatWasBehindKeepsItsVoteThroughACopy(t *testing.T) {
 }
 
 func TestPowerCutAtEveryStepOfAFounding(t *testing.T) {
+	t.Parallel()
 	genesis, d := commitlog.Genesis{Group: 3, Voters: []uint64{5, 6, 7}}, disktest.New()
 	found := func(d *disktest.Disk) {
 		if store.IsNew(config(d)) && !store.AwaitsCopy(config(d)) {
@@ -37,19 +37,10 @@ func TestPowerCutAtEveryStepOfAFounding(t *testing.T) {
 			must(t, errors.Join(in.Install(), in.Close()))
 		}
 	}
-	var mu sync.Mutex
-	var crashes []*disktest.Disk
-	d.Before(func(op disktest.Op) error {
-		if mu.Lock(); disktest.IsWrite(op) {
-			crashes = append(crashes, d.PowerCut([]int{0, 50, 100}[len(crashes)%3], 1))
-		}
-		mu.Unlock()
-		return nil
-	})
-	found(d)
-	for _, crashed := range append(crashes, d.PowerCut(0, 0)) {
-		found(crashed)
-		s, err := store.Open(config(crashed))
+	crashes := atEveryWrite(t, d, func(n int) crash { return crash{Disk: d.PowerCut(n%3*50, 1)} }, func() { found(d) })
+	for _, c := range append(crashes, crash{Disk: d.PowerCut(0, 0)}) {
+		found(c.Disk)
+		s, err := store.Open(config(c.Disk))
 		must(t, err)
 		if roster := s.Progress().Roster; s.Log().Node() != 5 || len(roster.Replicas) != 3 {
 			t.Errorf("node %d has %+v", s.Log().Node(), roster)

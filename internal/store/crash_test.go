@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"strings"
 	"sync"
@@ -83,21 +84,40 @@ func (c crash) check(t *testing.T) {
 	must(t, b.stop())
 }
 
-// atEveryWrite returns the crashes that cut makes ahead of each write during run.
-func atEveryWrite(d *disktest.Disk, cut func(n int) crash, run func()) (crashes []crash) {
+// atEveryWrite returns the crashes that cut makes ahead of each write during run. Most leave the same
+// bytes and promises as an earlier one, and are left out.
+func atEveryWrite(t *testing.T, d *disktest.Disk, cut func(n int) crash, run func()) (crashes []crash) {
 	var mu sync.Mutex
+	steps, seen := 0, make(map[[sha256.Size]byte]bool)
 	d.Before(func(op disktest.Op) error {
 		if disktest.IsWrite(op) {
 			mu.Lock()
 			defer mu.Unlock()
-			c := cut(len(crashes))
-			c.step = fmt.Sprintf("step %d, %+v", len(crashes), op)
-			crashes = append(crashes, c)
+			c := cut(steps)
+			c.step, steps = fmt.Sprintf("step %d, %+v", steps, op), steps+1
+			if sum := sha256.Sum256(appendTree(t, fmt.Appendln(nil, c.first, c.end), c.Disk, "/")); !seen[sum] {
+				seen[sum], crashes = true, append(crashes, c)
+			}
 		}
 		return nil
 	})
 	run()
+	d.Before(func(disktest.Op) error { return nil })
 	return crashes
+}
+
+// appendTree appends the names and contents of all that is in a directory.
+func appendTree(t *testing.T, dst []byte, d *disktest.Disk, dir string) []byte {
+	for _, name := range d.Glob(t, dir+"*") {
+		info, err := d.Stat(name)
+		must(t, err)
+		if info.IsDir() {
+			dst = appendTree(t, fmt.Appendln(dst, name+"/"), d, name+"/")
+		} else {
+			dst = append(fmt.Appendln(dst, name, info.Size()), d.Content(t, name)...)
+		}
+	}
+	return dst
 }
 
 func TestCrashAtEveryStep(t *testing.T) {
@@ -117,7 +137,7 @@ func TestCrashAtEveryStep(t *testing.T) {
 			t.Parallel()
 			d := disktest.New()
 			var p promise
-			for _, c := range atEveryWrite(d, func(n int) (c crash) {
+			for _, c := range atEveryWrite(t, d, func(n int) (c crash) {
 				if test.lossless {
 					c.end = int(p.acknowledged.Load())
 				}
@@ -142,7 +162,7 @@ func TestPowerCutDuringRecovery(t *testing.T) {
 	// The state and the index are rebuilt, and the queues caught up.
 	crashed.FlipBit(t, crashed.Glob(t, "/data/state/*.sst")[0], 0)
 	crashed.FlipBit(t, "/data/index/manifest", 0)
-	for _, c := range atEveryWrite(crashed, func(n int) crash {
+	for _, c := range atEveryWrite(t, crashed, func(n int) crash {
 		return crash{Disk: crashed.PowerCut(n%3*50, uint64(n))}
 	}, func() { must(t, start(t, crashed, syncFlush).stop()) }) {
 		b, err := tryStart(t, config(c.Disk), asyncFlush)

@@ -13,7 +13,8 @@ import (
 	"github.com/contrailmq/contrail/internal/disk"
 )
 
-// formatVersion rises whenever an older release could misread what this one writes.
+// formatVersion rises whenever an older release could misread what this one writes; see
+// docs/storage-format.md, and package upgrade.
 const formatVersion = 1
 
 // What a data directory holds.
@@ -45,8 +46,12 @@ func (c *Config) path(name string) string { return c.FS.PathJoin(c.Dir, name) }
 
 var errInUse = errors.New("is in use")
 
-// lockDirectory creates the data directory if need be, and keeps other brokers out of it.
+// lockDirectory creates the data directory if need be, and keeps other brokers out of it. Whatever
+// changes a directory begins here.
 func lockDirectory(cfg *Config) (io.Closer, error) {
+	if err := refuseNewer(cfg); err != nil {
+		return nil, err
+	}
 	var lock io.Closer
 	err := disk.MakeDir(cfg.FS, cfg.Dir)
 	if err == nil {
@@ -76,13 +81,27 @@ func checkFormat(cfg *Config) error {
 	if string(text) == importingFormat {
 		return cfg.refuseHalfImported()
 	}
-	number, ours := strings.CutPrefix(strings.Trim(string(text), "\uFEFF \t\r\n"), "contrail ")
-	version, err := strconv.Atoi(number)
-	switch {
-	case !ours || err != nil || version < 1:
+	if parseFormat(text) == 0 {
 		return fmt.Errorf("%s is %w: it should hold a line such as \"contrail %d\"; write that into it, and run 'contrail store verify', or restore from a backup",
 			cfg.path(formatName), disk.ErrDamaged, formatVersion)
-	case version > formatVersion:
+	}
+	return refuseNewer(cfg)
+}
+
+// parseFormat returns 0 for text that names no format.
+func parseFormat(text []byte) int {
+	number, ours := strings.CutPrefix(strings.Trim(string(text), "\uFEFF \t\r\n"), "contrail ")
+	if version, err := strconv.Atoi(number); ours && err == nil {
+		return max(version, 0)
+	}
+	return 0
+}
+
+// refuseNewer comes before anything else is made of a directory, since its files may mean something
+// else. It leaves a format file that cannot be read to checkFormat.
+func refuseNewer(cfg *Config) error {
+	text, _ := disk.ReadFile(cfg.FS, cfg.path(formatName))
+	if version := parseFormat(text); version > formatVersion {
 		return fmt.Errorf("the data directory %s has format %d, and this Contrail reads up to format %d; run the newer release that wrote it",
 			cfg.Dir, version, formatVersion)
 	}
@@ -127,4 +146,24 @@ func found(cfg *Config) error {
 
 func writeFormat(cfg *Config) error {
 	return disk.Replace(cfg.FS, cfg.path(formatName), fmt.Appendf(nil, "contrail %d\n", formatVersion))
+}
+
+func exists(fs disk.FS, path string) bool {
+	_, err := fs.Stat(path)
+	return !errors.Is(err, os.ErrNotExist)
+}
+
+// wipe deletes a directory in one step, as far as a crash can tell.
+func wipe(fs disk.FS, dir string) error {
+	aside := dir + asideSuffix
+	if err := fs.RemoveAll(aside); err != nil {
+		return err
+	}
+	if err := fs.Rename(dir, aside); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	if err := disk.SyncDir(fs, fs.PathDir(dir)); err != nil {
+		return err
+	}
+	return fs.RemoveAll(aside)
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math"
 	"net/netip"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -24,7 +25,10 @@ import (
 	"github.com/contrailmq/contrail/internal/store"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(400) // Thousands of stores come and go on a small heap.
+	goleak.VerifyTestMain(m)
+}
 
 const (
 	dataDir    = "/data"

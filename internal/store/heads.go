@@ -70,6 +70,10 @@ func (h *head) End() message.QueueOffset { return message.QueueOffset(h.end.Load
 func (h *head) publish() {
 	h.mu.Lock()
 	h.end.Store(int64(h.next))
+	h.unlockAndWake()
+}
+
+func (h *head) unlockAndWake() {
 	watches := h.mu.watches
 	h.mu.watches = nil
 	h.mu.Unlock()
@@ -122,4 +126,20 @@ func (w *Watch) Stop() bool {
 	_, waiting := w.head.mu.watches[w]
 	delete(w.head.mu.watches, w)
 	return waiting
+}
+
+func (hs *heads) drop(queues []control.Queue) {
+	hs.mu.Lock()
+	defer hs.mu.Unlock()
+	for _, q := range queues {
+		delete(hs.all, q)
+	}
+}
+
+// Wake calls those who watch a queue, though it has not grown.
+func (s *Store) Wake(q control.Queue) {
+	if h := s.heads.find(q); h != nil {
+		h.mu.Lock()
+		h.unlockAndWake()
+	}
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,10 +42,10 @@ type image struct {
 
 // refuseUnreadable refuses a directory that has no store of ours.
 func refuseUnreadable(cfg *Config) error {
-	_, err := cfg.FS.Stat(cfg.path(formatName))
-	switch {
-	case AwaitsCopy(*cfg):
-		return refuseIncoming(cfg)
+	if err := cmp.Or(refuseNewer(cfg), refuseIncoming(cfg)); err != nil {
+		return err
+	}
+	switch _, err := cfg.FS.Stat(cfg.path(formatName)); {
 	case errors.Is(err, os.ErrNotExist):
 		return fmt.Errorf("%s is no data directory of Contrail, since it has no %s file; name the one that the broker runs on with --data", cfg.Dir, formatName)
 	case err != nil:
@@ -54,7 +55,7 @@ func refuseUnreadable(cfg *Config) error {
 }
 
 func openImage(cfg *Config) (*image, error) {
-	if err := refuseUnfinished(cfg); err != nil {
+	if err := cmp.Or(refuseNewer(cfg), refuseUnfinished(cfg)); err != nil {
 		return nil, err
 	}
 	if err := refuseUnreadable(cfg); err != nil {

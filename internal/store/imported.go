@@ -24,7 +24,7 @@ func (s *Store) applyImported(item *batch.Item) error {
 			return err
 		}
 	}
-	if !s.describe(m, *r) {
+	if !m.describe(s.state, *r) {
 		return fmt.Errorf("the message at %d is for the unknown topic %q", item.Position, r.Topic())
 	}
 	s.bridgeImported(m)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"os"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -75,11 +74,6 @@ type Incoming struct {
 
 func (c *Config) incoming(name string) string { return c.FS.PathJoin(c.Dir, incomingDir, name) }
 
-func exists(fs disk.FS, path string) bool {
-	_, err := fs.Stat(path)
-	return !errors.Is(err, os.ErrNotExist)
-}
-
 // IsNew reports whether a directory has no store.
 func IsNew(cfg Config) bool { return !exists(cfg.FS, cfg.path(formatName)) }
 
@@ -90,7 +84,7 @@ func refuseIncoming(cfg *Config) error {
 	if AwaitsCopy(*cfg) {
 		return fmt.Errorf("%s is being replaced by a copy of another replica's data; run 'contrail serve' on it until that is done", cfg.Dir)
 	}
-	return cfg.FS.RemoveAll(cfg.path(incomingDir + asideSuffix))
+	return nil
 }
 
 // RequestCopy durably marks a directory that is not open as waiting for a copy.
@@ -255,7 +249,7 @@ func (in *Incoming) receiveRows(piece []byte, next func() ([]byte, error)) ([]by
 	if err := wipe(in.cfg.FS, dir); err != nil {
 		return nil, err
 	}
-	return receiveRows(kv.Config{FS: in.cfg.FS, Dir: dir, SyncLog: in.log.Sync, Log: in.cfg.Log}, piece, next)
+	return receiveRows(kv.Config{FS: in.cfg.FS, Dir: dir, SyncLog: in.log.Sync, Fences: stateFences, Log: in.cfg.Log}, piece, next)
 }
 
 func receiveRows(cfg kv.Config, piece []byte, next func() ([]byte, error)) ([]byte, error) {

@@ -186,3 +186,18 @@ func (s *Store) leaseReach(from, before message.Position) (_ message.Position, e
 
 // leasable refuses a grant that was planned before its group was deleted.
 func (s *Store) leasable(key control.GroupQueue) bool { return s.state.Group(key.Group) != nil }
+
+// orphanLanes returns the lanes whose offsets have been deleted. Every other has one.
+func (s *Store) orphanLanes() []control.GroupQueue {
+	return s.leases.Lanes(func(l *leasing.Lane) bool {
+		_, ok := s.state.Offset(l.Key())
+		return !ok
+	})
+}
+
+func (s *Store) dropLanes(keys []control.GroupQueue) (err error) {
+	for _, key := range keys {
+		err = errors.Join(err, s.closeLeases(key, func(closed func(leasing.Lease)) { s.leases.Drop(key, closed) }))
+	}
+	return err
+}

@@ -111,3 +111,21 @@ func (s *Store) OffsetAt(q control.Queue, millis int64) (message.QueueOffset, er
 		return err == nil && r.StoreMillis() >= millis, err
 	})
 }
+
+// MillisAt returns the store time of a queue's message, or 0 if it has none at that offset.
+func (s *Store) MillisAt(q control.Queue, offset message.QueueOffset) (int64, error) {
+	entry, ok, err := s.entryIfKnown(q, offset)
+	if !ok || err != nil {
+		return 0, err
+	}
+	reader := s.NewReader()
+	defer reader.Close()
+	_, r, err := reader.Append(nil, entry)
+	if err == nil {
+		return r.StoreMillis(), nil
+	}
+	if entry.Position < s.Start() || errors.Is(err, ErrLost) {
+		err = nil
+	}
+	return 0, err
+}

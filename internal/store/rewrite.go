@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/batch"
@@ -74,12 +73,7 @@ func (r *rewriter) refill(w *wreck) error {
 
 // giveUp counts whole records as lost, which had to make room for a filler.
 func (v *verifier) giveUp(src batch.Source, span control.Span) {
-	holes := append(slices.Clone(v.census.holes), span)
-	slices.SortFunc(holes, func(a, b control.Span) int { return cmp.Compare(a.From, b.From) })
-	v.census.holes = nil
-	for _, hole := range holes {
-		v.census.holes = v.census.holes.With(hole)
-	}
+	v.census.holes = v.census.holes.Union(span)
 	batch.Remains(src, span, func(position message.Position, r message.Record) { v.Lost = append(v.Lost, lostMessage(position, &r)) })
 	v.Unapplied = v.Unapplied || span.To > v.img.progress.Applied.Position
 }

@@ -218,7 +218,7 @@ func (c *Scrubber) readLog(ctx context.Context, end commitlog.Mark, tallies []*t
 	s := c.Store
 	var m stored
 	expect := func(item *batch.Item, _ int64) error {
-		if !item.IsControl() && s.describe(&m, item.Message) {
+		if !item.IsControl() && m.describe(s.state, item.Message) {
 			for _, t := range tallies {
 				t.expect(&m)
 			}

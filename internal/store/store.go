@@ -50,21 +50,20 @@ type Config struct {
 
 // Store is an open data directory.
 type Store struct {
-	cfg     Config
-	lock    io.Closer
-	reserve *reserve
-	viewFS  disk.FS // draws on the reserve, since nothing is deleted before a checkpoint succeeds
-	log     *commitlog.Log
-	state   *state.State
-	parked  *parking.Lot
-	history *history.History
-	leases  *leasing.Table
-	heads   heads
-	queues  *managed[*queues.View]
-	index   indexes
-	scans   scans
-
+	cfg      Config
+	lock     io.Closer
+	reserve  *reserve
+	viewFS   disk.FS // draws on the reserve, since nothing is deleted before a checkpoint succeeds
+	log      *commitlog.Log
+	state    *state.State
+	parked   *parking.Lot
+	history  *history.History
+	leases   *leasing.Table
 	receipts *receipts.Book
+	heads    heads
+	queues   *managed[*queues.View]
+	index    indexes
+	scans    scans
 
 	// Copies of progress for readers.
 	start, end atomic.Int64
@@ -140,7 +139,7 @@ func (s *Store) recover() (err error) {
 	if err := checkFormat(cfg); err != nil {
 		return err
 	}
-	for _, dir := range []string{queuesDir, indexDir, orderedDir, stateDir} {
+	for _, dir := range []string{queuesDir, indexDir, orderedDir, stateDir, incomingDir} {
 		if err := cfg.FS.RemoveAll(cfg.path(dir + asideSuffix)); err != nil {
 			return err
 		}
@@ -149,14 +148,14 @@ func (s *Store) recover() (err error) {
 		FS: cfg.FS, Dir: cfg.path(logDir), SegmentBytes: cfg.SegmentBytes, MakeRoom: s.reserve.spend,
 	})
 	if err != nil {
-		return beyondRepair(err)
+		return withRemedy(err)
 	}
 	if err := s.openState(); err != nil {
-		return beyondRepair(err)
+		return withRemedy(err)
 	}
 	cut, err := s.log.Recover(s.progress.Applied)
 	if err != nil {
-		return beyondRepair(err)
+		return withRemedy(err)
 	}
 	if cut > 0 {
 		cfg.Log.Warn("cut a torn tail off the commit log; it had not been synced", "position", s.log.Last().Position, "bytes", cut)
@@ -166,13 +165,13 @@ func (s *Store) recover() (err error) {
 	s.heads.load(s.state.QueueEnds())
 	s.parked = parking.New(s.state.DB())
 	if s.history, err = history.Open(s.state.DB(), s.progress.Applied.Position); err != nil {
-		return beyondRepair(err)
+		return withRemedy(err)
 	}
 	if s.receipts, err = receipts.Open(s.state.DB()); err != nil {
-		return beyondRepair(err)
+		return withRemedy(err)
 	}
 	if s.leases, err = leasing.Open(s.state.DB()); err != nil {
-		return beyondRepair(err)
+		return withRemedy(err)
 	}
 
 	s.queues = manage(s, queuesDir, s.enqueue, func() (*queues.View, error) { return queues.Open(s.kvConfig(queuesDir)) })
@@ -186,7 +185,7 @@ func (s *Store) restoreAllViews() error {
 	}
 	for _, v := range s.views() {
 		if err := v.restore(context.Background()); err != nil {
-			return beyondRepair(err)
+			return withRemedy(err)
 		}
 	}
 	s.reserve.refill()
@@ -194,12 +193,18 @@ func (s *Store) restoreAllViews() error {
 	return disk.SyncDir(s.cfg.FS, s.cfg.Dir)
 }
 
-func beyondRepair(err error) error {
-	if disk.IsUnreadable(err) {
+// withRemedy completes an error that stops a start. A device that fails anything but a read says
+// nothing against the files.
+func withRemedy(err error) error {
+	failed, _ := errors.AsType[*os.PathError](err)
+	switch {
+	case !disk.IsUnreadable(err):
+		return err
+	case errors.Is(err, disk.ErrDamaged) || failed != nil && failed.Op == "read":
 		return fmt.Errorf("%w; no message was cut away: 'contrail store verify' says what is touched, and whether "+
 			"'contrail store salvage' can set it aside or 'contrail store restore' must bring back a backup", err)
 	}
-	return err
+	return fmt.Errorf("%w; the disk is failing: mend it, or copy the data directory to another, and start again", err)
 }
 
 func (s *Store) kvConfig(dir string) kv.Config {
@@ -241,21 +246,6 @@ func completeCheckpoint(c state.Checkpoint, genesis commitlog.Genesis) state.Che
 	return c
 }
 
-// wipe deletes a directory in one step, as far as a crash can tell.
-func wipe(fs disk.FS, dir string) error {
-	aside := dir + asideSuffix
-	if err := fs.RemoveAll(aside); err != nil {
-		return err
-	}
-	if err := fs.Rename(dir, aside); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return err
-	}
-	if err := disk.SyncDir(fs, fs.PathDir(dir)); err != nil {
-		return err
-	}
-	return fs.RemoveAll(aside)
-}
-
 func (s *Store) views() []managedView {
 	views := []managedView{s.queues}
 	for _, index := range s.index.all {
@@ -269,6 +259,9 @@ func (s *Store) Log() *commitlog.Log { return s.log }
 
 // State returns the state, to be read.
 func (s *Store) State() *state.State { return s.state }
+
+// Receipts returns what the sends to topics that de-duplicate were answered, to be read.
+func (s *Store) Receipts() *receipts.Book { return s.receipts }
 
 // Progress returns how far the log has been applied.
 func (s *Store) Progress() state.Checkpoint {

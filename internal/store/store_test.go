@@ -2,8 +2,10 @@ package store_test
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"math"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -298,4 +300,30 @@ func TestCloseAfterTheLogFailed(t *testing.T) {
 		t.Errorf("%d files are left open", d.OpenFiles())
 	}
 	start(t, d.PowerCut(0, 0), syncFlush).expect(0, 3)
+}
+
+func TestAStartBlamesTheFilesOnlyIfItCannotReadThem(t *testing.T) {
+	whole, _ := stopped(t, false)
+	for _, c := range []struct {
+		op, path, want string
+		fails          func(disktest.Op) bool
+	}{
+		{"write", "/data/commitlog/", "the disk is failing", disktest.IsDataWrite},
+		{"sync", "/data/commitlog/", "the disk is failing", disktest.IsSync},
+		{"write", "/data/state/probe", "the disk is failing", disktest.IsDataWrite},
+		{"write", "/data/consumequeue/probe", "the disk is failing", disktest.IsDataWrite},
+		{"read", "/data/commitlog/", "contrail store verify", disktest.IsDataRead},
+	} {
+		d := whole.Kill()
+		d.Before(func(op disktest.Op) error {
+			if c.fails(op) && strings.HasPrefix(op.Path, c.path) {
+				return &os.PathError{Op: c.op, Path: op.Path, Err: syscall.EIO}
+			}
+			return nil
+		})
+		_, err := store.Open(config(d))
+		if expectError(t, err, c.path, syscall.EIO.Error(), c.want); c.op != "read" && strings.Contains(fmt.Sprint(err), "salvage") {
+			t.Errorf("a failed %s is taken for damage: %v", c.op, err)
+		}
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/contrailmq/contrail/internal/control"
-	"github.com/contrailmq/contrail/internal/leasing"
 	"github.com/contrailmq/contrail/internal/message"
 )
 
@@ -74,7 +73,7 @@ func (r *Reader) explainAbsence(position message.Position) error {
 }
 
 // applyOperators applies a record that sets or deletes offsets, and ends the leases there.
-// It needs applyMu, as do the next two.
+// It needs applyMu.
 func (s *Store) applyOperators(position message.Position, record control.Record) error {
 	if err := s.state.Apply(position, record); err != nil {
 		return err
@@ -89,68 +88,3 @@ func (s *Store) applyOperators(position message.Position, record control.Record)
 	}
 	return s.dropLanes(moved)
 }
-
-// orphanLanes returns the lanes whose offsets have been deleted. Every other has one.
-func (s *Store) orphanLanes() []control.GroupQueue {
-	return s.leases.Lanes(func(l *leasing.Lane) bool {
-		_, ok := s.state.Offset(l.Key())
-		return !ok
-	})
-}
-
-func (s *Store) dropLanes(keys []control.GroupQueue) (err error) {
-	for _, key := range keys {
-		err = errors.Join(err, s.closeLeases(key, func(closed func(leasing.Lease)) { s.leases.Drop(key, closed) }))
-	}
-	return err
-}
-
-// Wake calls those who watch a queue, though it has not grown.
-func (s *Store) Wake(q control.Queue) {
-	h := s.heads.find(q)
-	if h == nil {
-		return
-	}
-	h.mu.Lock()
-	watches := h.mu.watches
-	h.mu.watches = nil
-	h.mu.Unlock()
-	for w := range watches {
-		w.wake()
-	}
-}
-
-// MillisAt returns the store time of a queue's message, or 0 if it has none at that offset.
-func (s *Store) MillisAt(q control.Queue, offset message.QueueOffset) (int64, error) {
-	entry, ok, err := s.entryIfKnown(q, offset)
-	if !ok || err != nil {
-		return 0, err
-	}
-	reader := s.NewReader()
-	defer reader.Close()
-	_, r, err := reader.Append(nil, entry)
-	if err == nil {
-		return r.StoreMillis(), nil
-	}
-	if entry.Position < s.Start() || errors.Is(err, ErrLost) {
-		err = nil
-	}
-	return 0, err
-}
-
-// DiskBytes returns the size of the disk, as df counts it, and how much of that is free.
-func (s *Store) DiskBytes() (total, free int64, err error) {
-	usage, err := s.cfg.FS.GetDiskUsage(s.cfg.Dir)
-	return int64(usage.UsedBytes + usage.AvailBytes), int64(usage.AvailBytes), err
-}
-
-func (hs *heads) drop(queues []control.Queue) {
-	hs.mu.Lock()
-	defer hs.mu.Unlock()
-	for _, q := range queues {
-		delete(hs.all, q)
-	}
-}
-
-// UnsyncedBytes returns how much of the applied log is not yet durable.
-func (s *Store) UnsyncedBytes() int64 { return int64(max(s.End()-s.log.Synced(), 0)) }

@@ -175,7 +175,7 @@ func (v *verifier) takeFrame(frame *commitlog.Frame) error {
 			return err
 		}
 		v.takeMessage(&item.Message)
-		if v.img.state != nil && describe(v.img.state, &m, item.Message) {
+		if v.img.state != nil && m.describe(v.img.state, item.Message) {
 			for _, a := range v.audits {
 				a.expect(&m)
 			}

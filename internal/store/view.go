@@ -232,7 +232,7 @@ func (r *replay[V]) addFrame(frame *commitlog.Frame) error {
 	}
 	var msg stored
 	for item, err := range b.Items() {
-		if err == nil && !item.IsControl() && r.store.describe(&msg, item.Message) {
+		if err == nil && !item.IsControl() && msg.describe(r.store.state, item.Message) {
 			err = r.add(r.view, &msg)
 			r.failed = err != nil
 		} else if err == nil && r.lose != nil && item.Is((*control.Loss)(nil).Type()) {
