@@ -264,7 +264,12 @@ func (v *View) Checkpoint(through commitlog.Mark) (finish func() error, err erro
 
 // Trim deletes the full chunks whose records all lie before start.
 func (v *View) Trim(start message.Position) error {
-	defer v.forgetRecent()
+	deleted := false
+	defer func() {
+		if deleted { // Forgetting touches half a megabyte.
+			v.forgetRecent()
+		}
+	}()
 	it, err := v.db.NewIter(&pebble.IterOptions{LowerBound: []byte{chunkPrefix}})
 	if err != nil {
 		return v.db.Classify(err)
@@ -272,7 +277,7 @@ func (v *View) Trim(start message.Position) error {
 	for ok := it.First(); ok && err == nil; {
 		if chunk := it.Value(); len(chunk) == chunkSize && parseEntry(chunk[chunkSize-entrySize:]).expired(start) {
 			err = v.db.DeleteSized(it.Key(), chunkSize, pebble.NoSync)
-			ok = it.Next()
+			deleted, ok = true, it.Next()
 		} else {
 			queue := it.Key()[:queueKeyEnd:queueKeyEnd]
 			ok = it.SeekGE(binary.BigEndian.AppendUint64(queue, math.MaxUint64))

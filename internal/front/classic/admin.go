@@ -8,7 +8,6 @@ import (
 
 	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/control"
-	"github.com/contrailmq/contrail/internal/core/groups"
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/state"
@@ -84,17 +83,7 @@ func changeAttributes(old, changes map[string]string) (map[string]string, error)
 }
 
 func (s *session) putGroup(req *request) (_ response, err error) {
-	defaults := groups.Defaults("")
-	body := struct {
-		Name         string            `json:"groupName"`
-		Enabled      bool              `json:"consumeEnable"`
-		Broadcasting bool              `json:"consumeBroadcastEnable"`
-		Notices      bool              `json:"notifyConsumerIdsChangedEnable"`
-		Ordered      bool              `json:"consumeMessageOrderly"`
-		RetryQueues  int32             `json:"retryQueueNums"`
-		MaxRetries   int32             `json:"retryMaxTimes"`
-		Attributes   map[string]string `json:"attributes"`
-	}{Enabled: true, Broadcasting: true, Notices: true, RetryQueues: defaults.RetryQueues, MaxRetries: defaults.MaxRetries}
+	var body protocol.GroupSettings
 	if err := parseBody(req.Body, &body); err != nil {
 		return response{}, err
 	}
