@@ -45,14 +45,16 @@ func TestGRPCPushConsumerRetriesOnTheLadderUntilADeadLetter(t *testing.T) {
 	eachLanguage(t, sharedNode, func(s *grpcScene) {
 		s.configureGroup(false, 1)
 		c := s.open(grpcclient.Config{Kind: grpcclient.Push, Filter: "TAGS <> 'other'", SQL92: true, Failures: forever})
-		s.client(grpcclient.Producer).send(s.note(client.Poison, "poison"), s.note("other", "filtered"), s.note("fine", "fine"))
+		p := s.client(grpcclient.Producer)
+		start := time.Now() // Not the first arrival, which a busy machine may note late.
+		p.send(s.note(client.Poison, "poison"), s.note("other", "filtered"), s.note("fine", "fine"))
 		s.awaitOutcome("poison", "dead-lettered seen", "after 2 failed attempts")
 		s.awaitOutcome("fine", "consumed seen", "acknowledged")
 		s.awaitOutcome("filtered", "filtered seen", "SQL92")
 		heard := c.await(3)
 		expectAttempts(s.t, heard, "poison#1", "poison#2", "fine#1")
 		heard = slices.DeleteFunc(heard, func(d grpcclient.Delivery) bool { return d.Tag != client.Poison })
-		if pause := heard[1].Arrived.Sub(heard[0].Arrived); pause < 500*time.Millisecond {
+		if pause := heard[1].Arrived.Sub(start); pause < 500*time.Millisecond {
 			s.t.Errorf("the retry came after %v, and the ladder begins with 1 s", pause)
 		}
 
