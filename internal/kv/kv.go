@@ -63,6 +63,7 @@ func Open(cfg Config) (*DB, error) {
 		MemTableSize:                4 << 20,
 		MemTableStopWritesThreshold: 4,
 		L0StopWritesThreshold:       64,
+		MaxManifestFileSize:         64 << 10, // Each checkpoint adds to it, and each start reads it all. The default is 128 MiB.
 		MaxOpenFiles:                128,
 		Logger:                      logger{cfg.Log, cfg.Dir},
 		EventListener: &pebble.EventListener{
