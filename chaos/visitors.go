@@ -28,8 +28,8 @@ const (
 	lastingPullers, lastingLeasers = "pullers", "leasers"
 )
 
-// visitors come one at a time. Each has its own connections, client ids, topic and groups, under a
-// name that is never used again, so whatever the broker forgets to forget adds up.
+// visitors come one at a time. Each has connections, client ids and filters that are never used again,
+// and a topic and a group that it deletes, so whatever the broker fails to forget adds up.
 type visitors struct {
 	*load
 	node             *node
@@ -43,11 +43,23 @@ func (v *visitors) run(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		if err := v.visit(fmt.Sprint("visit-", v.visits)); err != nil && v.ctx.Err() == nil {
+		if err := v.visit(v.name()); err != nil && v.ctx.Err() == nil {
 			v.failures++
 			log.Printf("visit %d: %v", v.visits, err)
 		}
 	}
+}
+
+// id is the present visitor's own.
+func (v *visitors) id() string { return fmt.Sprint("visitor-", v.visits) }
+
+// name is that of its topic and its group. Only one in ten is new, since the broker remembers a deleted
+// topic for an hour, which is longer than a soak.
+func (v *visitors) name() string {
+	if v.visits%10 == 0 {
+		return v.id()
+	}
+	return fmt.Sprint("regular-", v.visits%50)
 }
 
 // check allows for the timeouts of a busy machine.
@@ -72,7 +84,7 @@ func (v *visitors) visit(name string) (err error) {
 	defer func() { err = errors.Join(err, v.remove(admin, name)) }()
 	for _, step := range []func(context.Context, string) error{
 		v.produce, v.subscribe, v.pullAndVanish, v.leaseAndVanish, v.browse,
-		func(ctx context.Context, name string) error { return lookUp(ctx, admin, name) },
+		func(ctx context.Context, name string) error { return lookUp(ctx, admin, v.id(), name) },
 	} {
 		if err := step(ctx, name); err != nil {
 			return err
@@ -97,17 +109,17 @@ func (v *visitors) remove(admin *client.Admin, name string) error {
 
 // produce sends a message, and leaves a timer and a transaction pending.
 func (v *visitors) produce(ctx context.Context, name string) error {
-	producer, err := client.NewProducer(v.with(client.ProducerGroup(name), client.Instance(name),
+	producer, err := client.NewProducer(v.with(client.ProducerGroup(v.id()), client.Instance(v.id()),
 		client.Transactions(func(context.Context, *client.Delivery) client.Verdict { return client.Undecided }))...)
 	if err != nil {
 		return err
 	}
-	m := client.Message{Topic: name, Body: []byte(name), Tag: name, Properties: map[string]string{"visit": name}}
+	m := client.Message{Topic: name, Body: []byte(name), Tag: v.id(), Properties: map[string]string{"visit": v.id()}}
 	_, beginErr := producer.Begin(ctx, m)
 	timer := m
 	timer.Delay = time.Hour
 	_, timerErr := producer.Send(ctx, timer)
-	m.Keys = []string{name}
+	m.Keys = []string{v.id()}
 	_, sendErr := producer.Send(ctx, m)
 	return errors.Join(beginErr, timerErr, sendErr, producer.Close(ctx))
 }
@@ -115,8 +127,8 @@ func (v *visitors) produce(ctx context.Context, name string) error {
 // subscribe consumes in turn by tag, by SQL and in order. The first two make a dead letter.
 func (v *visitors) subscribe(ctx context.Context, name string) error {
 	ways := [][]client.Option{
-		{client.Subscribe(name, name)},
-		{client.SubscribeSQL(name, "visit = '"+name+"'")},
+		{client.Subscribe(name, v.id())},
+		{client.SubscribeSQL(name, "visit = '"+v.id()+"'")},
 		{client.Subscribe(name), client.Ordered()},
 	}
 	way := v.visits % len(ways)
@@ -127,7 +139,7 @@ func (v *visitors) subscribe(ctx context.Context, name string) error {
 			return nil
 		}
 		return client.DeadLetter(errFirstTry)
-	}), v.with(append(ways[way], client.StartFromFirst(), client.Instance(name))...)...)
+	}), v.with(append(ways[way], client.StartFromFirst(), client.Instance(v.id()))...)...)
 	if err != nil {
 		return err
 	}
@@ -142,7 +154,7 @@ func (v *visitors) pullAndVanish(ctx context.Context, name string) error {
 		return err
 	}
 	defer conn.Close()
-	heartbeat, err := json.Marshal(map[string]any{"clientID": name, "consumerDataSet": []any{map[string]any{
+	heartbeat, err := json.Marshal(map[string]any{"clientID": v.id(), "consumerDataSet": []any{map[string]any{
 		"groupName": lastingPullers, "consumeType": "CONSUME_PASSIVELY", "messageModel": "CLUSTERING", "consumeFromWhere": "CONSUME_FROM_FIRST_OFFSET",
 		"subscriptionDataSet": []any{map[string]any{"topic": name, "subString": "*", "expressionType": "TAG"}},
 	}}})
@@ -152,21 +164,32 @@ func (v *visitors) pullAndVanish(ctx context.Context, name string) error {
 	if resp, err := conn.Call(ctx, remoting.NewRequest(protocol.Heartbeat, nil, heartbeat)); err != nil || resp.Code != protocol.Success {
 		return cmp.Or(err, fmt.Errorf("the heartbeat was answered with %v", resp))
 	}
-	// One queue has the message, and the pull of the other is held.
-	held := 0
 	for queue := range int64(queueCount) {
-		ctx, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
-		_, err := conn.Call(ctx, remoting.NewRequest(protocol.PullMessage, remoting.Fields{}.With("consumerGroup", lastingPullers).With("topic", name).
-			WithInt("queueId", queue).WithInt("queueOffset", 0).WithInt("maxMsgNums", 32).WithInt("commitOffset", 0).
-			WithInt("sysFlag", protocol.PullCommitsOffset|protocol.PullMayBeHeld).WithInt("suspendTimeoutMillis", time.Minute.Milliseconds()), nil))
-		if cancel(); errors.Is(err, context.DeadlineExceeded) {
-			held++
+		if err := pullUntilHeld(ctx, conn, name, queue); err != nil {
+			return err
 		}
 	}
-	if held == 0 {
-		return errors.New("no pull was held")
-	}
 	return nil
+}
+
+// pullUntilHeld follows a queue to its end.
+func pullUntilHeld(ctx context.Context, conn *remoting.Client, topic string, queue int64) error {
+	for offset := int64(0); ; {
+		brief, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
+		resp, err := conn.Call(brief, remoting.NewRequest(protocol.PullMessage, remoting.Fields{}.With("consumerGroup", lastingPullers).With("topic", topic).
+			WithInt("queueId", queue).WithInt("queueOffset", offset).WithInt("maxMsgNums", 32).WithInt("commitOffset", offset).
+			WithInt("sysFlag", protocol.PullCommitsOffset|protocol.PullMayBeHeld).WithInt("suspendTimeoutMillis", time.Minute.Milliseconds()), nil))
+		if cancel(); errors.Is(err, context.DeadlineExceeded) {
+			return ctx.Err()
+		}
+		if err != nil {
+			return err
+		}
+		fields := remoting.FieldReader{Fields: resp.Fields}
+		if offset = fields.Int64("nextBeginOffset"); fields.Err() != nil {
+			return fmt.Errorf("a pull was answered with code %d: %s", resp.Code, resp.Remark)
+		}
+	}
 }
 
 // leaseAndVanish opens a session over gRPC, takes a lease, and hangs up with both open.
@@ -176,7 +199,7 @@ func (v *visitors) leaseAndVanish(ctx context.Context, name string) error {
 		return err
 	}
 	defer conn.Close()
-	ctx = metadata.NewOutgoingContext(ctx, metadata.Pairs(rpc.HeaderClientID, name))
+	ctx = metadata.NewOutgoingContext(ctx, metadata.Pairs(rpc.HeaderClientID, v.id()))
 	group, topic := &rpc.Resource{Name: lastingLeasers}, &rpc.Resource{Name: name}
 	session, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, "/"+rpc.Service+"/Telemetry")
 	if err != nil {
@@ -205,9 +228,9 @@ func (v *visitors) browse(ctx context.Context, name string) error {
 }
 
 // lookUp demands the story of the visitor's message.
-func lookUp(ctx context.Context, admin *client.Admin, name string) error {
-	stories, err := admin.Why(ctx, name)
-	if err == nil && (len(stories) != 1 || stories[0].Groups[name].Outcome == "") {
+func lookUp(ctx context.Context, admin *client.Admin, key, group string) error {
+	stories, err := admin.Why(ctx, key)
+	if err == nil && (len(stories) != 1 || stories[0].Groups[group].Outcome == "") {
 		err = fmt.Errorf("why tells %+v", stories)
 	}
 	return err
