@@ -115,7 +115,7 @@ func TestAnOperatorBacksUpRestoresAndSalvages(t *testing.T) {
 	o.run(0, words("store salvage --data", data), "nothing is damaged")
 	o.start(data)
 	for _, term := range []string{"order-2", second.OffsetID} {
-		o.run(1, words("why", term), second.OffsetID+" was stored in orders, but it was lost to damage")
+		o.run(1, words("why", term), second.OffsetID+" was stored in orders, but it was lost to damage", "found no message that is still stored")
 		if line := o.run(1, words("why --json", term)); !regexp.MustCompile(second.OffsetID + `.*"state":"lost",.*"reason":"it was lost.*"groups":\[\]`).MatchString(line) {
 			t.Errorf("a script is told %q", line)
 		}

@@ -130,6 +130,9 @@ func (o *whyOptions) run(cmd *cobra.Command, args []string) error {
 
 // concludeStories blames the producer only when nothing else explains an empty answer.
 func (o *whyOptions) concludeStories(cmd *cobra.Command, stories *lookup.Stories) error {
+	if stories.Found == 0 && len(stories.Gone) > 0 {
+		o.sought = "that is still stored, "
+	}
 	err := o.conclude(cmd, &stories.Report)
 	switch {
 	case stories.Found+len(stories.Gone) > 0 || !stories.Complete() || stories.Expired(o.query.Term) != nil:

@@ -28,7 +28,7 @@ func inert() []inertKeys {
 				"flushIntervalConsumeQueue flushConsumerOffset* flushDelayOffsetInterval checkCRCOnRecover enableConsumeQueueExt " +
 				"enableCalcFilterBitMap rocketmqHome brokerConfigPath"},
 		{"a slave finds its master through the name servers, and serves reads while that is down",
-			"haMasterAddress haSendHeartbeatInterval haHousekeepingInterval haTransferBatchSize haSlaveFallbehindMax haMaxGapNotInSync " +
+			"brokerIP2 haMasterAddress haSendHeartbeatInterval haHousekeepingInterval haTransferBatchSize haSlaveFallbehindMax haMaxGapNotInSync " +
 				"slaveReadEnable offsetCheckInSlave slaveTimeout"},
 		{"a full disk refuses sends, and never loses unexpired messages",
 			"cleanFileForciblyEnable diskSpaceCleanForciblyRatio"},
