@@ -24,16 +24,29 @@ func (m *Members) Online(group string) (online []Online) {
 	defer m.mu.RUnlock()
 	for _, known := range m.mu.groups[group] {
 		if len(known.seats) > 0 {
-			o := Online{Member: known.latest, Connections: len(known.seats), Joined: known.joined}
-			for s := range known.seats {
-				o.Peers = append(o.Peers, s.presence.Addr)
-			}
-			slices.Sort(o.Peers)
-			online = append(online, o)
+			peers := known.peers()
+			online = append(online, Online{Member: known.latest, Connections: len(peers), Peers: peers, Joined: known.joined})
 		}
 	}
 	slices.SortFunc(online, func(a, b Online) int { return cmp.Compare(a.Client, b.Client) })
 	return online
+}
+
+// peers returns an address for each client that is known to have the member's id. It needs a seat.
+func (k *member) peers() []string {
+	var direct, detours []string
+	for s := range k.seats {
+		if s.presence.Detour {
+			detours = append(detours, s.presence.Addr)
+		} else {
+			direct = append(direct, s.presence.Addr)
+		}
+	}
+	if len(direct) == 0 {
+		return []string{slices.Min(detours)}
+	}
+	slices.Sort(direct)
+	return direct
 }
 
 // Filter returns what the member wants of a topic, if anything.

@@ -25,6 +25,8 @@ type Presence struct {
 	// Addr is where the client connects from. Peer names it in the delivery history until it has
 	// sent a heartbeat.
 	Addr, Peer string
+	// Detour says that the client may well have another connection, so this one proves no second client.
+	Detour bool
 
 	members *Members
 	changed func(group string)

@@ -47,7 +47,11 @@ type Front struct {
 }
 
 // Open returns the session that serves c, for [remoting.NewServer].
-func (f *Front) Open(c *remoting.Conn) remoting.Session { return f.Gateway.Session(c, f.open(c)) }
+func (f *Front) Open(c *remoting.Conn) remoting.Session {
+	s := f.open(c)
+	s.presence.Detour = f.Gateway.IsDetour(c)
+	return f.Gateway.Session(c, s)
+}
 
 func (f *Front) open(c *remoting.Conn) *session {
 	s := &session{Front: f, conn: c, door: permit.NewDoor(f.Guard, c.RemoteAddr())}
