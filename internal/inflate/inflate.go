@@ -1,0 +1,47 @@
+// Package inflate reads a compressed stream within a limit, so that a bomb costs time in proportion
+// to that limit, and no memory.
+package inflate
+
+import (
+	"fmt"
+	"io"
+)
+
+// onePass is the most that is kept of a stream whose length is not known yet.
+const onePass = 256 << 10
+
+// TooLargeError is the limit that a stream has passed.
+type TooLargeError int
+
+func (e TooLargeError) Error() string {
+	return fmt.Sprintf("it expands to more than %.4g MiB", float64(e)/(1<<20))
+}
+
+// Within returns what a stream expands to. open starts the stream anew: a long one is measured
+// first, and then read into memory of just its size.
+func Within(limit int, open func() (io.Reader, error)) ([]byte, error) {
+	stream, err := open()
+	if err != nil {
+		return nil, err
+	}
+	stream = io.LimitReader(stream, int64(limit)+1)
+	head, err := io.ReadAll(io.LimitReader(stream, onePass))
+	var rest int64
+	if err == nil && len(head) == onePass {
+		rest, err = io.Copy(io.Discard, stream)
+	}
+	switch {
+	case len(head)+int(rest) > limit:
+		return nil, TooLargeError(limit)
+	case err != nil:
+		return nil, err
+	case rest == 0:
+		return head, nil
+	}
+	if stream, err = open(); err != nil {
+		return nil, err
+	}
+	plain := make([]byte, len(head)+int(rest))
+	_, err = io.ReadFull(stream, plain)
+	return plain, err
+}
