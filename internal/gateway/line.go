@@ -110,7 +110,7 @@ func (l *line) Handle(req *remoting.Command) {
 
 func (l *line) remember(req *remoting.Command) {
 	switch {
-	case req.Code == protocol.Heartbeat && sizeOf(req) <= maxGreeting:
+	case req.Code == protocol.Heartbeat && req.Size() <= maxGreeting:
 		l.greeting = req.Clone()
 		l.greeting.Flags |= remoting.FlagOneWay
 	case req.Code == protocol.Heartbeat || req.Code == protocol.UnregisterClient:
@@ -144,16 +144,8 @@ func (l *line) keeps(code remoting.Code) bool {
 	return l.local.Serves(code)
 }
 
-func sizeOf(req *remoting.Command) int {
-	size := len(req.Remark) + len(req.Body)
-	for _, f := range req.Fields {
-		size += len(f.Name) + len(f.Value)
-	}
-	return size
-}
-
 func (l *line) reserve(req *remoting.Command) *request {
-	size := sizeOf(req)
+	size := req.Size()
 	if !l.Reserve(size) {
 		return nil
 	}

@@ -1,5 +1,5 @@
 // Package protocol names what remoting commands mean: request and response codes, and the JSON
-// bodies that clients, brokers and name servers exchange. It holds no behaviour.
+// bodies that clients, brokers and name servers exchange. It reads and writes those, and holds no rules.
 //
 // Bodies must be written compactly and with field names in exact case: the official Go client
 // cuts some of them up by hand, and Java 5.5 skips a field in the wrong case.

@@ -7,11 +7,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"net/netip"
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -30,17 +32,26 @@ var (
 
 // Listener returns l, on which connections from the trusted networks may begin with a header.
 // Their RemoteAddr waits for the first bytes. admit is asked about each address that a header gives.
-func Listener(l net.Listener, trusted []netip.Prefix, admit func(net.Conn, netip.Addr) bool) net.Listener {
+func Listener(l net.Listener, trusted []netip.Prefix, admit func(net.Conn, netip.Addr) bool, log *slog.Logger) net.Listener {
 	if len(trusted) == 0 {
 		return l
 	}
-	return &listener{l, trusted, admit}
+	return &listener{Listener: l, trusted: trusted, admit: admit, log: log}
 }
 
 type listener struct {
 	net.Listener
 	trusted []netip.Prefix
 	admit   func(net.Conn, netip.Addr) bool
+	log     *slog.Logger
+	warned  atomic.Int64 // in Unix seconds
+}
+
+// warn logs at most one bad header a minute.
+func (l *listener) warn(peer net.Addr) {
+	if last, now := l.warned.Load(), time.Now().Unix(); now-last >= 60 && l.warned.CompareAndSwap(last, now) {
+		l.log.Warn("closing a connection; others within a minute are not logged", "peer", peer, "reason", errMalformed)
+	}
 }
 
 // socket is what servers use of a TCP connection.
@@ -60,12 +71,12 @@ func (l *listener) Accept() (net.Conn, error) {
 	if !slices.ContainsFunc(l.trusted, func(p netip.Prefix) bool { return p.Contains(from.AddrPort().Addr().Unmap().WithZone("")) }) {
 		return accepted, nil
 	}
-	return &conn{socket: tcp, admit: l.admit, from: from}, nil
+	return &conn{socket: tcp, via: l, from: from}, nil
 }
 
 type conn struct {
 	socket
-	admit func(net.Conn, netip.Addr) bool
+	via *listener
 
 	opening sync.Once
 	from    net.Addr
@@ -78,13 +89,15 @@ func (c *conn) open() {
 	defer time.AfterFunc(headerTimeout, func() { _ = c.Close() }).Stop()
 	var client netip.AddrPort
 	if client, c.unread, c.err = readHeader(c.socket); client.IsValid() {
-		if c.from = net.TCPAddrFromAddrPort(client); !c.admit(c.socket, client.Addr()) {
+		if c.from = net.TCPAddrFromAddrPort(client); !c.via.admit(c.socket, client.Addr()) {
 			c.err = errRefused
 		}
 	}
 	if c.err != nil {
 		_ = c.Close()
-		if errors.Is(c.err, os.ErrDeadlineExceeded) {
+		if errors.Is(c.err, errMalformed) {
+			c.via.warn(c.from)
+		} else if errors.Is(c.err, os.ErrDeadlineExceeded) {
 			c.err = net.ErrClosed // A part of the header may be gone, so it is final.
 		}
 	}
@@ -125,11 +138,15 @@ func readHeader(r io.Reader) (client netip.AddrPort, unread []byte, err error) {
 	if string(head[:12]) != signature || command != local && command != proxied {
 		return client, nil, errMalformed
 	}
-	rest := make([]byte, binary.BigEndian.Uint16(head[14:]))
+	// The source and destination addresses, then their ports, then extensions, which are not kept.
+	length := int(binary.BigEndian.Uint16(head[14:]))
+	rest := make([]byte, min(length, 2*net.IPv6len+4))
 	if _, err := io.ReadFull(r, rest); err != nil {
 		return client, nil, err
 	}
-	// The source and destination addresses, then their ports, then extensions.
+	if _, err := io.CopyN(io.Discard, r, int64(length-len(rest))); err != nil {
+		return client, nil, err
+	}
 	size := map[byte]int{tcp4: net.IPv4len, tcp6: net.IPv6len}[family]
 	if command == local || size == 0 {
 		return client, nil, nil

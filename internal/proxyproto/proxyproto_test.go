@@ -3,6 +3,7 @@ package proxyproto
 import (
 	"bytes"
 	"io"
+	"log/slog"
 	"net"
 	"net/netip"
 	"strings"
@@ -30,7 +31,7 @@ func TestOnlyATrustedPeerStatesAnAddress(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			l := Listener(inner, []netip.Prefix{netip.MustParsePrefix(c.trusted)}, func(_ net.Conn, from netip.Addr) bool { return from.Is4() })
+			l := Listener(inner, []netip.Prefix{netip.MustParsePrefix(c.trusted)}, func(_ net.Conn, from netip.Addr) bool { return from.Is4() }, slog.New(slog.DiscardHandler))
 			defer l.Close()
 			out, err := net.Dial("tcp", l.Addr().String())
 			if err != nil {

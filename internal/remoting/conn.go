@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/contrailmq/contrail/internal/budget"
 )
 
 const (
@@ -34,8 +36,13 @@ type Conn struct {
 	working sync.WaitGroup
 	flusher sync.WaitGroup
 
+	memory *budget.Memory
+	unsent *budget.Hold // the backlog, set under mu
+
 	relayed          bool
 	woken, finishing atomic.Bool
+	// behind says that the backlog is too large for more work, and unread that it has cost the connection.
+	behind, unread atomic.Bool
 
 	mu struct {
 		sync.Mutex
@@ -46,14 +53,32 @@ type Conn struct {
 	drained sync.Cond // on mu: the backlog shrank
 }
 
-func newConn(socket net.Conn, workers *workers) *Conn {
-	c := &Conn{socket: socket, direct: newDirectWriter(socket), workers: workers, slots: make(chan struct{}, maxWorkers)}
-	c.drained.L = &c.mu
+func newConn(socket net.Conn, workers *workers, memory *budget.Memory) *Conn {
+	c := &Conn{socket: socket, direct: newDirectWriter(socket), workers: workers, memory: memory, slots: make(chan struct{}, maxWorkers)}
+	c.drained.L, c.unsent = &c.mu, memory.Replies.Hold(c.cutOff)
 	return c
 }
 
 // RemoteAddr returns the peer's address, which on a relayed connection is the client's.
 func (c *Conn) RemoteAddr() netip.AddrPort { return c.remote }
+
+// LocalPort returns the port that the peer connected to, or 0 if the socket has none.
+func (c *Conn) LocalPort() int {
+	if addr, ok := c.socket.LocalAddr().(*net.TCPAddr); ok {
+		return addr.Port
+	}
+	return 0
+}
+
+// Memory returns the server's budget, for what a session holds on the peer's behalf.
+func (c *Conn) Memory() *budget.Memory { return c.memory }
+
+// Closed reports whether nothing more can reach the peer.
+func (c *Conn) Closed() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.mu.closed
+}
 
 // Relayed reports whether the connection came by [Server.ServeRelayed].
 func (c *Conn) Relayed() bool { return c.relayed }
@@ -76,8 +101,34 @@ func (c *Conn) Write(parts ...[]byte) {
 		c.mu.queued = append(c.mu.queued, part[skip:]...)
 		c.mu.backlog += len(part) - skip
 	}
-	if idle && c.mu.backlog > 0 {
+	if c.mu.backlog == 0 {
+		return
+	}
+	if c.noteBacklog(); idle {
 		c.flusher.Go(c.flush)
+	}
+}
+
+// noteBacklog needs mu. While replies are short of memory, any backlog is too large.
+func (c *Conn) noteBacklog() {
+	backlog := c.mu.backlog
+	if c.mu.closed {
+		backlog = 0
+	}
+	c.unsent.Set(backlog)
+	c.behind.Store(backlog > maxBacklog || backlog > 0 && c.memory.Replies.Tight())
+	c.drained.Broadcast()
+}
+
+// AwaitRoom blocks while the peer is far behind with reading.
+func (c *Conn) AwaitRoom() {
+	if !c.behind.Load() {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.behind.Load() {
+		c.drained.Wait()
 	}
 }
 
@@ -106,7 +157,7 @@ func (c *Conn) Do(work func()) {
 
 func (c *Conn) work(work func()) {
 	defer func() { <-c.slots }()
-	c.awaitBacklog(maxBacklog)
+	c.AwaitRoom()
 	work()
 }
 
@@ -120,17 +171,23 @@ func (c *Conn) Close() {
 	_ = socket.Close() // The reader sees it, and ends the session.
 }
 
+// cutOff drops a peer that does not read.
+func (c *Conn) cutOff() {
+	c.unread.Store(true)
+	c.Close()
+}
+
 func (c *Conn) stopWriting() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.mu.closed, c.mu.queued = true, nil
-	c.drained.Broadcast()
+	c.noteBacklog()
 }
 
-func (c *Conn) awaitBacklog(limit int) {
+func (c *Conn) awaitSent() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.mu.backlog > limit && !c.mu.closed {
+	for c.mu.backlog > 0 && !c.mu.closed {
 		c.drained.Wait()
 	}
 }
@@ -142,14 +199,14 @@ func (c *Conn) flush() {
 		c.mu.queued = nil
 		c.mu.Unlock()
 		if err := c.writeSlowly(out); errors.Is(err, os.ErrDeadlineExceeded) {
-			c.Close()
+			c.cutOff()
 		} else if err != nil {
 			// The peer has gone, but the requests that it sent last are still to be read.
 			c.stopWriting()
 		}
 		c.mu.Lock()
 		c.mu.backlog -= len(out)
-		c.drained.Broadcast()
+		c.noteBacklog()
 	}
 	c.mu.Unlock()
 }
@@ -163,6 +220,7 @@ func (c *Conn) writeSlowly(out []byte) error {
 		if err != nil {
 			return err
 		}
+		c.unsent.Moved(n)
 		out = out[n:]
 	}
 	return c.socket.SetWriteDeadline(time.Time{})

@@ -26,29 +26,40 @@ func NewReader(src io.Reader) *Reader { return &Reader{src: src} }
 
 // Fill waits for more bytes, and takes as many as have arrived.
 func (r *Reader) Fill() error {
-	r.makeRoom()
-	n, err := r.src.Read(r.buf[r.end:])
-	r.end += n
-	if n > 0 {
-		return nil
-	}
+	r.resize(r.nextSize())
+	_, err := r.read()
 	return err
 }
 
-func (r *Reader) makeRoom() {
-	rest, size := r.buf[r.start:r.end], len(r.buf)
-	switch filled := r.end == size; {
-	case size == 0 || size > keptReadBuffer && len(rest) == 0:
-		size = minReadBuffer
-	case filled && r.need > size:
-		size = min(4*size, r.need)
-	case filled && size < batchReadBuffer:
-		size *= 2
-	case r.start == 0:
-		return
+func (r *Reader) read() (int, error) {
+	n, err := r.src.Read(r.buf[r.end:])
+	if r.end += n; n > 0 {
+		return n, nil
 	}
+	return 0, err
+}
+
+// nextSize returns the size that the buffer should have for the next read.
+func (r *Reader) nextSize() int {
+	size := len(r.buf)
+	switch filled := r.end == size; {
+	case size == 0 || size > keptReadBuffer && r.start == r.end:
+		return minReadBuffer
+	case filled && r.need > size:
+		return min(4*size, r.need)
+	case filled && size < batchReadBuffer:
+		return 2 * size
+	}
+	return size
+}
+
+// resize also moves the bytes not yet yielded to the front.
+func (r *Reader) resize(size int) {
+	rest := r.buf[r.start:r.end]
 	if size != len(r.buf) {
 		r.buf = make([]byte, size)
+	} else if r.start == 0 {
+		return
 	}
 	r.start, r.end = 0, copy(r.buf, rest)
 }

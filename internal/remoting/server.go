@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/contrailmq/contrail/internal/budget"
 )
 
 const (
@@ -20,6 +22,8 @@ const (
 	lingerTimeout = 200 * time.Millisecond
 	acceptPause   = 100 * time.Millisecond
 )
+
+var errDripping = errors.New("no whole request came within serverChannelMaxIdleTimeSeconds")
 
 // Session serves one connection. All three methods are called by the connection's reader.
 type Session interface {
@@ -37,6 +41,9 @@ type Server struct {
 	// IdleTimeout ends a connection that completes no frame for one to two such periods, so a
 	// trickle of bytes keeps none alive. It may be changed before Serve.
 	IdleTimeout time.Duration
+	// Memory bounds unfinished requests and unsent replies. It may be replaced before Serve, by one
+	// that the servers of a process share.
+	Memory *budget.Memory
 
 	open     func(*Conn) Session
 	log      *slog.Logger
@@ -55,7 +62,7 @@ type Server struct {
 
 // NewServer returns a server that calls open for each new connection.
 func NewServer(open func(*Conn) Session, log *slog.Logger) *Server {
-	s := &Server{IdleTimeout: idleTimeout, open: open, log: log, workers: newWorkers()}
+	s := &Server{IdleTimeout: idleTimeout, Memory: budget.ForProcess(), open: open, log: log, workers: newWorkers()}
 	s.mu.conns = make(map[*Conn]struct{})
 	return s
 }
@@ -75,7 +82,7 @@ func (s *Server) Serve(l net.Listener) {
 // ServeRelayed serves a connection on which another server passes on the requests of a client at
 // some address. It returns when that has ended.
 func (s *Server) ServeRelayed(socket net.Conn, client netip.AddrPort) {
-	c := newConn(socket, s.workers)
+	c := newConn(socket, s.workers, s.Memory)
 	c.remote, c.relayed = client, true
 	s.mu.Lock()
 	if s.stopping.Load() {
@@ -135,7 +142,7 @@ func (s *Server) accept(l net.Listener) {
 			continue
 		}
 		failing = false
-		c := newConn(socket, s.workers)
+		c := newConn(socket, s.workers, s.Memory)
 		s.mu.Lock()
 		s.mu.conns[c] = struct{}{}
 		s.mu.Unlock()
@@ -151,8 +158,11 @@ func (s *Server) accept(l net.Listener) {
 
 func (s *Server) serve(c *Conn) {
 	session := s.open(c)
-	if err := s.read(c, session); errors.Is(err, ErrMalformed) {
+	switch err := s.read(c, session); {
+	case errors.Is(err, ErrMalformed):
 		s.log.Warn("closing a connection that does not speak RocketMQ remoting", "peer", c.remote, "error", err)
+	case errors.Is(err, errNoRoom), errors.Is(err, errDripping):
+		s.log.Warn("closing a connection in the middle of a request", "peer", c.remote, "error", err)
 	}
 	if s.stopping.Load() {
 		c.Finish()
@@ -160,12 +170,14 @@ func (s *Server) serve(c *Conn) {
 	c.calls.end()
 	session.Close()
 	c.working.Wait()
-	c.awaitBacklog(0)
+	c.awaitSent()
 	if c.Finishing() {
 		linger(c.socket)
 	}
 	c.Close()
-	c.flusher.Wait()
+	if c.flusher.Wait(); c.unread.Load() {
+		s.log.Warn("closed a connection whose peer does not read its replies", "peer", c.remote)
+	}
 	s.mu.Lock()
 	delete(s.mu.conns, c)
 	s.mu.Unlock()
@@ -173,7 +185,8 @@ func (s *Server) serve(c *Conn) {
 
 // read moves the deadline once a period and not once a read, which would cost a lone sender.
 func (s *Server) read(c *Conn, session Session) error {
-	reader := NewReader(c.socket)
+	reader := newIntake(c)
+	defer reader.hold.Release()
 	// active is whether a frame has come in this period, and lull whether none has since the last wake.
 	for until, active, lull := time.Now().Add(s.IdleTimeout), false, false; ; {
 		if err := c.socket.SetReadDeadline(until); err != nil {
@@ -191,7 +204,10 @@ func (s *Server) read(c *Conn, session Session) error {
 		}
 		active, lull = active || heard, lull && !heard
 		if now := time.Now(); !now.Before(until) {
-			if !active {
+			switch {
+			case !active && (reader.start < reader.end || reader.skip > 0):
+				return errDripping
+			case !active:
 				return nil
 			}
 			until, active = now.Add(s.IdleTimeout), false
@@ -199,18 +215,19 @@ func (s *Server) read(c *Conn, session Session) error {
 	}
 }
 
-func (s *Server) readUntilDeadline(c *Conn, reader *Reader, session Session) (heard bool, err error) {
+func (s *Server) readUntilDeadline(c *Conn, reader *intake, session Session) (heard bool, err error) {
 	var req Command
-	for ; !s.stopping.Load() && !c.Finishing(); heard = heard || reader.start > 0 {
-		c.awaitBacklog(maxBacklog)
-		if err = reader.Fill(); err == nil {
-			err = c.handleBatch(reader, &req, session)
+	for ; !s.stopping.Load() && !c.Finishing(); heard = heard || reader.start > 0 && reader.skip == 0 {
+		c.AwaitRoom()
+		if err = reader.fill(); err == nil {
+			err = c.handleBatch(&reader.Reader, &req, session)
 		}
 		if err != nil {
 			return heard, err
 		}
-		if len(reader.buf) > keptReadBuffer {
-			req = Command{} // It points into the buffer that the reader is about to let go.
+		if reader.held > 0 { // It points into a buffer that the reader may let go.
+			clear(req.Fields[:cap(req.Fields)])
+			req.Body = nil
 		}
 	}
 	return heard, nil
@@ -221,6 +238,10 @@ func (c *Conn) handleBatch(reader *Reader, req *Command, session Session) error 
 	for {
 		if ok, err := reader.Next(req); !ok {
 			return err
+		}
+		if c.behind.Load() { // One read can bring thousands of requests with large answers.
+			session.Flush()
+			c.AwaitRoom()
 		}
 		if !req.IsResponse() {
 			session.Handle(req)

@@ -20,6 +20,8 @@ import (
 	"weak"
 
 	"go.uber.org/goleak"
+
+	"github.com/contrailmq/contrail/internal/budget"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -205,7 +207,7 @@ func TestPeerThatStopsReadingHoldsBoundedMemoryAndStallsNobody(t *testing.T) {
 func TestNoticesToAStuckPeerAreDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, far := net.Pipe()
-		c, notice := newConn(far, newWorkers()), NewRequest(40, nil, make([]byte, 1<<20))
+		c, notice := newConn(far, newWorkers(), budget.ForProcess()), NewRequest(40, nil, make([]byte, 1<<20))
 		for range 20 {
 			c.Notify(notice)
 		}

@@ -24,9 +24,6 @@ func (c *Conn) Finish() { c.finishing.Store(true) }
 // Finishing reports whether it is the server that ends the connection, and not the peer.
 func (c *Conn) Finishing() bool { return c.finishing.Load() }
 
-// AwaitRoom blocks while the peer is far behind with reading.
-func (c *Conn) AwaitRoom() { c.awaitBacklog(maxBacklog) }
-
 // Busy is a [Session] that can tell whether its peer waits for an answer that is due at once.
 type Busy interface{ Busy() bool }
 

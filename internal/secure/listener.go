@@ -155,3 +155,6 @@ type plainConn struct {
 	*peekedConn
 	socket
 }
+
+// NetConn returns the connection underneath, as [crypto/tls.Conn] does.
+func (c *peekedConn) NetConn() net.Conn { return c.Conn }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
@@ -99,11 +100,12 @@ func problemOf(err error) problem {
 	return p
 }
 
-func writeJSON(w http.ResponseWriter, status int, body any) {
+// writeJSON writes the body by way of out.
+func writeJSON(w http.ResponseWriter, out io.Writer, status int, body any) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writePatience)) // The write fails likewise.
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // Its reader has gone.
+	_ = json.NewEncoder(out).Encode(body) // Its reader has gone.
 }
 
 func refuse(w http.ResponseWriter, req *http.Request, err error) {
@@ -112,7 +114,7 @@ func refuse(w http.ResponseWriter, req *http.Request, err error) {
 	if status == http.StatusUnauthorized && req.Header.Get("X-Requested-With") == "" {
 		w.Header().Set("WWW-Authenticate", `Basic realm="Contrail", charset="UTF-8"`)
 	}
-	writeJSON(w, status, problemOf(err))
+	writeJSON(w, w, status, problemOf(err))
 }
 
 func (c *call) answer(data any) {
@@ -120,7 +122,7 @@ func (c *call) answer(data any) {
 	if len(c.failures) > 0 {
 		status = http.StatusMultiStatus
 	}
-	writeJSON(c.w, status, struct {
+	writeJSON(c.w, c, status, struct {
 		Data     any       `json:"data"`
 		Failures []failure `json:"failures,omitempty"`
 	}{data, describe(c.failures)})
@@ -135,7 +137,7 @@ func emit[Line any](c *call, lines []Line) error {
 		c.streaming = true
 		c.w.Header().Set("Content-Type", "application/x-ndjson")
 	}
-	encoder := json.NewEncoder(c.w)
+	encoder := json.NewEncoder(c)
 	for i := range lines {
 		if err := encoder.Encode(&lines[i]); err != nil {
 			return err

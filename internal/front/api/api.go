@@ -11,9 +11,11 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/admin"
+	"github.com/contrailmq/contrail/internal/budget"
 	"github.com/contrailmq/contrail/internal/front/web"
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/lookup"
@@ -126,6 +128,14 @@ type call struct {
 	// failures are the brokers that have no part in the result.
 	failures  []admin.Failure
 	streaming bool
+
+	room *budget.Hold
+	// awaiting keeps [call.reclaim] from touching a connection that has gone on to another request.
+	awaiting struct {
+		sync.Mutex
+		what      int32
+		reclaimed bool
+	}
 }
 
 func (h *Handler) serve(w http.ResponseWriter, req *http.Request, r *route) {
@@ -133,6 +143,8 @@ func (h *Handler) serve(w http.ResponseWriter, req *http.Request, r *route) {
 	defer cancel()
 	defer context.AfterFunc(h.cfg.Life, cancel)()
 	c := &call{Handler: h, ctx: ctx, w: w, req: req}
+	c.room = h.cfg.Memory.Hold(c.reclaim)
+	defer c.room.Release()
 	c.from, _ = netip.ParseAddrPort(req.RemoteAddr) // An unknown address matches no rule.
 	if err := c.identify(); !r.public && err != nil {
 		refuse(w, req, c.unauthorized(err))

@@ -171,7 +171,7 @@ func why(c *call, in *inquiry) (out trails, _ error) {
 	case in.Limit > maxTrails:
 		return out, invalidf("up to %d trails are given at once; page through /messages, and ask by offset id", maxTrails)
 	}
-	q := lookup.Query{Term: in.Term, Topic: trimmed(in.Topic), Limit: cmp.Or(in.Limit, maxTrails), Zone: now.Location()}
+	q := lookup.Query{Term: in.Term, Topic: trimmed(in.Topic), Limit: cmp.Or(in.Limit, maxTrails), BodyBytes: shownBodies, Zone: now.Location()}
 	stories, err := c.lookup.Why(c.ctx, q, in.Group)
 	if err == nil && stories.Found == 0 && stories.Complete() {
 		// A search says best why there is nothing: an expired id, a topic that does not exist.
@@ -279,7 +279,13 @@ func tail(c *call, in *following, emit func(...sighting) error) error {
 		Notice: func(text string) { _ = emit(sighting{Notice: text}) }, // A reader that has gone ends the context.
 		Deliver: func(run []link.Delivery) (err error) {
 			for i := 0; i < len(run) && err == nil; i++ {
-				err = emit(sighting{Message: lookup.Describe(run[i])})
+				if r := run[i].Record; len(r.Body()) > freeBody || r.SysFlag()&message.FlagCompressed != 0 {
+					err = c.reserve(showingBytes)
+				}
+				if err == nil {
+					err = emit(sighting{Message: lookup.Describe(run[i])})
+				}
+				c.room.Release()
 			}
 			return err
 		},

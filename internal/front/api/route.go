@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/contrailmq/contrail/internal/protocol"
 )
 
 // Limits on a request's body. A message may be 15 MiB, and grows in JSON.
@@ -30,6 +32,8 @@ type route struct {
 	public bool
 	// streams answers with a line of JSON for each out.
 	streams bool
+	// shows has messages' bodies in memory.
+	shows   bool
 	maxBody int64
 	serve   func(*call) error
 }
@@ -41,8 +45,15 @@ func newRoute[In, Out any](pattern, name, summary string, serve func(*call, *In)
 	r := &route{name: name, summary: summary, in: reflect.TypeFor[In](), out: reflect.TypeFor[Out](), maxBody: maxBody}
 	r.method, r.path, _ = strings.Cut(pattern, " ")
 	r.serve = func(c *call) error {
+		size, err := r.roomFor(c.req)
+		if err == nil {
+			err = c.reserve(size)
+		}
 		var in In
-		if err := bind(c.req, http.MaxBytesReader(c.w, c.req.Body, r.maxBody), &in); err != nil {
+		if err == nil {
+			err = bind(c.req, http.MaxBytesReader(c.w, io.NopCloser(c), r.maxBody), &in)
+		}
+		if err != nil {
 			return err
 		}
 		return serve(c, &in)
@@ -75,6 +86,11 @@ func stream[In, Line any](pattern, name, summary string, serve func(*call, *In, 
 
 func (r *route) open() *route {
 	r.public = true
+	return r
+}
+
+func (r *route) showing() *route {
+	r.shows = true
 	return r
 }
 
@@ -147,7 +163,7 @@ func setFrom(field reflect.Value, name, text string) error {
 func decodeBody(body io.Reader, in any) error {
 	text, err := io.ReadAll(body)
 	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return statusf(http.StatusRequestEntityTooLarge, "the body is over %d MiB, which is the limit here", large.Limit>>20)
+		return tooLarge(large.Limit)
 	}
 	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
 	switch {
@@ -155,6 +171,8 @@ func decodeBody(body io.Reader, in any) error {
 		return invalidf("the body did not arrive whole: %w", err)
 	case len(text) == 0:
 		return nil
+	case protocol.CheckValues(text) != nil:
+		return statusf(http.StatusRequestEntityTooLarge, "the body was not read: %w", protocol.ErrTooManyValues)
 	case !utf8.Valid(text):
 		return invalidf("the body is not UTF-8; save it as that, and give a binary message as bodyBase64")
 	}

@@ -10,10 +10,10 @@ func routes() []*route {
 		once("POST /session", "logIn", "Log in, for a cookie that lasts 12 hours", logIn).open(),
 		once("POST /session/end", "logOut", "Log out", logOut).open(),
 
-		once("GET /messages", "findMessages", "Find messages by id or key, or browse a topic; newest first", findMessages),
-		stream("GET /messages/export", "exportMessages", "Export all that a search finds", exportMessages),
-		once("GET /trails", "why", "Say what became of messages in each consumer group; oldest first", why),
-		once("POST /redeliveries", "redeliver", "Send a message again, to one group", redeliver),
+		once("GET /messages", "findMessages", "Find messages by id or key, or browse a topic; newest first", findMessages).showing(),
+		stream("GET /messages/export", "exportMessages", "Export all that a search finds", exportMessages).showing(),
+		once("GET /trails", "why", "Say what became of messages in each consumer group; oldest first", why).showing(),
+		once("POST /redeliveries", "redeliver", "Send a message again, to one group", redeliver).showing(),
 
 		once("GET /topics", "listTopics", "List the topics, by name", listTopics),
 		once("POST /topics", "createTopic", "Create a topic on every broker", createTopic),
@@ -21,7 +21,7 @@ func routes() []*route {
 		once("POST /topics/{topic}/update", "updateTopic", "Change a topic's queues, access, retention or de-duplication", updateTopic),
 		once("POST /topics/{topic}/delete", "deleteTopic", "Delete a topic with its messages and its groups' offsets", deleteTopic),
 		once("POST /topics/{topic}/messages", "send", "Send a message", send).upTo(maxMessageBody),
-		once("GET /topics/{topic}/message", "showMessageAt", "Show the message at an offset of a queue", showMessageAt),
+		once("GET /topics/{topic}/message", "showMessageAt", "Show the message at an offset of a queue", showMessageAt).showing(),
 		stream("GET /topics/{topic}/tail", "tail", "Follow the messages that arrive, without joining a group", tail),
 
 		once("GET /groups", "listGroups", "List the consumer groups", listGroups),
@@ -34,9 +34,9 @@ func routes() []*route {
 		once("POST /groups/{group}/reset", "resetGroup", "Move a group's offsets in a topic, or preview that", resetGroup),
 		once("POST /groups/{group}/unsubscribe", "unsubscribe", "Forget a group's subscription to a topic, and its offsets there", unsubscribe),
 
-		once("GET /groups/{group}/dead-letters", "listDeadLetters", "List what a group did not consume; newest first", listDeadLetters),
-		stream("GET /groups/{group}/dead-letters/export", "exportDeadLetters", "Export what a group did not consume", exportDeadLetters),
-		stream("POST /groups/{group}/dead-letters/redrive", "redrive", "Send them to the group again, oldest first", redrive),
+		once("GET /groups/{group}/dead-letters", "listDeadLetters", "List what a group did not consume; newest first", listDeadLetters).showing(),
+		stream("GET /groups/{group}/dead-letters/export", "exportDeadLetters", "Export what a group did not consume", exportDeadLetters).showing(),
+		stream("POST /groups/{group}/dead-letters/redrive", "redrive", "Send them to the group again, oldest first", redrive).showing(),
 
 		once("GET /timers", "listTimers", "List the delayed messages whose time has not come", timers.list),
 		stream("GET /timers/export", "exportTimers", "Export that list", timers.export),

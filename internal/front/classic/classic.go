@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"github.com/contrailmq/contrail/internal/access"
+	"github.com/contrailmq/contrail/internal/budget"
 	"github.com/contrailmq/contrail/internal/core"
 	"github.com/contrailmq/contrail/internal/core/directory"
 	"github.com/contrailmq/contrail/internal/core/groups"
@@ -54,7 +55,7 @@ func (f *Front) Open(c *remoting.Conn) remoting.Session {
 }
 
 func (f *Front) open(c *remoting.Conn) *session {
-	s := &session{Front: f, conn: c, door: permit.NewDoor(f.Guard, c.RemoteAddr())}
+	s := &session{Front: f, conn: c, door: permit.NewDoor(f.Guard, c.RemoteAddr()), waits: c.Memory().Waits.Tab()}
 	s.caller.Store(f.Guard.Anonymous(c.RemoteAddr().Addr()))
 	s.mayWrite = s.writes
 	s.presence = f.Members.Connect(func(group string) {
@@ -83,6 +84,7 @@ type session struct {
 	pushBytes  atomic.Int64 // of the replies that are on their way to their requesters
 	introduced bool         // it has sent a heartbeat
 	holds      holds
+	waits      *budget.Tab // of held pulls, and of those replies
 	// unanswered counts the requests whose replies some other goroutine will write.
 	unanswered sync.WaitGroup
 }
@@ -122,10 +124,17 @@ func withField(name string, value int64) response {
 
 func withJSON(body any) (response, error) {
 	text, err := json.Marshal(body)
-	if len(text) > maxReplyBody {
-		return response{}, fault.Invalid.Errorf("the answer has %d bytes, more than a frame holds; ask for less", len(text))
+	if err != nil {
+		return response{}, err
 	}
-	return response{body: text}, err
+	return withBody(text)
+}
+
+func withBody(body []byte) (response, error) {
+	if len(body) > maxReplyBody {
+		return response{}, fault.Invalid.Errorf("the answer has %d bytes, more than a frame holds; ask for less", len(body))
+	}
+	return response{body: body}, nil
 }
 
 // Handle implements [remoting.Session].
@@ -154,9 +163,14 @@ func (s *session) Handle(req *remoting.Command) {
 		if !ok {
 			r = route{permit.Account(), (*session).unsupported}
 		}
-		if s.admit(req, r.need) {
-			s.serve(r.handle, &request{Command: req, FieldReader: remoting.FieldReader{Fields: req.Fields}, caller: s.caller.Load(), need: r.need})
-		}
+		s.follow(r, req)
+	}
+}
+
+// follow serves a request by a route, if its sender meets the route's need.
+func (s *session) follow(r route, req *remoting.Command) {
+	if s.admit(req, r.need) {
+		s.serve(r.handle, &request{Command: req, FieldReader: remoting.FieldReader{Fields: req.Fields}, caller: s.caller.Load(), need: r.need})
 	}
 }
 

@@ -1,8 +1,8 @@
 package classic
 
 import (
+	"bytes"
 	"cmp"
-	"encoding/json"
 	"regexp"
 	"time"
 
@@ -52,8 +52,8 @@ var starts = map[string]control.Start{
 var goTagSet = regexp.MustCompile(`(?s)"tagsSet":\[.*?\],"codeSet":`)
 
 func parseHeartbeat(body []byte) (h heartbeatBody, err error) {
-	if json.Unmarshal(body, &h) == nil {
-		return h, nil
+	if err = parseBody(body, &h); err == nil || !bytes.Contains(body, []byte(`"tagsSet":[`)) {
+		return h, err
 	}
 	h = heartbeatBody{}
 	return h, parseBody(goTagSet.ReplaceAllLiteral(body, []byte(`"codeSet":`)), &h)
@@ -109,17 +109,22 @@ func (s *session) unregister(req *request) (response, error) {
 			return response{}, err
 		}
 		s.leave(group, asInJSON(client))
+		s.dropPulls(group)
 	}
 	s.Parked.Producers.Remove(req.OptionalText("producerGroup"), s)
 	return response{}, req.Err()
 }
 
 func (s *session) listMembers(req *request) (response, error) {
+	return withMembers(req, s.Members.List)
+}
+
+func withMembers(req *request, list func(group string) []string) (response, error) {
 	group := req.Text("consumerGroup")
 	if err := req.Err(); err != nil {
 		return response{}, err
 	}
-	ids := s.Members.List(group)
+	ids := list(group)
 	if len(ids) == 0 {
 		return response{}, fault.NotFound.Errorf("the group %.200q has no members", group)
 	}

@@ -95,3 +95,20 @@ func (s *session) listPending(c *access.Caller, req *protocol.PendingRequest) (p
 func (s *session) settle(c *access.Caller, req *protocol.SettleRequest) (protocol.SettleResponse, error) {
 	return s.Parked.Settle(req, func(topic string) bool { return c.May(access.Update, access.Topic(topic)) })
 }
+
+func (s *session) showRecent(*access.Caller, *struct{}) (protocol.Recent, error) {
+	return s.Recent.Recent(), nil
+}
+
+func (s *session) showHoldings(*access.Caller, *struct{}) (protocol.Holdings, error) {
+	return s.Progress.Holdings(s.Topics.SystemNames())
+}
+
+func (s *session) sealAccounts(_ *access.Caller, req *protocol.AccountNames) (protocol.SealedAccounts, error) {
+	sealed, err := s.Accounts.Seal(req.Names, s.Guard.ClusterSecret)
+	return protocol.SealedAccounts{Sealed: sealed}, err
+}
+
+func (s *session) adoptAccounts(_ *access.Caller, req *protocol.SealedAccounts) (done, error) {
+	return done{}, s.Accounts.Adopt(req.Sealed, s.Guard.ClusterSecret)
+}

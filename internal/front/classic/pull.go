@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/contrailmq/contrail/internal/budget"
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/consume"
 	"github.com/contrailmq/contrail/internal/core/filter"
@@ -20,12 +21,15 @@ const (
 	maxHold = 60 * time.Second
 	// maxHolds bounds the held pulls of one connection.
 	maxHolds = 65_536
+	// heldBytes is what a held pull takes, beside its text.
+	heldBytes = 768
 )
 
 var (
 	// Not "nothing new", which would bring the pull straight back.
 	errClosing      = fault.Unavailable.Errorf("the broker is stopping")
 	errTooManyHolds = fault.Unavailable.Errorf("this connection has its limit of %d waiting pulls", maxHolds)
+	errNoRoomToHold = fault.Unavailable.Errorf("the pull cannot wait: %w", budget.ErrFull)
 )
 
 // pull is a pull that has not been answered yet. While it is held, it has no goroutine.
@@ -36,6 +40,11 @@ type pull struct {
 	header   remoting.Header
 	count    int
 	deadline time.Time // zero if it may not be held
+	size     int
+	room     replyRoom
+	// departures is that of its holds when it came, and last what its last read found.
+	departures int64
+	last       consume.Result
 
 	// Set while it is held, under holds.mu.
 	watch *store.Watch
@@ -47,6 +56,8 @@ type holds struct {
 	mu     sync.Mutex
 	pulls  map[*pull]struct{}
 	closed bool
+	// departures counts the times that a consumer has left a group. Only the reader changes it.
+	departures int64
 }
 
 func readPlace(req *request) consume.Place {
@@ -55,7 +66,7 @@ func readPlace(req *request) consume.Place {
 
 func (s *session) pull(req *request) (_ response, err error) {
 	at, from, flags := readPlace(req), req.Int64("queueOffset"), req.Int32("sysFlag")
-	p := &pull{session: s, header: req.Header, count: int(req.Int32("maxMsgNums"))}
+	p := &pull{session: s, header: req.Header, count: int(req.Int32("maxMsgNums")), size: heldBytes + req.Size(), departures: s.holds.departures}
 	commit, hold := req.Int64Or("commitOffset", -1), req.Int64Or("suspendTimeoutMillis", 0)
 	if err := req.Err(); err != nil {
 		return response{}, err
@@ -73,6 +84,7 @@ func (s *session) pull(req *request) (_ response, err error) {
 	if p.Pull, err = s.Consumer.Open(s.presence, at, message.QueueOffset(from), brought); err != nil {
 		return response{}, err
 	}
+	p.room.pool, p.Room = s.conn.Memory().Replies, &p.room
 	if flags&protocol.PullCommitsOffset != 0 && commit >= 0 {
 		p.Commit(message.QueueOffset(commit))
 	}
@@ -87,21 +99,27 @@ func (s *session) pull(req *request) (_ response, err error) {
 // try answers the pull or holds it.
 func (p *pull) try() {
 	s := p.session
+	if s.conn.Closed() { // A read would be recorded as a delivery.
+		s.unanswered.Done()
+		return
+	}
 	buffer := s.takeBuffer()
 	defer s.giveBack(buffer)
 	for {
-		var r consume.Result
 		var err error
-		buffer.records, r, err = p.Read(buffer.records[:0], p.count)
+		buffer.records, p.last, err = p.Read(buffer.records[:0], p.count)
 		// After the read, so that nothing sent after a revocation can leave.
 		if err = cmp.Or(p.grant.check(), err); err != nil {
+			p.room.release()
 			p.fail(err)
 			return
 		}
-		if !r.AtEnd() || !time.Now().Before(p.deadline) {
-			p.reply(&r, buffer)
+		if !p.last.AtEnd() || !time.Now().Before(p.deadline) {
+			p.reply(buffer)
+			p.room.release()
 			return
 		}
+		p.room.release()
 		if held, err := p.hold(); held || err != nil {
 			p.fail(err)
 			return
@@ -117,7 +135,7 @@ func (p *pull) fail(err error) {
 	}
 }
 
-// hold reports false if a message has come since the last read.
+// hold reports false if a message has come since the last read, and the pull is still the caller's.
 func (p *pull) hold() (bool, error) {
 	h := &p.session.holds
 	h.mu.Lock()
@@ -127,13 +145,20 @@ func (p *pull) hold() (bool, error) {
 		return false, errClosing
 	case len(h.pulls) >= maxHolds:
 		return false, errTooManyHolds
+	case h.departures != p.departures: // Its consumer may be the one that has left.
+		p.reply(new(recordBuffer))
+		return true, nil
 	case h.pulls == nil:
 		h.pulls = make(map[*pull]struct{})
 	}
 	if err := p.grant.check(); err != nil {
 		return false, err // A review has just gone by.
 	}
+	if !p.session.waits.Add(p.size) {
+		return false, errNoRoomToHold
+	}
 	if p.watch = p.Watch(func() { go p.resume() }); p.watch == nil {
+		p.session.waits.Remove(p.size)
 		return false, nil
 	}
 	h.pulls[p], p.timer = struct{}{}, time.AfterFunc(time.Until(p.deadline), p.resume)
@@ -157,6 +182,7 @@ func (p *pull) resume() {
 // unhold needs holds.mu.
 func (p *pull) unhold() {
 	delete(p.session.holds.pulls, p)
+	p.session.waits.Remove(p.size)
 	p.watch.Stop()
 	p.timer.Stop()
 }
@@ -168,6 +194,20 @@ func (s *session) releaseHolds() {
 	for p := range s.holds.pulls {
 		p.unhold()
 		p.fail(errClosing)
+	}
+}
+
+// dropPulls answers the held pulls of a group that the client has left, and reads nothing for them.
+// Its connection may stay open for other groups, and nobody there would take the messages.
+func (s *session) dropPulls(group string) {
+	s.holds.mu.Lock()
+	defer s.holds.mu.Unlock()
+	s.holds.departures++
+	for p := range s.holds.pulls {
+		if p.grant.group == group {
+			p.unhold()
+			p.reply(new(recordBuffer))
+		}
 	}
 }
 
@@ -194,7 +234,9 @@ var pullStatuses = [...]struct {
 	consume.TooLarge:    {protocol.PullOffsetMoved, "OFFSET_OVERFLOW_BADLY"},
 }
 
-func (p *pull) reply(r *consume.Result, buffer *recordBuffer) {
+// reply answers with the last read, whose records are in buffer.
+func (p *pull) reply(buffer *recordBuffer) {
+	r := &p.last
 	status := pullStatuses[r.Outcome]
 	p.session.replyWithRecords(&p.header, status.code, status.name, buffer, number{"nextBeginOffset", int64(r.Next)},
 		number{"minOffset", int64(r.First)}, number{"maxOffset", int64(r.End)}, number{"suggestWhichBrokerId", protocol.MasterID})

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/contrailmq/contrail/internal/access"
-	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/permit"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
@@ -70,8 +69,8 @@ func (s *session) handleAsFollower(req *remoting.Command, reason error) bool {
 	s.Flush()
 	if r, ok := followerRoutes[req.Code]; !ok {
 		s.Refuse(&req.Header, reason)
-	} else if s.admit(req, r.need) {
-		s.serve(r.handle, &request{Command: req, FieldReader: remoting.FieldReader{Fields: req.Fields}, caller: s.caller.Load(), need: r.need})
+	} else {
+		s.follow(r, req)
 	}
 	return true
 }
@@ -79,13 +78,5 @@ func (s *session) handleAsFollower(req *remoting.Command, reason error) bool {
 func (*session) ignore(*request) (response, error) { return response{}, nil }
 
 func (s *session) listLoggedMembers(req *request) (response, error) {
-	group := req.Text("consumerGroup")
-	if err := req.Err(); err != nil {
-		return response{}, err
-	}
-	ids := s.Members.Logged(group)
-	if len(ids) == 0 {
-		return response{}, fault.NotFound.Errorf("the group %.200q has no members", group)
-	}
-	return withJSON(map[string][]string{"consumerIdList": ids})
+	return withMembers(req, s.Members.Logged)
 }

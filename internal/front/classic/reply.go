@@ -18,7 +18,7 @@ const (
 	// pushWait is how long a requester has to confirm a reply.
 	pushWait = 10 * time.Second
 	// maxPushBytes bounds one connection's replies that are on their way, each counting
-	// pushOverhead more than its request.
+	// pushOverhead more than its request. They count against the budget for waits too.
 	maxPushBytes = 64 << 20
 	pushOverhead = 16 << 10
 )
@@ -29,17 +29,15 @@ var errTooManyPushes = fault.Unavailable.Errorf("too many of this connection's r
 // reply takes the answer to a request message: it stores it, and pushes it to the requester.
 // Both may take a while, and the responder's pulls come by the same connection.
 func (s *session) reply(req *request) (response, error) {
-	size := int64(pushOverhead + len(req.Body))
-	for _, f := range req.Command.Fields {
-		size += int64(len(f.Name) + len(f.Value))
-	}
-	if s.pushBytes.Add(size) > maxPushBytes {
-		s.pushBytes.Add(-size)
+	size := pushOverhead + req.Size()
+	if s.pushBytes.Add(int64(size)) > maxPushBytes || !s.waits.Add(size) {
+		s.pushBytes.Add(-int64(size))
 		return response{}, errTooManyPushes
 	}
 	own := req.detach()
 	s.unanswered.Go(func() {
-		defer s.pushBytes.Add(-size)
+		defer s.pushBytes.Add(-int64(size))
+		defer s.waits.Remove(size)
 		s.serve((*session).storeAndPush, own)
 	})
 	return response{later: true, moved: true}, nil

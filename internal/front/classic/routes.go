@@ -15,11 +15,18 @@ type route struct {
 	handle handler
 }
 
+// maxDetached is the largest request that is copied, to run beside the reader. A larger one runs in
+// the reader's buffer, which counts against the budget.
+const maxDetached = 16 << 10
+
 // beside runs a handler beside the reader.
 func beside(handle handler) handler {
 	return func(s *session, req *request) (response, error) {
-		own := req.detach()
-		s.conn.Go(func() {
+		own, run := req, s.conn.Do
+		if req.Size() <= maxDetached {
+			own, run = req.detach(), s.conn.Go
+		}
+		run(func() {
 			// It may have waited here for as long as its peer chose not to read.
 			if err := own.need.Check(own.caller, own.Command.Fields); err != nil {
 				own.need.Audit(own.caller, own.Command, err)
@@ -59,10 +66,10 @@ var routes = map[remoting.Code]route{
 	protocol.GetMinOffset:         {onTopic(access.Read), beside((*session).queueBound)},
 	protocol.SearchOffsetByTime:   {onTopic(access.Read), beside((*session).offsetAtTime)},
 	protocol.GetEarliestStoreTime: {onTopic(access.Read), beside((*session).earliestTime)},
-	protocol.QueryMessage:         {permit.Messages("topic"), beside(timed((*session).query))},
-	protocol.ViewMessageByID:      {permit.Account(), beside(timed((*session).view))},
-	protocol.Find:                 {permit.Account(), beside(timed((*session).find))},
-	protocol.Why:                  {permit.Account(), beside((*session).why)},
+	protocol.QueryMessage:         {permit.Messages("topic"), beside(lookups.take(timed((*session).query)))},
+	protocol.ViewMessageByID:      {permit.Account(), beside(lookups.take(timed((*session).view)))},
+	protocol.Find:                 {permit.Account(), beside(scans.take(timed((*session).find)))},
+	protocol.Why:                  {permit.Account(), beside(scans.take((*session).why))},
 	protocol.Redeliver:            {permit.Account().Audited("redeliver"), beside((*session).redeliver)},
 	protocol.UpdateTopic:          {onTopic(access.Create | access.Update), beside((*session).putTopic)},
 	protocol.UpdateGroup:          {permit.Account().Audited("create or update group"), beside((*session).putGroup)},

@@ -77,9 +77,7 @@ func (s *standbySession) Handle(req *remoting.Command) {
 	if req.Code == protocol.GetConsumerList {
 		s.review()
 	}
-	if own.admit(req, r.need) {
-		own.serve(r.handle, &request{Command: req, FieldReader: remoting.FieldReader{Fields: req.Fields}, caller: own.caller.Load(), need: r.need})
-	}
+	own.follow(r, req)
 }
 
 func (s *session) peerAddr(req *request) (response, error) {

@@ -13,13 +13,6 @@ import (
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
-func withBody(body []byte) (response, error) {
-	if len(body) > maxReplyBody {
-		return response{}, fault.Invalid.Errorf("the answer has %d bytes, more than a frame holds; ask for less", len(body))
-	}
-	return response{body: body}, nil
-}
-
 func (s *session) topicStats(req *request) (response, error) {
 	topic := req.Text("topic")
 	status, err := s.Progress.Topic(topic)

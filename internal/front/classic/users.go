@@ -37,7 +37,7 @@ func (s *session) changeUsers(req *request) (response, error) {
 
 // parseSecretBody does not say what is wrong with a body, since that could quote a secret.
 func parseSecretBody(body []byte, into any) error {
-	if protocol.Unmarshal(body, into) != nil {
+	if protocol.UnmarshalRequest(body, into) != nil {
 		return fault.Invalid.Errorf("the request's body is not the JSON that it should be")
 	}
 	return nil

@@ -27,6 +27,8 @@ type call struct {
 	caller   *access.Caller
 	// passed has the client's values of [passedHeaders], if a member has forwarded the call.
 	passed []string
+	// intake has the room of a unary call's request.
+	intake *intake
 }
 
 func newCall(ctx context.Context) *call {

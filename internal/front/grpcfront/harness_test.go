@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/contrailmq/contrail/internal/budget"
 	"github.com/contrailmq/contrail/internal/config"
 	"github.com/contrailmq/contrail/internal/core"
 	"github.com/contrailmq/contrail/internal/core/produce"
@@ -66,6 +67,7 @@ type rig struct {
 	disk     *disktest.Disk
 	listener *bufconn.Listener
 	gateway  *gateway.Gateway
+	memory   *budget.Memory
 	dials    atomic.Int32
 	stop     func()
 	// shares is what the name servers say of any topic.
@@ -97,8 +99,8 @@ func open(t *testing.T, settings config.Settings, disk *disktest.Disk) *rig {
 	log := slog.New(slog.NewTextHandler(t.Output(), nil))
 	broker, err := core.Open(core.Config{Settings: settings, FS: disk, Addr: netip.MustParseAddrPort("127.0.0.1:10911"), Log: log})
 	check(t, err)
-	r := &rig{Broker: broker, settings: settings, disk: disk, listener: bufconn.Listen(1 << 20), gateway: gateway.New(gateway.Config{})}
-	server := NewServer(broker.Services, r.gateway, Cluster{Shares: r.listShares, Dial: r.dialSelf}, func() *config.Settings { return &settings }, log)
+	r := &rig{Broker: broker, settings: settings, disk: disk, listener: bufconn.Listen(1 << 20), gateway: gateway.New(gateway.Config{}), memory: budget.New(48 << 20)}
+	server := NewServer(broker.Services, r.gateway, Cluster{Shares: r.listShares, Dial: r.dialSelf}, func() *config.Settings { return &settings }, r.memory, log)
 	server.Serve(r.listener)
 	r.stop = sync.OnceFunc(func() {
 		broker.Members.Stop()

@@ -2,6 +2,8 @@ package grpcfront
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"io"
 	"strconv"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zlib"
 
+	"github.com/contrailmq/contrail/internal/inflate"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/rpc"
 )
@@ -154,16 +157,15 @@ func appendSystem(p message.Properties, m *rpc.Message) (message.Properties, err
 func plainBody(m *rpc.Message, limit int) (body []byte, err error) {
 	body = m.Body
 	if m.SystemProperties.BodyEncoding == rpc.Encoding_GZIP && len(body) > 0 {
-		var src io.Reader
-		if bytes.HasPrefix(body, []byte{0x1F, 0x8B}) {
-			src, err = gzip.NewReader(bytes.NewReader(body))
-		} else {
-			src, err = zlib.NewReader(bytes.NewReader(body))
-		}
-		if err == nil {
-			body, err = io.ReadAll(io.LimitReader(src, int64(limit)+1))
-		}
-		if err != nil {
+		body, err = inflate.Within(limit, func() (io.Reader, error) {
+			if bytes.HasPrefix(m.Body, []byte{0x1F, 0x8B}) {
+				return gzip.NewReader(bytes.NewReader(m.Body))
+			}
+			return zlib.NewReader(bytes.NewReader(m.Body))
+		})
+		if _, large := errors.AsType[inflate.TooLargeError](err); large {
+			return nil, tooLarge(limit)
+		} else if err != nil {
 			return nil, refuse(rpc.Code_MESSAGE_CORRUPTED, "the body is marked GZIP, and cannot be expanded: %w", err)
 		}
 	}
@@ -171,7 +173,23 @@ func plainBody(m *rpc.Message, limit int) (body []byte, err error) {
 	case len(body) == 0:
 		err = refuse(rpc.Code_MESSAGE_BODY_EMPTY, "the body is empty; send at least one byte")
 	case len(body) > limit:
-		err = refuse(rpc.Code_MESSAGE_BODY_TOO_LARGE, "the body has more than the %d bytes of maxMessageSize; send less, or raise that setting", limit)
+		err = tooLarge(limit)
 	}
 	return body, err
+}
+
+func tooLarge(limit int) error {
+	return refuse(rpc.Code_MESSAGE_BODY_TOO_LARGE, "the body has more than the %d bytes of maxMessageSize; send less, or raise that setting", limit)
+}
+
+// plainBody is [plainBody] with room for what it makes.
+func (in *intake) plainBody(m *rpc.Message, limit int) ([]byte, error) {
+	if m.SystemProperties.BodyEncoding != rpc.Encoding_GZIP {
+		return plainBody(m, limit)
+	}
+	if err := in.grow(limit); err != nil {
+		return nil, refuse(rpc.Code_TOO_MANY_REQUESTS, "the body was not expanded: %w", err)
+	}
+	body, err := plainBody(m, limit)
+	return body, cmp.Or(err, in.grow(len(body)-limit))
 }

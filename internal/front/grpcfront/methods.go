@@ -108,9 +108,9 @@ func (s *Server) describe() *grpc.ServiceDesc {
 func unary[Request any](
 	s *Server, name string, handle func(*call, *Request) (any, error), needs func(*Request) need, refused func(*Request, *rpc.Status) any,
 ) grpc.MethodDesc {
-	serve := func(ctx context.Context, req *Request) (any, error) {
-		c, err := s.identify(ctx)
-		if err == nil {
+	serve := func(in *intake, req *Request) (any, error) {
+		c, err := s.identify(in.ctx)
+		if c.intake = in; err == nil {
 			err = s.admit(c, needs(req))
 		}
 		if err != nil {
@@ -118,12 +118,12 @@ func unary[Request any](
 		}
 		return handle(c, req)
 	}
-	atLeader := func(ctx context.Context, req *Request) (resp any, err error) {
-		asked := any(req).(proto.Message)
+	atLeader := func(in *intake, req *Request) (resp any, err error) {
+		ctx, asked := in.ctx, any(req).(proto.Message)
 		err = s.run(ctx, &errand{
 			size: proto.Size(asked),
 			here: func(*gateway.Way) (err error) {
-				resp, err = serve(ctx, req)
+				resp, err = serve(in, req)
 				return err
 			},
 			there: func(conn *grpc.ClientConn) error {
@@ -133,24 +133,29 @@ func unary[Request any](
 		})
 		return resp, err
 	}
-	return grpc.MethodDesc{MethodName: name, Handler: func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (resp any, err error) {
+	return grpc.MethodDesc{MethodName: name, Handler: func(_ any, ctx context.Context, _ func(any) error, _ grpc.UnaryServerInterceptor) (resp any, err error) {
+		in, err := s.newIntake(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer in.close()
 		req := new(Request)
-		if err := decode(req); err != nil {
+		if err := in.only(any(req).(proto.Message)); err != nil {
 			return nil, err
 		}
 		if err = replica.ErrNotLeader; s.gateway.Serves(s.gateway.Way()) {
-			resp, err = serve(ctx, req)
+			resp, err = serve(in, req)
 		}
 		if errors.Is(err, replica.ErrNotLeader) {
-			resp, err = atLeader(ctx, req)
+			resp, err = atLeader(in, req)
 		}
 		switch {
 		case errors.Is(err, errMoved):
 			return nil, err
 		case err != nil:
-			return refused(req, s.status(err)), nil
+			resp = refused(req, s.status(err))
 		}
-		return resp, nil
+		return s.metered(in, resp)
 	}}
 }
 

@@ -19,8 +19,8 @@ const nodeLimit = 4<<20 - 16
 
 func timestamp(millis int64) *timestamppb.Timestamp { return timestamppb.New(time.UnixMilli(millis)) }
 
-// describe returns a record as a message of a topic. It borrows the record's body.
-func describe(r message.Record, topic *rpc.Resource) *rpc.Message {
+// describe returns a record as a message of a topic. It borrows the body, which is uncompressed.
+func describe(r message.Record, body []byte, topic *rpc.Resource) *rpc.Message {
 	sys := &rpc.SystemProperties{
 		MessageType: rpc.MessageType_NORMAL, QueueId: r.QueueID(), QueueOffset: new(int64(max(r.QueueOffset(), 0))),
 		BornTimestamp: timestamp(r.BornMillis()), StoreTimestamp: timestamp(r.StoreMillis()), StoreHost: r.StoreHost().String(),
@@ -79,12 +79,6 @@ func describe(r message.Record, topic *rpc.Resource) *rpc.Message {
 	}
 	if _, dead := r.GroupOf(); dead {
 		sys.DeadLetterQueue = &rpc.DeadLetterQueue{Topic: text(r.FirstTopic()), MessageId: sys.MessageId}
-	}
-	// The clients read different kinds of compression, and all read none. A body that is marked
-	// compressed and is not goes as it is.
-	body, err := r.PlainBody()
-	if err != nil {
-		body = r.Body()
 	}
 	setBody(m, body, rpc.Encoding_IDENTITY)
 	return m

@@ -43,14 +43,24 @@ func filterOf(f *rpc.FilterExpression) control.Filter {
 // when there is no message, since Go's simple consumer takes "not found" for an error.
 func (s *Server) receiving(needs func(*rpc.ReceiveMessageRequest) need) grpc.StreamHandler {
 	return func(_ any, stream grpc.ServerStream) error {
-		req := new(rpc.ReceiveMessageRequest)
-		if err := stream.RecvMsg(req); err != nil {
+		in, err := s.newIntake(stream.Context())
+		if err != nil {
 			return err
 		}
-		err := s.run(stream.Context(), &errand{
+		defer in.close()
+		req := new(rpc.ReceiveMessageRequest)
+		if err := in.only(req); err != nil {
+			return err
+		}
+		if err := in.keep(); err != nil {
+			return err
+		}
+		out := s.newOutlet(stream, in)
+		defer out.release()
+		err = s.run(stream.Context(), &errand{
 			size: proto.Size(req), lasts: true,
-			here:  func(way *gateway.Way) error { return s.answerReceive(way, req, needs(req), stream) },
-			there: func(conn *grpc.ClientConn) error { return s.forwardReceive(conn, req, stream) },
+			here:  func(way *gateway.Way) error { return s.answerReceive(way, req, needs(req), out) },
+			there: func(conn *grpc.ClientConn) error { return s.forwardReceive(conn, req, out) },
 		})
 		if _, refused := errors.AsType[refusal](err); refused {
 			return stream.SendMsg(receiveStatus(s.status(err)))
@@ -64,7 +74,7 @@ func receiveStatus(st *rpc.Status) *rpc.ReceiveMessageResponse {
 }
 
 // answerReceive returns [replica.ErrNotLeader], and has sent nothing, if the lead passes on meanwhile.
-func (s *Server) answerReceive(way *gateway.Way, req *rpc.ReceiveMessageRequest, n need, stream grpc.ServerStream) error {
+func (s *Server) answerReceive(way *gateway.Way, req *rpc.ReceiveMessageRequest, n need, stream *outlet) error {
 	// The buffer is taken only once there is a message, so a receive that waits holds none.
 	var buffer *[recordBuffer]byte
 	defer func() {
@@ -78,7 +88,7 @@ func (s *Server) answerReceive(way *gateway.Way, req *rpc.ReceiveMessageRequest,
 		err = s.admit(c, n)
 	}
 	if err == nil {
-		got, err = s.receive(c, way, req, func() []byte {
+		got, err = s.receive(c, way, req, stream.reserve, func() []byte {
 			if buffer == nil {
 				buffer = s.buffers.Get().(*[recordBuffer]byte)
 			}
@@ -108,11 +118,11 @@ func (s *Server) answerReceive(way *gateway.Way, req *rpc.ReceiveMessageRequest,
 	return err
 }
 
-func (s *Server) receive(c *call, way *gateway.Way, req *rpc.ReceiveMessageRequest, buffer func() []byte) ([]lease.Delivery, error) {
+func (s *Server) receive(c *call, way *gateway.Way, req *rpc.ReceiveMessageRequest, room func(int) error, buffer func() []byte) ([]lease.Delivery, error) {
 	asked := lease.Request{
 		Reader: control.Reader{Group: req.Group.Name, Client: c.clientID, Filter: filterOf(req.FilterExpression)},
 		Topic:  req.MessageQueue.Topic.Name, Count: int(req.BatchSize), Invisible: req.InvisibleDuration.AsDuration(),
-		Renew: req.AutoRenew, Attempt: req.GetAttemptId(), Buffer: buffer,
+		Renew: req.AutoRenew, Attempt: req.GetAttemptId(), Buffer: buffer, Reserve: room,
 	}
 	if !asked.Renew && (asked.Invisible < minInvisible || asked.Invisible > lease.MaxInvisible) {
 		return nil, refuse(rpc.Code_ILLEGAL_INVISIBLE_TIME, "the invisible time is %v; give %v to %v", asked.Invisible, minInvisible, lease.MaxInvisible)
@@ -164,10 +174,14 @@ func waitOf(c *call, req *rpc.ReceiveMessageRequest) (time.Duration, error) {
 	return min(wait, maxWait), nil
 }
 
-func (s *Server) deliver(c *call, req *rpc.ReceiveMessageRequest, got []lease.Delivery, stream grpc.ServerStream) error {
+func (s *Server) deliver(c *call, req *rpc.ReceiveMessageRequest, got []lease.Delivery, stream *outlet) error {
 	forNode := c.fromNode()
 	for _, d := range got {
-		m := describe(d.Record, req.MessageQueue.Topic)
+		body, err := stream.plainBody(d.Record)
+		if err != nil {
+			return exhausted("a body was not expanded", err)
+		}
+		m := describe(d.Record, body, req.MessageQueue.Topic)
 		sys := m.SystemProperties
 		sys.ReceiptHandle, sys.DeliveryAttempt, sys.InvisibleDuration = new(d.Handle.String()), new(d.Attempt), durationpb.New(d.Invisible)
 		if forNode && !fitForNode(m) {

@@ -1,14 +1,12 @@
 package grpcfront
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
-	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -108,15 +106,6 @@ func TestOtherBadRequests(t *testing.T) {
 	}, "autoCreateTopicEnable=false", "autoCreateSubscriptionGroup=false")
 }
 
-func TestARequestOfTooManyFieldsIsNotDecoded(t *testing.T) {
-	for count, refused := range map[int]bool{maxFields: false, maxFields + 1: true} {
-		wire := mem.BufferSlice{mem.SliceBuffer(bytes.Repeat([]byte{0x0A, 0}, count))}
-		if err := newCodec().Unmarshal(wire, new(rpc.SendMessageRequest)); (err != nil) != refused {
-			t.Errorf("with %d fields: %v", count, err)
-		}
-	}
-}
-
 // FuzzMessage checks that whatever a send accepts can be stored, and delivered with its labels.
 func FuzzMessage(f *testing.F) {
 	seed, _ := proto.Marshal(draft("a", inGroup("g"), func(m *rpc.Message) { m.UserProperties, m.SystemProperties.Tag = map[string]string{"a": "b"}, new("t") }))
@@ -135,7 +124,7 @@ func FuzzMessage(f *testing.F) {
 		}
 		r, err := message.ParseRecord(message.AppendRecord(nil, &message.Message{Topic: "T", Body: body, Properties: properties}, new(message.Placement)))
 		check(t, err)
-		got := describe(r, topicT)
+		got := describe(r, r.Body(), topicT)
 		_, err = proto.Marshal(got)
 		check(t, err)
 		expect(t, "the id", got.SystemProperties.MessageId, m.SystemProperties.MessageId)

@@ -106,7 +106,7 @@ func (s *Server) add(w *sending, c *call, t *state.Topic, queue int32, m *rpc.Me
 			"the topic %q takes %v messages, and this one is %v; use another topic, or mqadmin updateTopic -a +message.type=MIXED", t.Name, accepted[0], kind)
 	}
 	send := produce.Send{TopicName: w.topic, MaxRetries: -1}
-	if send.Body, err = plainBody(m, s.settings().MaxMessageBytes); err != nil {
+	if send.Body, err = c.intake.plainBody(m, s.settings().MaxMessageBytes); err != nil {
 		return err
 	}
 	if w.properties, err = appendProperties(w.properties[:0], m); err != nil {

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 
+	"github.com/contrailmq/contrail/internal/budget"
 	"github.com/contrailmq/contrail/internal/config"
 	"github.com/contrailmq/contrail/internal/core"
 	"github.com/contrailmq/contrail/internal/gateway"
@@ -24,14 +25,15 @@ import (
 const (
 	// maxRequestBytes leaves room beside the largest body that can be set.
 	maxRequestBytes = 16 << 20
-	maxHeaderBytes  = 64 << 10
+	maxHeaderBytes  = callBytes
 	// maxCalls bounds the open calls of one connection; a client waits beyond it.
 	maxCalls = 4096
 	// workers keep their grown stacks from call to call. A call that finds none free gets a goroutine.
 	workers = 512
-	// Fixed windows spare each connection the pings that would measure it.
-	callWindow, connectionWindow = 1 << 20, 16 << 20
-	socketBuffer                 = 64 << 10
+	// Fixed windows spare each connection the pings that would measure it. A request has
+	// requestWindow until it has been given room.
+	requestWindow, callWindow, connectionWindow = 64 << 10, 1 << 20, 16 << 20
+	socketBuffer                                = 64 << 10
 )
 
 // Server is safe for concurrent use.
@@ -40,6 +42,7 @@ type Server struct {
 	gateway  *gateway.Gateway
 	cluster  Cluster
 	settings func() *config.Settings
+	memory   *budget.Memory
 	log      *slog.Logger
 
 	grpc    *grpc.Server
@@ -61,8 +64,8 @@ type Server struct {
 }
 
 // NewServer returns a server with no listener. settings returns those in force.
-func NewServer(services core.Services, g *gateway.Gateway, cluster Cluster, settings func() *config.Settings, log *slog.Logger) *Server {
-	s := &Server{services: services, gateway: g, cluster: cluster, settings: settings, log: log}
+func NewServer(services core.Services, g *gateway.Gateway, cluster Cluster, settings func() *config.Settings, memory *budget.Memory, log *slog.Logger) *Server {
+	s := &Server{services: services, gateway: g, cluster: cluster, settings: settings, memory: memory, log: log}
 	s.clients.byKey = make(map[clientKey]*client)
 	s.buffers.New = func() any { return new([recordBuffer]byte) }
 	s.stopping, s.stop = context.WithCancel(context.Background())
@@ -80,8 +83,8 @@ func NewServer(services core.Services, g *gateway.Gateway, cluster Cluster, sett
 
 func (s *Server) newGRPC(options ...grpc.ServerOption) *grpc.Server {
 	server := grpc.NewServer(append(options,
-		grpc.ForceServerCodecV2(newCodec()), grpc.MaxRecvMsgSize(maxRequestBytes), grpc.WaitForHandlers(true),
-		grpc.StaticStreamWindowSize(callWindow), grpc.StaticConnWindowSize(connectionWindow),
+		grpc.ForceServerCodecV2(newCodec()), grpc.Creds(newGreeter(s.memory.Waits)), grpc.WaitForHandlers(true),
+		grpc.StaticStreamWindowSize(requestWindow), grpc.StaticConnWindowSize(connectionWindow),
 		grpc.ReadBufferSize(socketBuffer), grpc.WriteBufferSize(socketBuffer), grpc.ConnectionTimeout(10*time.Second),
 		// Java pings while it has no call open, which gRPC would answer by closing the connection.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Millisecond, PermitWithoutStream: true}),

@@ -31,7 +31,7 @@ const (
 // conversation is a telemetry stream. Its handler alone writes to it.
 type conversation struct {
 	*call
-	stream     grpc.ServerStream
+	stream     *outlet
 	checks     chan message.Record
 	checkBytes atomic.Int64
 }
@@ -55,7 +55,7 @@ func (c *client) CheckBack(half message.Record) bool {
 
 // telemetry is a client's stream, which outlasts leaders.
 type telemetry struct {
-	grpc.ServerStream
+	*outlet
 	settings <-chan *rpc.Settings
 	ended    <-chan error
 	// last is what the client last said of itself, which each new leader is told.
@@ -65,9 +65,14 @@ type telemetry struct {
 // conversing returns the handler of Telemetry.
 func (s *Server) conversing(needs func(*rpc.Settings) need) grpc.StreamHandler {
 	return func(_ any, stream grpc.ServerStream) error {
-		t := &telemetry{ServerStream: stream}
-		t.settings, t.ended = listen(stream)
-		err := s.run(stream.Context(), &errand{
+		in, err := s.newIntake(stream.Context())
+		if err != nil {
+			return err
+		}
+		t := &telemetry{outlet: s.newOutlet(stream, in)}
+		defer t.release()
+		t.settings, t.ended = listen(in)
+		err = s.run(stream.Context(), &errand{
 			lasts: true,
 			here:  func(way *gateway.Way) error { return s.converse(way, t, needs) },
 			there: func(conn *grpc.ClientConn) error { return s.forwardTelemetry(conn, t) },
@@ -91,7 +96,7 @@ func (s *Server) converse(way *gateway.Way, t *telemetry, needs func(*rpc.Settin
 	if err != nil {
 		return s.hangUp(t, err)
 	}
-	talk := &conversation{call: c, stream: t, checks: make(chan message.Record, maxChecks)}
+	talk := &conversation{call: c, stream: t.outlet, checks: make(chan message.Record, maxChecks)}
 	defer func() { s.detach(known, talk) }()
 	var reply *rpc.TelemetryCommand
 	var repeat <-chan time.Time
@@ -113,7 +118,7 @@ func (s *Server) converse(way *gateway.Way, t *telemetry, needs func(*rpc.Settin
 	if t.last != nil {
 		err = answer()
 	}
-	for err == nil {
+	for ; err == nil; t.release() {
 		select {
 		case <-s.stopping.Done():
 			return farewell(c)
@@ -170,7 +175,7 @@ func (s *Server) forwardTelemetry(conn *grpc.ClientConn, t *telemetry) error {
 			}
 		}
 	}()
-	for err == nil {
+	for ; err == nil; t.release() {
 		select {
 		case <-s.stopping.Done():
 			return farewell(newCall(ctx))
@@ -188,20 +193,25 @@ func (s *Server) forwardTelemetry(conn *grpc.ClientConn, t *telemetry) error {
 	return err
 }
 
-// listen reads a stream until it ends, which it does when its handler returns.
-func listen(stream grpc.ServerStream) (<-chan *rpc.Settings, <-chan error) {
+// listen reads a stream until it ends, which it does when its handler returns. It closes in.
+func listen(in *intake) (<-chan *rpc.Settings, <-chan error) {
 	settings, ended := make(chan *rpc.Settings), make(chan error, 1)
 	go func() {
+		defer in.close()
 		for {
 			command := new(rpc.TelemetryCommand)
-			if err := stream.RecvMsg(command); err != nil {
+			err := in.next(command)
+			if err == nil {
+				err = in.keep()
+			}
+			if err != nil {
 				ended <- err
 				return
 			}
 			if command.GetSettings() != nil {
 				select {
 				case settings <- command.GetSettings():
-				case <-stream.Context().Done():
+				case <-in.ctx.Done():
 				}
 			}
 		}
@@ -253,7 +263,11 @@ func (s *Server) hangUp(stream grpc.ServerStream, err error) error {
 
 func (talk *conversation) ask(half message.Record) error {
 	defer talk.checkBytes.Add(-int64(len(half.Bytes())))
-	m := describe(half, &rpc.Resource{Name: string(half.Topic())})
+	body, err := talk.stream.plainBody(half)
+	if err != nil {
+		return nil // It is asked about again.
+	}
+	m := describe(half, body, &rpc.Resource{Name: string(half.Topic())})
 	if talk.fromNode() && !fitForNode(m) {
 		setBody(m, nil, rpc.Encoding_IDENTITY) // Its id and keys may do, where a broken stream would not.
 	}

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 
 	"github.com/contrailmq/contrail/internal/access"
+	"github.com/contrailmq/contrail/internal/budget"
 )
 
 // Backend is what a console needs of its process.
@@ -14,6 +15,8 @@ type Backend struct {
 	Life        context.Context
 	Guard       *access.Guard
 	NameServers []string
+	// Memory bounds the requests and answers under way.
+	Memory *budget.Pool
 	// Connect reaches a broker or a name server for a request from an address. Only a connection to
 	// another process has a [*net.TCPAddr] as its local address.
 	Connect func(ctx context.Context, addr string, from netip.AddrPort) (net.Conn, error)
