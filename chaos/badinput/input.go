@@ -26,7 +26,9 @@ type input struct {
 	within        time.Duration
 	// slow runs beside the others, and long is left out of the short form.
 	slow, long bool
-	give       giver
+	// once is not given again, since the log speaks of it only once a minute.
+	once bool
+	give giver
 }
 
 // giver returns what the server said, to the client or in its log. It ends with ctx.
@@ -38,7 +40,7 @@ func (in *input) check(ctx context.Context, t *target, u *users) error {
 	served := make(chan error, 1)
 	go func() { served <- u.probe(ctx) }()
 	said, took, err := in.volley(ctx)
-	for again := 0; err == nil && len(served) == 0 && !in.slow && again < 100; again++ {
+	for again := 0; err == nil && len(served) == 0 && !in.slow && !in.once && again < 100; again++ {
 		_, _, err = in.volley(ctx)
 	}
 	if err = cmp.Or(err, <-served); err != nil {

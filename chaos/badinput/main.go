@@ -77,7 +77,7 @@ func run(ctx context.Context, o options) (err error) {
 	}
 	defer users.close()
 
-	inputs := slices.DeleteFunc(slices.Concat(slowInputs(t), remotingInputs(t), grpcInputs(t), httpInputs(t), openingInputs(t)), func(in input) bool {
+	inputs := slices.DeleteFunc(slices.Concat(slowInputs(t), openingInputs(t), remotingInputs(t), grpcInputs(t), httpInputs(t)), func(in input) bool {
 		return !only.MatchString(in.name) || o.short && in.long
 	})
 	if len(inputs) == 0 {

@@ -16,9 +16,9 @@ const (
 func openingInputs(t *target) []input {
 	return []input{
 		{name: "peers: a frame of 200 MiB", want: `does not speak the protocol`, crowd: 30, give: told(t.peers, atOnce([]byte("\x0C\x80\x00\x00\x00\x00\x00\x00N")))},
-		{name: "TLS: a hello of 16 MiB", want: `handshake message of length \d+ bytes exceeds`, slow: true,
+		{name: "TLS: a hello of 16 MiB", want: `handshake message of length \d+ bytes exceeds`, once: true,
 			give: t.logged(t.broker, atOnce([]byte(repeated(tlsStart+"\xFF\xFF\xFF", "\x00", 16<<10, "")())))},
-		{name: "PROXY: a header that is none", want: `not of version 2 of the PROXY protocol`, slow: true,
+		{name: "PROXY: a header that is none", want: `not of version 2 of the PROXY protocol`, once: true,
 			give: t.logged(t.broker, atOnce([]byte("\r\nPROXY TCP4 and so on")))},
 	}
 }

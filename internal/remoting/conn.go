@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -46,8 +47,8 @@ type Conn struct {
 
 	mu struct {
 		sync.Mutex
-		queued  []byte // waits for the flusher
-		backlog int    // queued, and what the flusher is writing; it runs while this is above 0
+		queued  [][]byte // waits for the flusher, in pieces so that no large one is copied again
+		backlog int      // queued, and what the flusher is writing; it runs while this is above 0
 		closed  bool
 	}
 	drained sync.Cond // on mu: the backlog shrank
@@ -98,14 +99,23 @@ func (c *Conn) Write(parts ...[]byte) {
 	for _, part := range parts {
 		skip := min(written, len(part))
 		written -= skip
-		c.mu.queued = append(c.mu.queued, part[skip:]...)
-		c.mu.backlog += len(part) - skip
+		c.enqueue(part[skip:])
 	}
 	if c.mu.backlog == 0 {
 		return
 	}
 	if c.noteBacklog(); idle {
 		c.flusher.Go(c.flush)
+	}
+}
+
+// enqueue needs mu.
+func (c *Conn) enqueue(part []byte) {
+	c.mu.backlog += len(part)
+	if last := len(c.mu.queued) - 1; last >= 0 && len(c.mu.queued[last])+len(part) <= writeStep {
+		c.mu.queued[last] = append(c.mu.queued[last], part...)
+	} else if len(part) > 0 {
+		c.mu.queued = append(c.mu.queued, bytes.Clone(part))
 	}
 }
 
@@ -120,7 +130,10 @@ func (c *Conn) noteBacklog() {
 	c.drained.Broadcast()
 }
 
-// AwaitRoom blocks while the peer is far behind with reading.
+// Behind reports whether the peer is too far behind with reading for more work to be done for it.
+func (c *Conn) Behind() bool { return c.behind.Load() }
+
+// AwaitRoom blocks while the peer is behind.
 func (c *Conn) AwaitRoom() {
 	if !c.behind.Load() {
 		return
@@ -195,8 +208,8 @@ func (c *Conn) awaitSent() {
 func (c *Conn) flush() {
 	c.mu.Lock()
 	for c.mu.backlog > 0 && !c.mu.closed {
-		out := c.mu.queued
-		c.mu.queued = nil
+		out := c.mu.queued[0]
+		c.mu.queued[0], c.mu.queued = nil, c.mu.queued[1:]
 		c.mu.Unlock()
 		if err := c.writeSlowly(out); errors.Is(err, os.ErrDeadlineExceeded) {
 			c.cutOff()

@@ -8,9 +8,6 @@ import (
 	"github.com/contrailmq/contrail/internal/fault"
 )
 
-// searchBytes is what the answer to a search is taken to need while replies are short of memory.
-const searchBytes = 4 << 20
-
 // replyRoom is the memory of a reply that is being read from the log.
 type replyRoom struct {
 	pool *budget.Pool
@@ -44,26 +41,34 @@ func (r *replyRoom) release() {
 
 // The size of a search's answer is not known until it has been made, so only a few are made at a
 // time in a process. Those that may scan the log have turns of their own, and delay no lookup by key.
-var lookups, scans = newTurns(), newTurns()
+var lookups, scans = newTurns(maxReplyBody), newTurns(4 << 20)
 
-type turns chan struct{}
+type turns struct {
+	taken chan struct{}
+	// answerBytes is the room that each needs too, while replies are short of memory.
+	answerBytes int
+}
 
-func newTurns() turns { return make(turns, max(4, runtime.GOMAXPROCS(0))) }
+func newTurns(answerBytes int) turns {
+	return turns{make(chan struct{}, max(4, runtime.GOMAXPROCS(0))), answerBytes}
+}
 
-// take makes a handler wait for its turn.
+// take makes a handler wait for its turn. No turn is kept during a wait for room, or for the peer.
 func (t turns) take(handle handler) handler {
 	return func(s *session, req *request) (response, error) {
-		t <- struct{}{}
-		if pool := s.conn.Memory().Replies; pool.Tight() {
-			<-t // A wait for room must not keep a turn.
-			room := replyRoom{pool: pool}
-			if err := room.Reserve(searchBytes); err != nil {
+		room := replyRoom{pool: s.conn.Memory().Replies}
+		defer room.release()
+		for t.taken <- struct{}{}; s.conn.Behind() || room.size == 0 && room.pool.Tight(); t.taken <- struct{}{} {
+			<-t.taken
+			room.release()
+			if s.conn.AwaitRoom(); s.conn.Closed() {
+				return response{later: true}, nil
+			}
+			if err := room.Reserve(t.answerBytes); err != nil {
 				return response{}, err
 			}
-			defer room.release()
-			t <- struct{}{}
 		}
-		defer func() { <-t }()
+		defer func() { <-t.taken }()
 		if s.conn.Closed() {
 			return response{later: true}, nil
 		}
