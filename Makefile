@@ -1,4 +1,4 @@
-.PHONY: build dist generate test interop interop-apache bench chaos chaos-short chaos-planted faults faults-store faults-kill faults-lone faults-clock faults-planted soak fuzz ci
+.PHONY: build dist generate test interop interop-apache bench chaos chaos-short chaos-planted faults faults-store faults-kill faults-lone faults-clock faults-input faults-planted soak fuzz ci
 
 FUZZTIME ?= 30s
 SEED ?= 1
@@ -53,7 +53,7 @@ chaos-planted:
 	go run ./chaos -planted
 
 # A lone node under faults; see docs/reliability.md.
-faults: faults-store faults-kill faults-lone faults-clock
+faults: faults-store faults-kill faults-lone faults-clock faults-input
 
 faults-store:
 	go test -v -count=1 -timeout 60m -run '^TestSeeded' ./internal/store -args -faults.count 1000 -faults.seed $(SEED)
@@ -66,6 +66,10 @@ faults-lone:
 
 faults-clock:
 	go run ./chaos -clock -faults 6
+
+# Bad input under a memory cap; see docs/limits.md.
+faults-input:
+	go run ./chaos/badinput
 
 # The part of chaos-planted that is about a lone node.
 faults-planted:

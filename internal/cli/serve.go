@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/contrailmq/contrail/internal/budget"
 	"github.com/contrailmq/contrail/internal/config"
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/front/console"
@@ -83,6 +84,7 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 		defer stop()
 	}
 	keepFilesPrivate()
+	budget.AdoptCap()
 	run := server.Run
 	if o.demo {
 		run = runDemo

@@ -4,6 +4,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/contrailmq/contrail/internal/budget"
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -29,10 +30,10 @@ type Summary struct {
 	QueueOffset message.QueueOffset `json:"queueOffset"`
 }
 
-// SetBody keeps body as text if it is UTF-8, and otherwise borrows its bytes.
+// SetBody keeps body as text if it is UTF-8 that JSON can carry at a fair size, and otherwise borrows its bytes.
 func (s *Summary) SetBody(body []byte) {
 	s.Body, s.BodyBase64 = nil, body
-	if utf8.Valid(body) {
+	if utf8.Valid(body) && !swells(body) {
 		s.Body, s.BodyBase64 = new(string(body)), nil
 	}
 }
@@ -40,7 +41,7 @@ func (s *Summary) SetBody(body []byte) {
 // Message is a stored message as it is shown to people and to scripts.
 type Message struct {
 	Summary
-	// BodyError says why a compressed body is given as it is stored.
+	// BodyError says why a compressed body is given as it is stored, or why a body is left out.
 	BodyError      string    `json:"bodyError,omitempty"`
 	BornTime       Timestamp `json:"bornTime"`
 	BornHost       string    `json:"bornHost"`
@@ -107,7 +108,10 @@ func Describe(d link.Delivery) *Message {
 // readableBody falls back on the stored bytes, because the official Go client marks some plain
 // bodies as compressed.
 func readableBody(r message.Record) ([]byte, error) {
-	body, err := r.PlainBody()
+	if r.SysFlag()&message.FlagCompressed == 0 {
+		return r.Body(), nil
+	}
+	body, err := r.PlainBodyWithin(budget.MaxShown())
 	if err != nil {
 		return r.Body(), err
 	}

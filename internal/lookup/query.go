@@ -32,6 +32,8 @@ type Query struct {
 	Since, Until time.Time
 	// Limit is the most messages to return. Zero means all.
 	Limit int
+	// BodyBytes, unless it is 0, has [Service.Why] leave out the bodies that follow so many bytes of them.
+	BodyBytes int
 	// Zone is that of the times in the texts of a trail. Nil is the local one.
 	Zone *time.Location
 	// Progress, if set, is called after each page, from the goroutine that called the search.

@@ -3,6 +3,7 @@ package lookup
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,6 +26,7 @@ type Story struct {
 
 	broker   link.Broker
 	position message.Position
+	digest   [sha256.Size]byte // of the body, which may have been left out
 }
 
 // GroupStory is a [protocol.GroupTrail].
@@ -103,7 +105,7 @@ func (s *Service) Why(ctx context.Context, q Query, group string) (stories Stori
 	q.Progress = inTurn(q.Progress)
 	for i, b := range brokers {
 		stories.Brokers[i].Broker = b
-		inquiries[i] = inquiry{cluster: s.cluster, report: &stories.Brokers[i]}
+		inquiries[i] = inquiry{cluster: s.cluster, report: &stories.Brokers[i], bodies: bodyAllowance{limit: q.BodyBytes}}
 		asking.Go(func() { stories.Brokers[i].Err = inquiries[i].run(ctx, &q, group) })
 	}
 	if asking.Wait(); ctx.Err() != nil {
@@ -120,9 +122,11 @@ func (s *Service) Why(ctx context.Context, q Query, group string) (stories Stori
 	if extra := len(stories.All) - q.Limit; extra > 0 {
 		stories.All, stories.More = stories.All[extra:], true
 	}
-	for _, story := range stories.All {
+	bodies := bodyAllowance{limit: q.BodyBytes}
+	for _, story := range slices.Backward(stories.All) {
 		s.addTraces(ctx, story, traced)
 		s.addCopies(ctx, story, q.Progress)
+		bodies.admit(story.Message)
 	}
 	stories.Found = len(stories.All)
 	return stories, ctx.Err()
@@ -161,6 +165,7 @@ type inquiry struct {
 	stories   []*Story
 	gone      []Gone
 	hasTraces bool
+	bodies    bodyAllowance
 }
 
 func (in *inquiry) run(ctx context.Context, q *Query, group string) error {
@@ -211,11 +216,12 @@ func (in *inquiry) add(ctx context.Context, t *protocol.Trail) error {
 	m := Describe(link.Delivery{Broker: b.Name, Record: record, Parked: t.Parked})
 	m.Topic = string(record.FirstTopic())
 	in.stories = append(in.stories, newStory(m, b, t))
+	in.bodies.admit(m)
 	return nil
 }
 
 func newStory(m *Message, b link.Broker, t *protocol.Trail) *Story {
-	story := &Story{Message: m, Timeline: toEvents(t.Events), Groups: []GroupStory{}, broker: b, position: t.Position}
+	story := &Story{Message: m, Timeline: toEvents(t.Events), Groups: []GroupStory{}, broker: b, position: t.Position, digest: m.bodyDigest()}
 	for _, g := range t.Groups {
 		story.Groups = append(story.Groups, GroupStory{g.Group, g.Outcome, g.Reason, g.Next, g.Evidence, toEvents(g.Events), g.Broadcasts, false})
 	}
@@ -229,10 +235,7 @@ func mergeStories(all []*Story) (merged []*Story) {
 	})
 	first := make(map[[4]string]*Story)
 	for _, s := range all {
-		key := [4]string{s.Topic, s.UniqueKey, strings.Join(s.Keys, " "), string(s.BodyBase64)}
-		if s.Body != nil {
-			key[3] = *s.Body
-		}
+		key := [4]string{s.Topic, s.UniqueKey, strings.Join(s.Keys, " "), string(s.digest[:])}
 		if first[key] == nil {
 			first[key], merged = s, append(merged, s)
 		} else {

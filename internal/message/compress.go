@@ -3,16 +3,22 @@ package message
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
+
+	"github.com/contrailmq/contrail/internal/inflate"
 )
 
 // MaxPlainBody bounds what a compressed body may expand to when we read it.
 const MaxPlainBody = 64 << 20
+
+// usualWindow is the most memory that zstd asks of a reader at all but its highest levels.
+const usualWindow = 8 << 20
 
 const (
 	codecLZ4  SysFlag = 0x100
@@ -20,12 +26,15 @@ const (
 )
 
 // PlainBody returns the body as the producer's application gave it. Brokers store and deliver
-// compressed bodies untouched; this is for showing and searching them.
-func (r Record) PlainBody() ([]byte, error) {
+// compressed bodies untouched.
+func (r Record) PlainBody() ([]byte, error) { return r.PlainBodyWithin(MaxPlainBody) }
+
+// PlainBodyWithin is [Record.PlainBody] with a lower limit, beyond which its error is an [inflate.TooLargeError].
+func (r Record) PlainBodyWithin(limit int) ([]byte, error) {
 	if r.SysFlag()&FlagCompressed == 0 {
 		return r.Body(), nil
 	}
-	plain, err := expand(r.SysFlag()&MaskCodec, bytes.NewReader(r.Body()))
+	plain, err := expand(r.SysFlag()&MaskCodec, r.Body(), limit)
 	if err != nil {
 		return nil, fmt.Errorf("the compressed body cannot be read: %w", err)
 	}
@@ -41,28 +50,22 @@ func CorrectCompression(flags SysFlag, body []byte) SysFlag {
 	return flags &^ FlagCompressed
 }
 
-func expand(codec SysFlag, stored io.Reader) ([]byte, error) {
-	var src io.Reader
+func expand(codec SysFlag, stored []byte, limit int) ([]byte, error) {
+	open := func() (io.Reader, error) { return zlib.NewReader(bytes.NewReader(stored)) }
 	switch codec {
 	case codecLZ4:
-		src = lz4.NewReader(stored)
+		open = func() (io.Reader, error) { return lz4.NewReader(bytes.NewReader(stored)), nil }
 	case codecZstd:
-		decoder, err := zstd.NewReader(stored, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(MaxPlainBody))
+		decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(uint64(max(limit, usualWindow))))
 		if err != nil {
 			return nil, err
 		}
 		defer decoder.Close()
-		src = decoder
-	default:
-		decoder, err := zlib.NewReader(stored)
-		if err != nil {
-			return nil, err
-		}
-		src = decoder
+		open = func() (io.Reader, error) { return decoder, decoder.Reset(bytes.NewReader(stored)) }
 	}
-	plain, err := io.ReadAll(io.LimitReader(src, MaxPlainBody+1))
-	if len(plain) > MaxPlainBody {
-		return nil, fmt.Errorf("it expands to more than %d MiB", MaxPlainBody>>20)
+	plain, err := inflate.Within(limit, open)
+	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+		err = fmt.Errorf("%w: %w", inflate.TooLargeError(limit), err)
 	}
 	return plain, err
 }

@@ -10,4 +10,12 @@ func (s *scrape) access() {
 	for reason, count := range map[string]int64{"limit": refused.Total, "address_limit": refused.PerAddress, "tls": s.TLSRefusals()} {
 		s.node.counter("contrail_connections_refused_total", "Connections closed before their first request.", count, "reason", reason)
 	}
+	for name, pool := range s.Memory.All() {
+		f := pool.Figures()
+		s.node.count("contrail_budget_bytes", "Memory that may be held for clients.", f.Limit, "pool", name)
+		s.node.count("contrail_budget_used_bytes", "Memory that is held for clients.", f.Used, "pool", name)
+		for reason, count := range map[string]int64{"full": f.Refused, "stalled": f.Stalled} {
+			s.node.counter("contrail_budget_refused_total", "Times that a client got no memory, or was asked to give it back.", count, "pool", name, "reason", reason)
+		}
+	}
 }

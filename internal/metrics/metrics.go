@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/contrailmq/contrail/internal/access"
+	"github.com/contrailmq/contrail/internal/budget"
 	"github.com/contrailmq/contrail/internal/connlimit"
 	"github.com/contrailmq/contrail/internal/core/stats"
 	"github.com/contrailmq/contrail/internal/gateway"
@@ -56,6 +57,7 @@ type Broker struct {
 	Connections func() (open int, refused connlimit.Refused)
 	TLSRefusals func() int64
 	Forwarding  func() gateway.Figures
+	Memory      *budget.Memory
 	// Role returns "master" or "slave".
 	Role func() string
 	// Addr is the advertised address.

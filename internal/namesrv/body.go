@@ -9,9 +9,11 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/klauspost/compress/zlib"
 
+	"github.com/contrailmq/contrail/internal/inflate"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
@@ -20,6 +22,8 @@ const (
 	maxNameLength = 255
 	// maxPlainBody bounds what a compressed registration may expand to.
 	maxPlainBody = 64 << 20
+	// topicDepth is how deep the table of topics lies in a registration.
+	topicDepth = 3
 )
 
 // decodeTopics reads the body of a registration. A checksum of 0 is not checked.
@@ -46,7 +50,7 @@ func decodeTopics(body []byte, checksum int64, compressed bool) (protocol.DataVe
 
 func decodePlain(body []byte) (protocol.DataVersion, []protocol.TopicConfig, error) {
 	var decoded protocol.RegisterBody
-	if err := protocol.Unmarshal(body, &decoded); err != nil {
+	if err := protocol.UnmarshalTable(body, &decoded, topicDepth); err != nil {
 		// The decoder's error may quote any length of the body.
 		return protocol.DataVersion{}, nil, fmt.Errorf("%.200w", err)
 	}
@@ -58,13 +62,18 @@ func decodePlain(body []byte) (protocol.DataVersion, []protocol.TopicConfig, err
 	return decoded.Topics.DataVersion, topics, nil
 }
 
+// inflating lets a process expand one registration at a time.
+var inflating sync.Mutex
+
 var errCutShort = errors.New("it ends too soon")
 
 // decodeCompressed reads a zlib stream of the following, where each text is behind an i32 length:
 //
 //	data version, JSON | count i32 | that many topics | filter servers and static topics, unread
 func decodeCompressed(body []byte) (version protocol.DataVersion, topics []protocol.TopicConfig, err error) {
-	rest, err := inflate(body)
+	inflating.Lock()
+	defer inflating.Unlock()
+	rest, err := inflate.Within(maxPlainBody, func() (io.Reader, error) { return zlib.NewReader(bytes.NewReader(body)) })
 	if err != nil {
 		return version, nil, err
 	}
@@ -72,7 +81,7 @@ func decodeCompressed(body []byte) (version protocol.DataVersion, topics []proto
 	if !ok || len(rest) < 4 {
 		return version, nil, errCutShort
 	}
-	if err := protocol.Unmarshal(text, &version); err != nil {
+	if err := protocol.UnmarshalRequest(text, &version); err != nil {
 		return version, nil, fmt.Errorf("its data version: %.200w", err)
 	}
 	count, rest := binary.BigEndian.Uint32(rest), rest[4:]
@@ -90,18 +99,6 @@ func decodeCompressed(body []byte) (version protocol.DataVersion, topics []proto
 		topics = append(topics, topic)
 	}
 	return version, topics, nil
-}
-
-func inflate(body []byte) ([]byte, error) {
-	stream, err := zlib.NewReader(bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	plain, err := io.ReadAll(io.LimitReader(stream, maxPlainBody+1))
-	if len(plain) > maxPlainBody {
-		return nil, fmt.Errorf("it expands to more than %d MiB", maxPlainBody>>20)
-	}
-	return plain, err
 }
 
 func cutText(b []byte) (text, rest []byte, ok bool) {

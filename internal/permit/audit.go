@@ -49,6 +49,8 @@ func details(req *remoting.Command) string {
 	decoder.UseNumber() // Positions have more digits than a float.
 	switch {
 	case len(req.Body) == 0:
+	case protocol.CheckValues(req.Body) != nil:
+		parts = append(parts, fmt.Sprintf("body=(%d bytes)", len(req.Body)))
 	case decoder.Decode(&body) == nil || protocol.Unmarshal(req.Body, &body) == nil:
 		text, _ := json.Marshal(scrub(body)) // It has just been JSON.
 		parts = append(parts, string(text))

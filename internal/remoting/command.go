@@ -85,6 +85,15 @@ func NewRequest(code Code, fields Fields, body []byte) *Command {
 	return &Command{Header: Header{Language: LanguageGo, Code: code, Version: Version}, Fields: fields, Body: body}
 }
 
+// Size returns the bytes of c's remark, fields and body.
+func (c *Command) Size() int {
+	size := len(c.Remark) + len(c.Body)
+	for _, f := range c.Fields {
+		size += len(f.Name) + len(f.Value)
+	}
+	return size
+}
+
 // Clone returns a copy that shares no memory with c.
 func (c *Command) Clone() *Command {
 	clone, size := &Command{Header: c.Header, Fields: make(Fields, len(c.Fields)), Body: bytes.Clone(c.Body)}, 0

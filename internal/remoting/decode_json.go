@@ -40,6 +40,9 @@ func (c *Command) decodeJSON(header []byte) error {
 	if s.peek(); s.pos < len(s.data) {
 		s.fail()
 	}
+	if s.tooDeep {
+		return malformed("the JSON header nests more than %d deep", maxDepth)
+	}
 	if s.failed {
 		return malformed("the JSON header is invalid at byte %d", s.failedAt)
 	}
@@ -92,6 +95,7 @@ type scanner struct {
 	data     []byte
 	pos      int
 	failed   bool
+	tooDeep  bool
 	failedAt int
 }
 
@@ -199,6 +203,7 @@ func isLiteralByte(b byte) bool {
 func (s *scanner) skip(depth int) {
 	switch first := s.peek(); {
 	case depth > maxDepth:
+		s.tooDeep = true
 		s.fail()
 	case first == '{':
 		for more := s.open('{', '}'); more; more = s.next('}') {

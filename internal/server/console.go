@@ -35,7 +35,7 @@ func (s *Server) newConsole(cfg *Config) http.Handler {
 	s.endConsole = end
 	console := cfg.Console(web.Backend{
 		Life: life, Guard: s.guard, NameServers: nameServers, Hosts: cfg.Settings.WebHosts, ForStrangers: cfg.Settings.WebForStrangers,
-		Port: port, Broker: cfg.Settings.BrokerName,
+		Memory: s.memory.Pages, Port: port, Broker: cfg.Settings.BrokerName,
 		Connect: func(ctx context.Context, addr string, from netip.AddrPort) (net.Conn, error) {
 			if l := own[addr]; l != nil {
 				return l.Dial(ctx, from)

@@ -104,7 +104,7 @@ func (ls *listeners) listenOn(host netip.Addr, port int, what, setting string, p
 	}
 	l, err := net.ListenTCP(network, net.TCPAddrFromAddrPort(addr))
 	if err == nil {
-		return ls.tls.Listener(proxyproto.Listener(ls.limit.Listener(l), ls.balancers, ls.limit.Adopt), protocols...), nil
+		return ls.tls.Listener(proxyproto.Listener(ls.limit.Listener(l), ls.balancers, ls.limit.Adopt, ls.limit.Log), protocols...), nil
 	}
 	if call, ok := errors.AsType[*os.SyscallError](err); ok {
 		err = call.Err

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/contrailmq/contrail/internal/access"
+	"github.com/contrailmq/contrail/internal/budget"
 	"github.com/contrailmq/contrail/internal/config"
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core"
@@ -78,6 +79,7 @@ type Config struct {
 type Server struct {
 	listeners *listeners
 	guard     *access.Guard
+	memory    *budget.Memory
 
 	// The name server's parts and the broker's are nil in the other's role.
 	table      *namesrv.Table
@@ -113,7 +115,7 @@ func launch(ctx context.Context, cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{listeners: ls, guard: cfg.newGuard()}
+	s := &Server{listeners: ls, guard: cfg.newGuard(), memory: budget.ForProcess()}
 	s.close = sync.OnceValue(func() error { return s.stop(&cfg) })
 	if cfg.Role != RoleBroker {
 		s.table = namesrv.NewTable(cfg.Log)
@@ -128,7 +130,7 @@ func launch(ctx context.Context, cfg Config) (*Server, error) {
 	}
 	// Last, so that no client is told that a topic has no route while the broker recovers.
 	if s.table != nil {
-		s.nameServer = cfg.newRemoting(s.table.Guarded(s.guard))
+		s.nameServer = s.newRemoting(&cfg, s.table.Guarded(s.guard))
 		s.nameServer.Serve(ls.nameServer)
 	}
 	if s.registrar != nil {
@@ -191,18 +193,18 @@ func (s *Server) startBroker(cfg *Config, replicas replicaset.Config) (err error
 	catalog.OnDelete(s.registrar.Withdraw)
 	s.broker.Tuning.Follow(func(now *config.Settings) { s.registrar.SetPermission(now.Permission) })
 	front := &classic.Front{Services: s.broker.Services, AwaitRoutes: s.registrar.Sync, Gateway: s.gateway, BrokerName: settings.BrokerName, Addr: s.BrokerAddr(), Log: cfg.Log}
-	s.remoting = cfg.newRemoting(front.OrStandby(s.broker.NewStandby()))
+	s.remoting = s.newRemoting(cfg, front.OrStandby(s.broker.NewStandby()))
 	s.remoting.Serve(s.listeners.broker)
 	s.remoting.Serve(s.listeners.vip)
-	s.grpc = grpcfront.NewServer(s.broker.Services, s.gateway, grpcfront.Cluster{Shares: s.registrar.Shares, Dial: dialer.Open}, s.broker.Tuning.Now, cfg.Log)
+	s.grpc = grpcfront.NewServer(s.broker.Services, s.gateway, grpcfront.Cluster{Shares: s.registrar.Shares, Dial: dialer.Open}, s.broker.Tuning.Now, s.memory, cfg.Log)
 	s.grpc.Serve(s.grpcPort)
 	s.broker.Replicas.Start()
 	return nil
 }
 
-func (cfg *Config) newRemoting(open func(*remoting.Conn) remoting.Session) *remoting.Server {
+func (s *Server) newRemoting(cfg *Config, open func(*remoting.Conn) remoting.Session) *remoting.Server {
 	server := remoting.NewServer(open, cfg.Log)
-	server.IdleTimeout = cfg.Settings.IdleTimeout
+	server.IdleTimeout, server.Memory = cfg.Settings.IdleTimeout, s.memory
 	return server
 }
 

@@ -37,7 +37,7 @@ func (s *Server) startWeb(cfg *Config) {
 			return counts
 		},
 		Refusals: s.guard.Refusals, Connections: s.listeners.limit.Counts, TLSRefusals: s.listeners.tls.Refused,
-		Forwarding: s.gateway.Figures,
+		Forwarding: s.gateway.Figures, Memory: s.memory,
 	}
 	listeners := []net.Listener{s.listeners.web}
 	if s.listeners.metrics != nil {

@@ -51,8 +51,14 @@ func (r *Result) AtEnd() bool {
 	return (r.Outcome == NothingNew || r.Outcome == AllFiltered) && r.Next == r.End
 }
 
+// Room bounds the memory of answers. Reserve may wait, and is given the size of a record.
+type Room interface{ Reserve(bytes int) error }
+
 // Pull is one request for messages. It is not safe for concurrent use.
 type Pull struct {
+	// Room, unless nil, is asked before the first record of an answer is read.
+	Room Room
+
 	service *Service
 	key     control.GroupQueue
 	topic   string
@@ -148,7 +154,7 @@ func (p *Pull) read(dst []byte, count int, got *delivery) (_ []byte, r Result, e
 	s.AwaitAcknowledged()
 	reader := s.Store.NewReader()
 	defer reader.Close()
-	read := reading{reader: &reader, filter: p.filter, out: dst, start: len(dst), wanted: min(max(count, 1), maxMessages)}
+	read := reading{reader: &reader, room: p.Room, filter: p.filter, out: dst, start: len(dst), wanted: min(max(count, 1), maxMessages)}
 	if end, lost := s.Rewinds.atPull(p.key, p.from); lost {
 		_, r.Bounds, err = s.Store.Entries(nil, p.key.Queue, 0)
 		r.Outcome, r.Next = TooLarge, max(end, r.First)
@@ -201,6 +207,7 @@ func (p *Pull) result(b store.Bounds, found bool) Result {
 // reading gathers records.
 type reading struct {
 	reader  *store.Reader
+	room    Room
 	filter  *filter.Filter
 	out     []byte
 	start   int // of the records in out
@@ -221,6 +228,10 @@ func (r *reading) take(entries []queues.Entry, got *delivery) (int, error) {
 		if have := len(r.out) - r.start; have > 0 && have+int(e.Size) > maxBytes {
 			r.full = true
 			return i, nil
+		} else if have == 0 && r.room != nil {
+			if err := r.room.Reserve(int(e.Size)); err != nil {
+				return i, err
+			}
 		}
 		out, record, err := r.reader.Append(r.out, e)
 		if errors.Is(err, store.ErrLost) {

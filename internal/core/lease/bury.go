@@ -66,7 +66,7 @@ func (s *Service) bury(f *funeral) error {
 		record := control.Returns{Group: g.Name}
 		var copies []message.Message
 		var target control.Queue
-		for size := 0; len(leases) > 0 && size < maxBytes; leases = leases[1:] {
+		for size := 0; len(leases) > 0 && size < MaxBytes; leases = leases[1:] {
 			l := &leases[0]
 			var m message.Message
 			var q control.Queue

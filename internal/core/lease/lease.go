@@ -26,9 +26,9 @@ import (
 const (
 	// MaxInvisible is the longest that a message can be made invisible at a time.
 	MaxInvisible = 12 * time.Hour
-	// MaxBatch and maxBytes bound one receive, which returns at least one message however large.
+	// MaxBatch and MaxBytes bound one receive, which returns at least one message however large.
 	MaxBatch = 32
-	maxBytes = 4 << 20
+	MaxBytes = 4 << 20
 	// maxLeases is the most that a broker has out. Beyond it, only expired ones are delivered.
 	maxLeases = 20_000_000
 	// MaxHeld is how many messages of a queue may wait behind others before its cursor stops.

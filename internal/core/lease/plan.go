@@ -95,6 +95,9 @@ func (p *plan) make() error {
 			return nil
 		}
 		out, record, err := p.reader.AppendAt(p.room(), again[i].Position)
+		if err == nil {
+			err = p.request.reserve(len(out))
+		}
 		if err != nil {
 			p.claim.setAside(again[i].Offset, err)
 			p.moved = true
@@ -166,7 +169,7 @@ func (p *plan) choose(l *leasing.Lane) (again, dead []leasing.Lease) {
 
 // deliver adds a message whose record ends out, and reports false if there is no room for it.
 func (p *plan) deliver(m control.Granted, record message.Record, out []byte) bool {
-	if len(p.planned) > 0 && len(out) > maxBytes {
+	if len(p.planned) > 0 && len(out) > MaxBytes {
 		p.wanted = 0
 		return false
 	}
@@ -224,6 +227,9 @@ func (p *plan) advance() error {
 // take reports whether the cursor may pass the message at which it stands. It does not pass one that
 // cannot be read, whose key is unknown, and whose lease would keep the log from expiring.
 func (p *plan) take(e queues.Entry) (bool, error) {
+	if err := p.request.reserve(len(p.bytes) + int(e.Size)); err != nil {
+		return false, err
+	}
 	out, record, err := p.reader.Append(p.room(), e)
 	if err != nil {
 		return errors.Is(err, store.ErrExpired), errUnless(err, store.ErrExpired)

@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
@@ -116,11 +117,11 @@ func (r *round) run() (got []Delivery, err error) {
 			return got, err
 		}
 		if !r.moved {
-			return nil, r.failure
+			return nil, cmp.Or(r.failure, r.request.reserve(0))
 		}
 	}
 	r.soonest = 0
-	return nil, nil
+	return nil, r.request.reserve(0)
 }
 
 // plan adds a claimed queue's part to the grant, and gives up the claim if there is none.

@@ -11,6 +11,9 @@ import (
 	"github.com/contrailmq/contrail/internal/sql92"
 )
 
+// maxGrepped is how far a body is expanded for Grep. No message is larger uncompressed.
+const maxGrepped = 16 << 20
+
 // criteria is a request, made ready to be asked of records.
 type criteria struct {
 	protocol.FindRequest
@@ -64,7 +67,7 @@ func (c *criteria) hasTerm(r message.Record, labels *message.Labels) bool {
 
 // hasText falls back on the stored bytes, because the official Go client marks some plain bodies as compressed.
 func (c *criteria) hasText(r message.Record) bool {
-	body, err := r.PlainBody()
+	body, err := r.PlainBodyWithin(maxGrepped)
 	if err != nil {
 		body = r.Body()
 	}
