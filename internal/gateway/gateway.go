@@ -158,10 +158,6 @@ func (g *Gateway) Quietly(handOver func() error) error {
 // Dependents returns how many clients would fail, until their next look at the routes, if this node left.
 func (g *Gateway) Dependents() int64 { return g.dependents.Load() }
 
-// IsDetour reports whether a connection comes through another member, though its client's routes
-// name the leader. A Java client keeps such a one to an earlier leader, beside its direct one.
-func (g *Gateway) IsDetour(conn *remoting.Conn) bool { return conn.Relayed() && !g.cfg.Stable }
-
 // Close ends the holding of requests.
 func (g *Gateway) Close() { g.closed.Store(true) }
 

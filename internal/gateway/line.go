@@ -83,6 +83,10 @@ type line struct {
 	oldJava       bool
 }
 
+// IsDetour reports whether a connection comes through another member, though its client's routes
+// name the leader. A Java client keeps such a one to an earlier leader, beside its direct one.
+func (g *Gateway) IsDetour(conn *remoting.Conn) bool { return conn.Relayed() && !g.cfg.Stable }
+
 // Session returns what serves a connection, wherever the leader is.
 func (g *Gateway) Session(conn *remoting.Conn, local Local) remoting.Session {
 	if conn.Relayed() {
