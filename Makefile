@@ -37,9 +37,9 @@ interop:
 interop-apache:
 	cd interop && INTEROP_BROKER=apache go test -count=1 -timeout 60m ./...
 
-# Contrail beside Apache RocketMQ. Run nothing else meanwhile.
+# Rewrites the tables and the chart of docs/performance.md, in about an hour. Run nothing else meanwhile.
 bench:
-	cd bench && go run .
+	cd bench && go run . -only all -disk 60 -update ../docs/performance.md -chart ../docs/images/rates.svg
 
 # A replica group of real processes under faults; see docs/replication.md.
 chaos:

@@ -9,10 +9,10 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 
+	"github.com/contrailmq/contrail/bench/internal/program"
 	"github.com/contrailmq/contrail/internal/loadgen"
 	"github.com/contrailmq/contrail/internal/remoting"
 	"github.com/contrailmq/contrail/interop/apache"
@@ -64,15 +64,8 @@ func buildContrail(ctx context.Context, b *benchmark) (err error) {
 		return nil
 	}
 	log.Print("building contrail")
-	if b.contrail, err = filepath.Abs(filepath.Join(dir, "contrail")); err != nil {
-		return err
-	}
-	build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", b.contrail, "./cmd/contrail")
-	build.Env = append(os.Environ(), "GOWORK=off", "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build Contrail in the parent of the current directory: %w\n%s", err, output)
-	}
-	return nil
+	b.contrail, err = program.Build(ctx, dir)
+	return err
 }
 
 func launchContrail(ctx context.Context, b *benchmark, dir string, stage stage) (*server, error) {

@@ -7,13 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"syscall"
 	"time"
 
+	"github.com/contrailmq/contrail/bench/internal/program"
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/loadgen"
 	"github.com/contrailmq/contrail/interop/apache"
@@ -43,11 +43,9 @@ func startBroker(ctx context.Context, kind, dir string) (*broker, error) {
 }
 
 func startContrail(ctx context.Context, dir string) (*broker, error) {
-	binary := filepath.Join(dir, "contrail")
-	build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", binary, "./cmd/contrail")
-	build.Env = append(os.Environ(), "GOWORK=off", "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("build Contrail in the parent of the current directory: %w\n%s", err, output)
+	binary, err := program.Build(ctx, dir)
+	if err != nil {
+		return nil, err
 	}
 	offset, err := apache.FreePortOffset()
 	if err != nil {

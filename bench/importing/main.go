@@ -31,6 +31,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contrailmq/contrail/bench/internal/program"
 	"github.com/contrailmq/contrail/bench/internal/stats"
 	"github.com/contrailmq/contrail/internal/apachestore/apachetest"
 	"github.com/contrailmq/contrail/internal/message"
@@ -75,9 +76,8 @@ func (o *options) run() (err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	source, target := filepath.Join(dir, "store"), filepath.Join(dir, "target")
 	if o.contrail == "" {
-		o.contrail = filepath.Join(dir, "contrail")
-		if output, err := exec.CommandContext(ctx, "go", "build", "-o", o.contrail, "github.com/contrailmq/contrail/cmd/contrail").CombinedOutput(); err != nil {
-			return fmt.Errorf("build contrail: %w\n%s", err, output)
+		if o.contrail, err = program.Build(ctx, dir); err != nil {
+			return err
 		}
 	}
 	if err := o.write(ctx, source); err != nil {
