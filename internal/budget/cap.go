@@ -10,6 +10,17 @@ import (
 	"strings"
 )
 
+// collectAt is Go's GOGC. Most of a broker's heap is the index's slots and Pebble's blocks, which
+// have no pointers to follow, so collecting twice as often costs little.
+const collectAt = 50
+
+// KeepHeapSmall lets garbage grow to half of what is live, unless GOGC is set.
+func KeepHeapSmall() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(collectAt)
+	}
+}
+
 // AdoptCap sets Go's memory limit to half of what Linux allows the process, unless GOMEMLIMIT is
 // set. The collector would otherwise let garbage grow past a container's cap. The other half is
 // for the page cache, and for what is allocated while a collection runs.

@@ -84,6 +84,7 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 		defer stop()
 	}
 	keepFilesPrivate()
+	budget.KeepHeapSmall()
 	budget.AdoptCap()
 	run := server.Run
 	if o.demo {
