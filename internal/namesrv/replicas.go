@@ -1,6 +1,10 @@
 package namesrv
 
-import "github.com/contrailmq/contrail/internal/protocol"
+import (
+	"maps"
+
+	"github.com/contrailmq/contrail/internal/protocol"
+)
 
 // The members of a replica group register with the term that they have reached, as their state
 // version. So of two claims to the master's id, the one from the later election wins, whichever
@@ -23,9 +27,28 @@ func (r *registration) succeeds(m *member) bool {
 	return m.version.StateVersion > 0 && r.version.StateVersion > m.version.StateVersion
 }
 
-// beginsToLead reports whether r is a leader's first word in its term, or on its connection. Its
-// topics replace all that were known, which may include one whose deletion was missed.
-func (r *registration) beginsToLead(known *member, topics int) bool {
-	return r.ID == protocol.MasterID && (r.version.StateVersion > 0 || r.isContrail()) && topics > 1 &&
-		(known == nil || known.ID != r.ID || known.owner != r.owner)
+// TopicsPerPart is how many topics Contrail's brokers send in a registration that has a sequel. A
+// list ends with a part that has fewer.
+const TopicsPerPart = 10_000
+
+// sweep lets the list with which a leader begins its term, or a connection, replace the topics that
+// were known, which may include one whose deletion was missed. No route goes before the list's last
+// part: until then, sweep returns those that no part has named.
+func (g *group) sweep(r *registration, known *member, part []protocol.TopicConfig) (unlisted map[string]protocol.QueueData) {
+	switch {
+	case known != nil && known.Name == r.Name && known.ID == r.ID && known.owner == r.owner:
+		unlisted = known.unlisted
+	case r.ID == protocol.MasterID && (r.version.StateVersion > 0 || r.isContrail()) && len(part) > 1:
+		unlisted = maps.Clone(g.topics)
+	}
+	for i := range part {
+		delete(unlisted, part[i].TopicName)
+	}
+	if len(part) == TopicsPerPart && !r.isLocal() {
+		return unlisted
+	}
+	for name := range unlisted {
+		delete(g.topics, name)
+	}
+	return nil
 }

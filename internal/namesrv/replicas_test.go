@@ -1,6 +1,7 @@
 package namesrv
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/contrailmq/contrail/internal/protocol"
@@ -30,5 +31,33 @@ func TestTheLaterTermKeepsTheRoute(t *testing.T) {
 
 		second.close()
 		ns.expectRoute("T", `[{"1":"a:1"}]`)
+	})
+}
+
+func TestANewLeadersPartsTakeNoRouteAwayBeforeTheLast(t *testing.T) {
+	withNameServer(t, func(_ *testing.T, ns *nameServer) {
+		part := func(addr string, term int64, topics ...protocol.TopicConfig) *remoting.Command {
+			b := Broker{Cluster: "east", Name: "a", Addr: addr}
+			return request(protocol.RegisterBroker, b, plainBody(protocol.DataVersion{Timestamp: 1, StateVersion: term}, topics...))
+		}
+		full := make([]protocol.TopicConfig, TopicsPerPart)
+		for i := range full {
+			full[i] = topic("T"+strconv.Itoa(i), 4)
+		}
+		ns.dial().call(part("a:1", 1, topic("late", 4), topic("deleted", 4)))
+		ns.dial().call(part("a:2", 2, full...))
+		ns.expectRoute("late", `[{"0":"a:2"}]`)
+
+		// A list that was cut short says nothing of what is gone.
+		next := ns.dial()
+		next.call(part("a:3", 3))
+		ns.expectRoute("late", `[{"0":"a:3"}]`)
+
+		next = ns.dial()
+		next.call(part("a:3", 3, full...))
+		next.call(part("a:3", 3, topic("late", 4)))
+		ns.expectRoute("T0", `[{"0":"a:3"}]`)
+		ns.expectRoute("late", `[{"0":"a:3"}]`)
+		ns.expectRoute("deleted", noRoute)
 	})
 }

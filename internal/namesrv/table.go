@@ -3,9 +3,9 @@
 //
 // Nothing is stored and name servers do not talk to each other: each broker registers with all
 // of them, again and again. A registration is a lease, which ends when it is not renewed or when
-// the connection that made it closes. Registrations add and change topics but never remove one,
-// so a broker may send a part; its topics go when the last broker of its name does, or a tool
-// deletes them.
+// the connection that made it closes. Registrations add and change topics, so a broker may send a
+// part. A topic goes when it is withdrawn or deleted, when a new leader's first list lacks it, or
+// with the last broker of its name.
 package namesrv
 
 import (
@@ -59,14 +59,16 @@ type registration struct {
 	owner *session
 }
 
+func (r *registration) isLocal() bool { return r.owner == nil }
+
 // member is a registered broker.
 type member struct {
 	registration
 	expires time.Time
 	timer   *time.Timer
+	// unlisted is set between the parts of a leader's first list; see sweep.
+	unlisted map[string]protocol.QueueData
 }
-
-func (m *member) isLocal() bool { return m.owner == nil }
 
 // group is the brokers of one name. It has at least one member.
 type group struct {
@@ -203,9 +205,7 @@ func (t *Table) put(r registration, topics []protocol.TopicConfig) {
 		g = &group{members: make(map[int64]*member), topics: make(map[string]protocol.QueueData, len(topics)), led: time.Now()}
 	}
 	known := t.mu.members[r.Addr]
-	if r.beginsToLead(known, len(topics)) {
-		clear(g.topics)
-	}
+	m := &member{registration: r, unlisted: g.sweep(&r, known, topics)}
 	if known != nil {
 		t.remove(known)
 	}
@@ -216,7 +216,6 @@ func (t *Table) put(r registration, topics []protocol.TopicConfig) {
 			"broker", r.Name, "id", r.ID, "address", r.Addr, "replaced", rival.Addr)
 		t.remove(rival)
 	}
-	m := &member{registration: r}
 	if !m.isLocal() {
 		m.expires = time.Now().Add(r.lease)
 		m.timer = time.AfterFunc(r.lease, func() { t.expire(m) })

@@ -37,8 +37,8 @@ type Config struct {
 	Remote []string
 	// Dialer reaches them, with the cluster secret if there is one.
 	Dialer remoting.Dialer
-	// Topics returns all of the broker's topics. It is called by Start and then once a period,
-	// with no lock of the registrar held. It should show a change by the time that is announced.
+	// Topics returns all of the broker's topics. It is called by Start, by each change of place or
+	// permission, and once a period; announcements go on meanwhile. It should show a change by the time that is announced.
 	Topics func() []protocol.TopicConfig
 	Log    *slog.Logger
 }
@@ -62,7 +62,9 @@ type Registrar struct {
 
 	permission atomic.Int32
 
-	// mu is taken before the local table's lock, and guards each remote's progress too.
+	// reading is held around a call of Config.Topics and its use, since mu.recent serves one at a time.
+	reading sync.Mutex
+	// mu is taken after reading and before the local table's lock, and guards each remote's progress too.
 	mu struct {
 		sync.Mutex
 		topics map[string]protocol.TopicConfig
@@ -171,7 +173,13 @@ func (r *Registrar) Close() {
 }
 
 // refresh reads all topics afresh and has them sent to every name server, which renews the leases.
-func (r *Registrar) refresh() {
+func (r *Registrar) refresh() { r.republish(nil) }
+
+// republish is refresh from a new place, if one is given. The place changes only together with the
+// topics, so that a leader's first word is its whole list and not an announcement.
+func (r *Registrar) republish(place *Place) {
+	r.reading.Lock()
+	defer r.reading.Unlock()
 	r.mu.Lock()
 	clear(r.mu.recent)
 	r.mu.Unlock()
@@ -189,6 +197,9 @@ func (r *Registrar) refresh() {
 	maps.Copy(topics, r.mu.recent)
 	maps.DeleteFunc(topics, func(_ string, t protocol.TopicConfig) bool { return t.TopicName == "" }) // Withdrawn.
 	r.mu.topics = topics
+	if place != nil {
+		r.setPlace(*place)
+	}
 	if r.config.Local != nil {
 		r.config.Local.RegisterReplica(r.self(), r.mu.place.Term, slices.Collect(maps.Values(topics))...)
 	}

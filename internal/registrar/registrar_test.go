@@ -257,7 +257,7 @@ func TestSilentNameServerCountsAsFailedAfterATimeout(t *testing.T) {
 }
 
 func TestManyTopicsAndConcurrentAnnouncements(t *testing.T) {
-	const atStart, announcers, each = topicsPerRequest + 1, 4, 500
+	const atStart, announcers, each = namesrv.TopicsPerPart + 1, 4, 500
 	ns := newNameServer(t)
 	c := config(t, ns.addr)
 	c.Topics = func() (topics []protocol.TopicConfig) {

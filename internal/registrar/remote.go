@@ -12,12 +12,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/contrailmq/contrail/internal/namesrv"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
 )
-
-// topicsPerRequest keeps a registration within a frame. Name servers add the parts together.
-const topicsPerRequest = 10_000
 
 // remote is one name server across the network.
 type remote struct {
@@ -89,17 +87,17 @@ func (m *remote) connect(ctx context.Context) (worked bool, err error) {
 		}
 	}()
 	for {
-		withdrawn, topics, announced, due := m.take(!worked)
-		if err := m.withdraw(ctx, client, withdrawn); err != nil {
+		u := m.take(!worked)
+		if err := m.withdraw(ctx, client, u.withdrawn); err != nil {
 			return worked, err
 		}
-		if due {
-			if err := m.register(ctx, client, topics, !worked); err != nil {
+		if u.due {
+			if err := m.register(ctx, client, u.place, u.topics, !worked); err != nil {
 				return worked, err
 			}
 		}
 		worked = true
-		m.confirm(announced)
+		m.confirm(u.announced)
 		select {
 		case <-m.woken:
 		case <-time.After(renewPeriod):
@@ -114,9 +112,18 @@ func (m *remote) connect(ctx context.Context) (worked bool, err error) {
 	}
 }
 
-// take returns what to send next, the count of announcements that this covers, and whether a
-// request is due at all.
-func (m *remote) take(all bool) (withdrawn []string, topics []protocol.TopicConfig, announced uint64, due bool) {
+// update is what a name server is sent next.
+type update struct {
+	withdrawn []string
+	// due says that there is a registration, of topics and in place. The two are read together,
+	// since a leader's first list replaces the routes.
+	due       bool
+	topics    []protocol.TopicConfig
+	place     Place
+	announced uint64 // how many announcements it covers
+}
+
+func (m *remote) take(all bool) update {
 	r := m.registrar
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -124,9 +131,12 @@ func (m *remote) take(all bool) (withdrawn []string, topics []protocol.TopicConf
 	if all = all || m.progress.needsAll; all {
 		source = r.mu.topics
 	}
-	m.progress.unsent, m.progress.needsAll = make(map[string]protocol.TopicConfig), false
-	withdrawn, m.progress.withdrawn = m.progress.withdrawn, nil
-	return withdrawn, slices.Collect(maps.Values(source)), r.mu.announced, all || len(source) > 0
+	u := update{
+		withdrawn: m.progress.withdrawn, due: all || len(source) > 0, topics: slices.Collect(maps.Values(source)),
+		place: r.mu.place, announced: r.mu.announced,
+	}
+	m.progress.unsent, m.progress.withdrawn, m.progress.needsAll = make(map[string]protocol.TopicConfig), nil, false
+	return u
 }
 
 func (m *remote) confirm(announced uint64) {
@@ -153,13 +163,12 @@ func (m *remote) fail(err error) {
 	}
 }
 
-// register sends topics in as many requests as they need, and in one if there are none.
+// register sends topics in parts that fit a frame, of which the last is not full, and may be empty.
 //
 // A name server ignores a follower's topics while it has the leader's, so a follower leaves them
 // out unless the reply names no master. On a new connection, one that is led does so even then: the
 // name server may have restarted, and have yet to read the leader's list.
-func (m *remote) register(ctx context.Context, client *remoting.Client, topics []protocol.TopicConfig, newConnection bool) error {
-	place := m.registrar.place()
+func (m *remote) register(ctx context.Context, client *remoting.Client, place Place, topics []protocol.TopicConfig, newConnection bool) error {
 	send := func(part []protocol.TopicConfig) (*remoting.Command, error) {
 		req, err := m.registration(place, part)
 		if err != nil {
@@ -173,13 +182,11 @@ func (m *remote) register(ctx context.Context, client *remoting.Client, topics [
 		}
 	}
 	for {
-		part := topics[:min(len(topics), topicsPerRequest)]
-		if _, err := send(part); err != nil {
+		part := topics[:min(len(topics), namesrv.TopicsPerPart)]
+		if _, err := send(part); err != nil || len(part) < namesrv.TopicsPerPart {
 			return err
 		}
-		if topics = topics[len(part):]; len(topics) == 0 {
-			return nil
-		}
+		topics = topics[len(part):]
 	}
 }
 

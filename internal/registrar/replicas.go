@@ -32,8 +32,10 @@ type Place struct {
 }
 
 // Move registers the broker anew, with all of its topics as they are now.
-func (r *Registrar) Move(place Place) {
-	r.mu.Lock()
+func (r *Registrar) Move(place Place) { r.republish(&place) }
+
+// setPlace needs mu.
+func (r *Registrar) setPlace(place Place) {
 	r.mu.place = place
 	wanted := slices.Concat(r.config.Remote, place.NameServers)
 	r.remotes = slices.DeleteFunc(r.remotes, func(m *remote) bool {
@@ -44,15 +46,13 @@ func (r *Registrar) Move(place Place) {
 		return gone
 	})
 	for _, addr := range wanted {
-		if !r.mu.closed && !slices.ContainsFunc(r.remotes, func(m *remote) bool { return m.addr == addr }) {
+		if !slices.ContainsFunc(r.remotes, func(m *remote) bool { return m.addr == addr }) {
 			m := newRemote(r, addr)
 			r.remotes = append(r.remotes, m)
 			r.running.Go(m.run)
 		}
 	}
 	r.progressed.Broadcast()
-	r.mu.Unlock()
-	r.refresh()
 }
 
 // self needs mu.
