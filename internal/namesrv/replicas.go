@@ -10,18 +10,6 @@ import (
 // version. So of two claims to the master's id, the one from the later election wins, whichever
 // comes last, and even over this process's own broker, which may not know yet that it is deposed.
 
-// RegisterReplica is [Table.RegisterLocal] for a broker in some term, which is 0 for a lone one.
-func (t *Table) RegisterReplica(b Broker, term int64, topics ...protocol.TopicConfig) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if g := t.mu.groups[b.Name]; term > 0 && g != nil && g.members[b.ID] != nil && g.members[b.ID].version.StateVersion > term {
-		return
-	}
-	if !t.mu.closed {
-		t.put(registration{Broker: b, version: protocol.DataVersion{StateVersion: term}}, topics)
-	}
-}
-
 // succeeds reports whether r comes from a later election than m's place.
 func (r *registration) succeeds(m *member) bool {
 	return m.version.StateVersion > 0 && r.version.StateVersion > m.version.StateVersion

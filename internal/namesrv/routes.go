@@ -1,6 +1,7 @@
 package namesrv
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -68,12 +69,14 @@ func (t *Table) clusterInfo(a asker) protocol.ClusterInfo {
 }
 
 // Topics returns the name of every topic that has a route, in order.
-func (t *Table) Topics() []string {
+func (t *Table) Topics() []string { return t.topicsOf(func(*group) bool { return true }) }
+
+func (t *Table) topicsOf(wanted func(*group) bool) []string {
 	names := []string{} // Java's tools fail on a null list.
 	t.mu.RLock()
 	for _, g := range t.mu.groups {
-		for name := range g.topics {
-			names = append(names, name)
+		if wanted(g) {
+			names = slices.AppendSeq(names, maps.Keys(g.topics))
 		}
 	}
 	t.mu.RUnlock()

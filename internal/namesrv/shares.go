@@ -26,11 +26,6 @@ func (t *Table) Shares(topic string) []protocol.Share {
 	return shares
 }
 
-func (s *session) shares(req *remoting.Command) response {
-	fields := remoting.FieldReader{Fields: req.Fields}
-	topic := fields.Text("topic")
-	if err := fields.Err(); err != nil {
-		return failure(err)
-	}
-	return response{body: s.table.Shares(topic)}
+func (s *session) shares(f *remoting.FieldReader) response {
+	return response{body: s.table.Shares(f.Text("topic"))}
 }

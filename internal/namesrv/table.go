@@ -117,30 +117,6 @@ func (t *Table) Close() {
 	}
 }
 
-// RegisterLocal adds a broker that runs in this process, or adds and changes some of its topics.
-// It stays until [Table.UnregisterLocal], and no request from the network can displace it.
-func (t *Table) RegisterLocal(b Broker, topics ...protocol.TopicConfig) {
-	t.RegisterReplica(b, 0, topics...)
-}
-
-// UnregisterLocal removes a broker that [Table.RegisterLocal] added.
-func (t *Table) UnregisterLocal(b Broker) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if m := t.mu.members[b.Addr]; m != nil && m.Broker == b {
-		t.remove(m)
-	}
-}
-
-// WithdrawLocal removes a topic of a broker that runs in this process.
-func (t *Table) WithdrawLocal(b Broker, topic string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if g := t.mu.groups[b.Name]; g != nil {
-		delete(g.topics, topic)
-	}
-}
-
 // register takes a registration from the network, and returns that of the group's master, which
 // is empty if there is none.
 func (t *Table) register(r registration, topics []protocol.TopicConfig) (master registration, err error) {

@@ -44,7 +44,7 @@ func (l *link) run(ctx context.Context) {
 			l.see(Sighting{Err: err})
 		}
 		pause := redialPause
-		if _, refused := errors.AsType[RefusedError](err); refused {
+		if _, refused := errors.AsType[refusedError](err); refused {
 			pause = refusedPause
 		}
 		if !sleep(ctx, pause) {

@@ -2,10 +2,7 @@ package peering
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"slices"
@@ -13,7 +10,6 @@ import (
 	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
 )
 
 const (
@@ -171,124 +167,10 @@ func (m *Mesh) Sightings() map[string]Sighting {
 // Changed receives after a card has come, or a stream has ended. It has one reader.
 func (m *Mesh) Changed() <-chan struct{} { return m.changed }
 
-// Dial returns a connection for [Conn.Ask], or only for its peer's card. It is closed when ctx ends.
-func (m *Mesh) Dial(ctx context.Context, addr string) (*Conn, error) {
-	dialing, cancel := context.WithTimeout(ctx, openingTimeout)
-	defer cancel()
-	socket, err := m.cfg.Dial(dialing, addr)
-	if err != nil {
-		return nil, err
-	}
-	c := newConn(socket)
-	context.AfterFunc(ctx, c.Close)
-	if err := c.openAsDialer(m.cfg.Secret, m.host.Card()); err != nil {
-		c.Close()
-		if errors.Is(err, io.EOF) {
-			err = fmt.Errorf("it closed the connection, as if %w", errNoPeer)
-		}
-		return nil, err
-	}
-	return c, nil
-}
-
-// Ask sends the one request of a connection.
-func (c *Conn) Ask(request any) error {
-	text, err := json.Marshal(request)
-	if err != nil {
-		return err
-	}
-	return c.send(kindRequest, text, openingTimeout)
-}
-
-func (m *Mesh) serve(c *Conn) {
-	defer c.Close()
-	defer context.AfterFunc(m.ctx, c.Close)()
-	err := c.openAsListener(m.cfg.Secret, m.host.Card, func() error { return m.host.Admit(c.socket.RemoteAddr()) })
-	if err != nil {
-		if _, ofNetwork := errors.AsType[net.Error](err); !ofNetwork && !errors.Is(err, io.EOF) {
-			c.refuse(err)
-			m.warn(c, err)
-		}
-		return
-	}
-	if c.socket.SetReadDeadline(time.Now().Add(openingTimeout)) != nil {
-		return
-	}
-	switch kind, payload, _ := c.read(); kind {
-	case kindStream:
-		m.serveStream(c)
-	case kindRequest:
-		if err := m.host.Answer(m.ctx, c, payload); err != nil {
-			c.refuse(err)
-		}
-	}
-}
-
-func (m *Mesh) warn(c *Conn, reason error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if time.Since(m.mu.warned) >= time.Minute {
-		m.mu.warned = time.Now()
-		m.cfg.Log.Warn("turned away a connection to the replicas' port; others within a minute are not logged", "peer", c.socket.RemoteAddr(), "reason", reason)
-	}
-}
-
 // isFellow reports whether Raft's messages may pass between the host and a node.
 func (m *Mesh) isFellow(card *Card) bool {
 	own := m.host.Card()
 	return m.raft != nil && card.SharesLog(&own) && card.Node != own.Node
-}
-
-func (m *Mesh) countCaller(addr string, change int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.mu.callers[addr] += change; m.mu.callers[addr] == 0 {
-		delete(m.mu.callers, addr)
-	}
-	m.relink()
-}
-
-func (m *Mesh) serveStream(c *Conn) {
-	ctx, stop := context.WithCancel(m.ctx)
-	defer stop()
-	m.running.Go(func() {
-		defer c.Close()
-		for sleep(ctx, cardInterval) {
-			if card, err := json.Marshal(m.host.Card()); err != nil || c.send(kindCard, card, silenceLimit) != nil {
-				return
-			}
-		}
-	})
-	fellow := m.isFellow(&c.Peer)
-	if fellow {
-		defer m.raft.Lost(c.Peer.Node)
-	}
-	if r := &c.Peer.Roster; fellow || len(r.Replicas)+len(r.Former) > 1 && c.Peer.BrokerName == m.host.Card().BrokerName {
-		m.countCaller(c.Peer.Addr, 1)
-		defer m.countCaller(c.Peer.Addr, -1)
-	}
-	var batch []*pb.Message
-	for {
-		// Twice the limit, since one frame may be large.
-		if len(batch) == 0 && c.socket.SetReadDeadline(time.Now().Add(2*silenceLimit)) != nil {
-			return
-		}
-		kind, payload, err := c.read()
-		if err != nil {
-			return
-		}
-		if kind == kindRaft {
-			message := new(pb.Message)
-			if !fellow || proto.Unmarshal(payload, message) != nil || message.GetFrom() != c.Peer.Node {
-				return
-			}
-			batch = append(batch, message)
-		}
-		if len(batch) > 0 && (c.in.Buffered() == 0 || len(batch) == receiveBatch) {
-			m.raft.Receive(batch...)
-			batch = slices.Delete(batch, 0, len(batch))
-		}
-	}
 }
 
 // sleep reports false if ctx ended first.

@@ -131,9 +131,8 @@ func TestAnotherGroupIsSeenAndNotHeard(t *testing.T) {
 func TestRequests(t *testing.T) {
 	a, b := newNode(t, 1, 7, "s", nil), newNode(t, 2, 7, "s", nil)
 	for request, want := range map[string]string{"yes": `"yes"`, "no": "it refused: not that"} {
-		c, err := a.Dial(t.Context(), b.card.Addr)
+		c, err := a.Ask(t.Context(), b.card.Addr, request)
 		must(t, err)
-		must(t, c.Ask(request))
 		piece, err := c.NextPiece()
 		if err != nil {
 			piece = []byte(err.Error())

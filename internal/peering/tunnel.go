@@ -37,11 +37,8 @@ func (m *Mesh) Tunnel(ctx context.Context, addr string, request any) (_ net.Conn
 			end()
 		}
 	}()
-	c, err := m.Dial(life, addr)
+	c, err := m.Ask(life, addr, request)
 	if err != nil {
-		return nil, err
-	}
-	if err := c.Ask(request); err != nil {
 		return nil, err
 	}
 	if _, err := c.expect(kindPiece, openingTimeout); err != nil {

@@ -21,7 +21,6 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -265,61 +264,6 @@ func (n *Node) whenAsked(requests <-chan struct{}, ticks <-chan time.Time, work 
 		case <-ticks:
 		}
 		work()
-	}
-}
-
-// Submit sequences a proposal: fill adds its records, if any, to the open batch. w is told the
-// outcome, perhaps before Submit returns. Submit blocks only while too much is pending.
-func (n *Node) Submit(w Waiter, until Until, fill func(*Batch)) {
-	drive, err := n.seq.add(w, until, fill)
-	if err != nil {
-		w.Done(err)
-	} else if drive != driven {
-		if drive == driveAfterOthers {
-			runtime.Gosched()
-		}
-		n.drive()
-	}
-}
-
-// Outcome is a waiter to receive from. It needs room for one value.
-type Outcome chan error
-
-// Done implements [Waiter].
-func (o Outcome) Done(err error) { o <- err }
-
-// Commit is Submit that waits until the proposal is applied, with all sequenced before it.
-func (n *Node) Commit(fill func(*Batch)) error {
-	done := make(Outcome, 1)
-	n.Submit(done, Applied, fill)
-	return <-done
-}
-
-// Propose is Commit for rare changes: it has the log synced soon after.
-func (n *Node) Propose(fill func(*Batch)) error {
-	defer ask(n.flushSoon)
-	return n.Commit(fill)
-}
-
-// Record proposes control records.
-func (n *Node) Record(records ...control.Record) error {
-	return n.Propose(func(b *Batch) {
-		for _, r := range records {
-			b.AddControl(r)
-		}
-	})
-}
-
-// AwaitAcknowledged returns once every message acknowledged so far is visible.
-func (n *Node) AwaitAcknowledged() {
-	promised := n.promised.Load()
-	if n.visible.Load() >= promised {
-		return
-	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for n.visible.Load() < promised && n.mu.err == nil {
-		n.progressed.Wait()
 	}
 }
 

@@ -10,10 +10,8 @@ import (
 	"log/slog"
 	"net"
 	"slices"
-	"time"
 
 	"github.com/contrailmq/contrail/internal/batch"
-	"github.com/contrailmq/contrail/internal/commitlog"
 	"github.com/contrailmq/contrail/internal/peering"
 )
 
@@ -34,14 +32,12 @@ type Config struct {
 	Mesh      peering.Config
 	// CopyBytesPerSecond bounds what it sends to a replica that fetches a copy.
 	CopyBytesPerSecond int64
-	// Level is the highest feature level that it can apply; zero for this release's.
-	Level uint32
-	Log   *slog.Logger
+	Log                *slog.Logger
 }
 
 func (c *Config) card(state peering.State, node uint64) peering.Card {
 	return peering.Card{
-		State: state, Node: node, Addr: c.Addr, BrokerName: c.BrokerName, Level: max(c.Level, batch.FeatureLevel),
+		State: state, Node: node, Addr: c.Addr, BrokerName: c.BrokerName, Level: batch.FeatureLevel,
 		Peers: slices.Sorted(slices.Values(c.Peers)), Slave: c.Slave, Sync: c.Sync,
 	}
 }
@@ -60,29 +56,4 @@ func (c *Config) admit(from net.Addr) error {
 		return errNoSecret
 	}
 	return nil
-}
-
-// request asks a member for a copy of its store, for a patch of its log, or for a place as its slave.
-type request struct {
-	Want string         `json:"want"`
-	From commitlog.Mark `json:"from"`
-}
-
-const wantCopy, wantPatch, wantPlace = "copy", "patch", "place"
-
-// throttle keeps work to a rate.
-type throttle struct {
-	bytesPerSecond int64
-	due            time.Time
-}
-
-// after returns how long to rest after so many bytes.
-func (t *throttle) after(bytes int64) time.Duration {
-	now := time.Now()
-	// Time that was not used is not saved up, beyond what the work itself took.
-	if earliest := now.Add(-100 * time.Millisecond); t.due.Before(earliest) {
-		t.due = earliest
-	}
-	t.due = t.due.Add(time.Duration(float64(bytes) / float64(t.bytesPerSecond) * float64(time.Second)))
-	return t.due.Sub(now)
 }

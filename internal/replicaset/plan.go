@@ -7,42 +7,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/peering"
-	"github.com/contrailmq/contrail/internal/replica"
 )
-
-// View is what a leader decides by.
-type View struct {
-	*replica.Status
-	Self peering.Card
-	// Cards has the nodes that answer, by address.
-	Cards map[string]peering.Card
-}
-
-func addrsOf(r control.Roster) (addrs []string) {
-	for _, m := range r.Replicas {
-		addrs = append(addrs, m.Addr)
-	}
-	return addrs
-}
-
-// reaches reports whether a member answers at its address.
-func (v View) reaches(m control.Replica) bool {
-	card := v.Cards[m.Addr]
-	return card.Node == m.ID && card.SharesLog(&v.Self)
-}
-
-// cardOf returns the card of this node, or of a member that answers, wherever that is.
-func (v View) cardOf(id uint64) (peering.Card, bool) {
-	if id == v.ID {
-		return v.Self, true
-	}
-	for _, card := range v.Cards {
-		if card.Node == id && card.SharesLog(&v.Self) {
-			return card, true
-		}
-	}
-	return peering.Card{}, false
-}
 
 // Next returns the change that a leader makes unasked, and what it is, or "" if none is due.
 //

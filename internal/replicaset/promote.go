@@ -2,6 +2,7 @@ package replicaset
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -33,7 +34,7 @@ func (m *Member) Promote(name string) error {
 // mayPromote refuses a promotion that is not needed, or that would lose more than another's.
 func (v View) mayPromote() error {
 	if v.Leader == v.ID || !v.Grouped {
-		return fmt.Errorf("it leads already; drop a member that is gone with 'contrail cluster remove'")
+		return errors.New("it leads already; drop a member that is gone with 'contrail cluster remove'")
 	}
 	voters, best := 0, v.Self
 	for _, r := range v.Roster.Replicas {

@@ -138,11 +138,8 @@ func (s *scrubber) mend(ctx context.Context, after commitlog.Mark, damage error)
 func (s *scrubber) patch(ctx context.Context, addr string, after commitlog.Mark) error {
 	ctx, hangUp := context.WithTimeout(ctx, mendPatience/3)
 	defer hangUp()
-	c, err := s.Mesh.Dial(ctx, addr)
+	c, err := s.Mesh.Ask(ctx, addr, request{wantPatch, after})
 	if err != nil {
-		return err
-	}
-	if err := c.Ask(request{wantPatch, after}); err != nil {
 		return err
 	}
 	patch, err := c.NextPiece()

@@ -5,39 +5,15 @@ import (
 	"encoding/json"
 	"net"
 	"net/netip"
-	"time"
 
 	"github.com/contrailmq/contrail/internal/peering"
 )
-
-// Lead says where clients' requests can be served. With neither Here nor Peer, nowhere at present.
-type Lead struct {
-	// Here is set while this node takes proposals.
-	Here bool
-	// Peer is the address of another member that leads, or is about to.
-	Peer string
-	// Stuck says that this node hangs on its disk, and so knows nothing.
-	Stuck bool
-}
-
-func (v View) lead() Lead {
-	switch {
-	case v.Grouped && time.Since(v.At) >= stuckAfter:
-		return Lead{Stuck: true}
-	case !v.Grouped || v.Leader == v.ID:
-		return Lead{Here: !v.Grouped || v.Leading}
-	}
-	leader, _ := v.Roster.Find(v.Leader)
-	return Lead{Peer: leader.Addr}
-}
 
 // Tunnel asks a leader to serve clients that are connected to another member.
 type Tunnel struct {
 	// Client is the one whose remoting requests follow. Without one, the gRPC calls of any clients do.
 	Client netip.AddrPort `json:"client,omitzero"`
 }
-
-const wantTunnel = "tunnel"
 
 type tunnelRequest struct {
 	Want string `json:"want"`
