@@ -124,3 +124,31 @@ func (cfg *Config) dialer() (d remoting.Dialer, err error) {
 	}
 	return d, err
 }
+
+// awaitedAccounts shuts strangers out of a group whose first leader has yet to log the administrator.
+type awaitedAccounts struct{ access.Accounts }
+
+func (a awaitedAccounts) AccountsVersion() uint64 { return a.Accounts.AccountsVersion() + 1 }
+
+// deferAdmin leaves the environment's administrator to be installed when this replica leads.
+func (s *Server) deferAdmin(cfg *Config) {
+	logged := s.guard.Accounts
+	s.guard.Accounts = awaitedAccounts{logged}
+	reset := cfg.ResetAdmin
+	s.adminDue.Store(new(func() error {
+		if logged.AccountsVersion() != 0 && !reset {
+			return nil
+		}
+		err := s.installAdmin(cfg)
+		reset = reset && err != nil
+		return err
+	}))
+}
+
+// beginLead runs before a leader's other proposals.
+func (s *Server) beginLead() error {
+	if install := s.adminDue.Load(); install != nil {
+		return (*install)()
+	}
+	return nil
+}

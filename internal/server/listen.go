@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -35,13 +36,10 @@ type listeners struct {
 	tls       *secure.Server
 }
 
-// listen opens every port before anything else happens, so that a clash changes nothing.
+// listen opens the clients' ports before the store is opened, so that a clash changes nothing.
 func listen(cfg *Config) (_ *listeners, err error) {
 	s := &cfg.Settings
-	ls := &listeners{advertise: s.Bind, balancers: s.Balancers}
-	if s.Advertise.IsValid() {
-		ls.advertise = s.Advertise
-	}
+	ls := &listeners{advertise: cfg.host(), balancers: s.Balancers}
 	ls.limit = &connlimit.Limit{Total: s.MaxConnections, PerAddress: s.MaxConnectionsPerAddress, Files: connlimit.FileLimit(), Log: cfg.Log}
 	if ls.tls, err = secure.NewServer(s.TLS, cfg.Log); err != nil {
 		return nil, err
@@ -64,6 +62,9 @@ func listen(cfg *Config) (_ *listeners, err error) {
 	}
 	return ls, nil
 }
+
+// host is the address that others are given for this machine.
+func (cfg *Config) host() netip.Addr { return cmp.Or(cfg.Settings.Advertise, cfg.Settings.Bind) }
 
 // anyPort lets the system choose.
 const anyPort = math.MinInt

@@ -156,17 +156,14 @@ func (cfg *Config) check() error {
 }
 
 func (s *Server) startBroker(cfg *Config, replicas replicaset.Config) (err error) {
-	settings, fs := cfg.Settings, cfg.FS
-	if fs == nil {
-		fs = disk.OS()
-	}
+	settings := cfg.Settings
 	dialer, err := cfg.dialer()
 	if err != nil {
 		return err
 	}
 	mesh := peering.New(replicas.Mesh)
 	if s.broker, err = core.Open(core.Config{
-		Settings: settings, FS: fs, Addr: s.idHost(cfg), Guard: s.guard, Send: mesh.Send, Barred: true, BeginLead: s.beginLead, Log: cfg.Log,
+		Settings: settings, FS: cfg.fs(), Addr: s.idHost(cfg), Guard: s.guard, Send: mesh.Send, Barred: true, BeginLead: s.beginLead, Log: cfg.Log,
 	}); err != nil {
 		return err
 	}

@@ -1,8 +1,6 @@
 package server
 
 import (
-	"cmp"
-	"errors"
 	"net"
 	"net/netip"
 	"time"
@@ -44,23 +42,6 @@ func (s *Server) startWeb(cfg *Config) {
 		listeners = append(listeners, s.listeners.metrics)
 	}
 	s.web = web.Start(web.Config{Guard: s.guard, Metrics: metrics.Handler(source, cfg.Log), Console: s.newConsole(cfg), Healthy: s.healthy, Ready: s.ready, Leads: s.leads, Log: cfg.Log}, listeners...)
-}
-
-func (s *Server) healthy() error {
-	select {
-	case <-s.broker.Done():
-		return errors.New("the broker has failed; see its log")
-	default:
-		return nil
-	}
-}
-
-// ready does not look at the disk: consumers must reach a broker that refuses sends.
-func (s *Server) ready() error {
-	if s.stopping.Load() {
-		return errors.New("the broker is stopping")
-	}
-	return cmp.Or(s.healthy(), s.keepsUp())
 }
 
 // WebAddr returns the advertised address of the HTTP port, or the zero value if there is none.
