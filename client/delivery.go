@@ -94,7 +94,7 @@ func (d *Delivery) readProperties(wire message.Properties) {
 					d.Keys = append(d.Keys, key)
 				}
 			}
-		case !link.IsReserved(name):
+		case !message.IsReserved(name):
 			if d.Properties == nil {
 				d.Properties = make(map[string]string)
 			}

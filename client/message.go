@@ -109,7 +109,7 @@ func (m *Message) check() (size int, err error) {
 	}
 	size = labels.Size() + len(m.ShardingKey)
 	for name, value := range m.Properties {
-		if name == "" || link.IsReserved(name) {
+		if name == "" || message.IsReserved(name) {
 			return 0, fmt.Errorf("the property name %q is RocketMQ's own or Contrail's; use the field of Message for it, or another name", name)
 		}
 		if err := errors.Join(link.CheckText("property name", name), link.CheckText("property value", value)); err != nil {

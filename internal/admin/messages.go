@@ -52,7 +52,7 @@ func (l *Letter) properties(uniqueKey string) (p message.Properties, _ error) {
 		add(message.PropertyDelayMillis, strconv.FormatInt(max(l.Delay.Milliseconds(), 1), 10))
 	}
 	for _, name := range slices.Sorted(maps.Keys(l.Properties)) {
-		if name == "" || link.IsReserved(name) {
+		if name == "" || message.IsReserved(name) {
 			return nil, fmt.Errorf("the property name %q is empty, RocketMQ's own or Contrail's; choose another", name)
 		}
 		if err := errors.Join(link.CheckText("property name", name), link.CheckText("property value", l.Properties[name])); err != nil {

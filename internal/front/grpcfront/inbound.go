@@ -28,22 +28,6 @@ const (
 	maxRecovery      = time.Hour
 )
 
-// reserved reports whether a property is RocketMQ's own, which a user can neither set nor see.
-func reserved(name string) bool {
-	switch name {
-	case message.PropertyKeys, message.PropertyTags, message.PropertyUniqueKey, message.PropertyWait, message.PropertyCluster,
-		message.PropertyRegion, message.PropertyTraceOn, message.PropertyDelayLevel, message.PropertyDelaySeconds,
-		message.PropertyDelayMillis, message.PropertyDeliverAt, message.PropertyReleasedFor, message.PropertyHalf,
-		message.PropertyProducerGroup, message.PropertyRetryTopic, message.PropertyOriginID, message.PropertyRedelivered,
-		message.PropertyReplyTo, message.PropertyBornHost,
-		"REAL_TOPIC", "REAL_QID", "MIN_OFFSET", "MAX_OFFSET", "RECONSUME_TIME", "MAX_RECONSUME_TIMES", "CONSUME_START_TIME",
-		"POP_CK", "POP_CK_OFFSET", "1ST_POP_TIME", "TRAN_PREPARED_QUEUE_OFFSET", "BORN_TIMESTAMP", "DLQ_ORIGIN_TOPIC",
-		"DLQ_ORIGIN_MESSAGE_ID", "TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES", "TIMER_DEL_UNIQKEY":
-		return true
-	}
-	return false
-}
-
 func hasControl(s string) bool { return strings.ContainsFunc(s, unicode.IsControl) }
 
 // isLabel reports whether text can be a tag, a key or a message group.
@@ -82,8 +66,8 @@ func appendProperties(p message.Properties, m *rpc.Message) (message.Properties,
 	}
 	for name, value := range m.UserProperties {
 		switch {
-		case reserved(name):
-			return p, refuse(rpc.Code_ILLEGAL_MESSAGE_PROPERTY_KEY, "the property %q is RocketMQ's own; choose another name", name)
+		case message.IsReserved(name):
+			return p, refuse(rpc.Code_ILLEGAL_MESSAGE_PROPERTY_KEY, "the property %.100q is RocketMQ's own or Contrail's; choose another name", name)
 		case name == "" || hasControl(name) || hasControl(value):
 			return p, refuse(rpc.Code_ILLEGAL_MESSAGE_PROPERTY_KEY, "the property %.100q has no name, or has a control character; encode it, or move it into the body", name)
 		}

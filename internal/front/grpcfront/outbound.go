@@ -53,9 +53,9 @@ func describe(r message.Record, body []byte, topic *rpc.Resource) *rpc.Message {
 			}
 		case message.PropertyHalf:
 			half = bytes.EqualFold(value, []byte("true"))
-		case message.PropertyTransactionID, message.PropertyImmunity:
+		case message.PropertyImmunity:
 		default:
-			if !reserved(string(name)) {
+			if !message.IsReserved(string(name)) {
 				if m.UserProperties == nil {
 					m.UserProperties = make(map[string]string)
 				}

@@ -39,6 +39,7 @@ func TestABadMessageGetsItsOwnCodeAndStoresNothing(t *testing.T) {
 			{rpc.Code_ILLEGAL_MESSAGE_KEY, func(_ *rpc.Message, s *system) { s.Keys = []string{"a\x02DELAY\x019"} }},
 			{rpc.Code_ILLEGAL_MESSAGE_GROUP, func(_ *rpc.Message, s *system) { s.MessageGroup = new(strings.Repeat("g", 64)) }},
 			{rpc.Code_ILLEGAL_MESSAGE_PROPERTY_KEY, func(m *rpc.Message, _ *system) { m.UserProperties = map[string]string{"DELAY": "3"} }},
+			{rpc.Code_ILLEGAL_MESSAGE_PROPERTY_KEY, func(m *rpc.Message, _ *system) { m.UserProperties = map[string]string{"CONTRAIL_COPIED_FOR": "G"} }},
 			{rpc.Code_ILLEGAL_MESSAGE_PROPERTY_KEY, func(m *rpc.Message, _ *system) { m.UserProperties = map[string]string{"a": "\x02"} }},
 			{rpc.Code_MESSAGE_PROPERTIES_TOO_LARGE, func(m *rpc.Message, _ *system) { m.UserProperties = many }},
 			{rpc.Code_MESSAGE_PROPERTIES_TOO_LARGE, func(_ *rpc.Message, s *system) { s.Keys = []string{strings.Repeat("k", 17<<10)} }},
