@@ -38,6 +38,7 @@ var (
 // Pool is memory for one purpose. It is safe for concurrent use.
 type Pool struct {
 	limit            int
+	began            time.Time
 	used             atomic.Int64 // changed under mu
 	refused, stalled atomic.Int64
 
@@ -57,7 +58,7 @@ type waiter struct {
 
 // NewPool returns a pool of so many bytes.
 func NewPool(limit int) *Pool {
-	p := &Pool{limit: limit}
+	p := &Pool{limit: limit, began: time.Now()}
 	p.mu.holds = make(map[*Hold]struct{})
 	return p
 }
@@ -68,7 +69,7 @@ func (p *Pool) Tight() bool { return p.used.Load() > int64(p.limit/2) }
 // Figures describes a pool.
 type Figures struct {
 	Limit, Used int64
-	// Refused counts the holds that got no room, and Stalled those from which it was taken back.
+	// Refused counts the holds that got no room, and Stalled the times that one was asked for it back.
 	Refused, Stalled int64
 }
 
@@ -81,9 +82,10 @@ func (p *Pool) Figures() Figures {
 type Hold struct {
 	pool    *Pool
 	reclaim func()
-	// Under the pool's mu. since is when its peer last made progress, or it was last reclaimed.
-	size, moved int
-	since       time.Time
+	size    int // under the pool's mu
+	// since is the pool's age when the peer last made progress, or the room was last asked back, and
+	// moved is the bytes from then on. They change with each read and write, and so take no lock.
+	since, moved atomic.Int64
 }
 
 // Hold returns a hold of size 0. reclaim, unless it is nil, is called when the room is wanted and
@@ -153,11 +155,19 @@ func (h *Hold) Await(ctx context.Context, size int) error {
 
 // Moved notes that the peer has sent or taken some bytes. [Small] of them are progress.
 func (h *Hold) Moved(bytes int) {
-	h.pool.mu.Lock()
-	defer h.pool.mu.Unlock()
-	if h.moved += bytes; h.moved >= Small {
-		h.moved, h.since = 0, time.Now()
+	if h.moved.Add(int64(bytes)) >= Small {
+		h.restart()
 	}
+}
+
+// restart gives the peer its [Patience] anew.
+func (h *Hold) restart() {
+	h.moved.Store(0)
+	h.since.Store(int64(time.Since(h.pool.began)))
+}
+
+func (h *Hold) overdue() bool {
+	return time.Since(h.pool.began)-time.Duration(h.since.Load()) >= Patience
 }
 
 // Keep says that the holder no longer waits for its peer, so that the room cannot be taken back.
@@ -171,7 +181,7 @@ func (h *Hold) Keep() {
 func (h *Hold) Stalled() bool {
 	h.pool.mu.Lock()
 	defer h.pool.mu.Unlock()
-	return h.size > 0 && time.Since(h.since) >= Patience
+	return h.size > 0 && h.overdue()
 }
 
 func (p *Pool) ceiling(size int) int {
@@ -192,7 +202,8 @@ func (p *Pool) resize(h *Hold, size int) {
 	case size == 0:
 		delete(p.mu.holds, h)
 	case h.size == 0:
-		p.mu.holds[h], h.moved, h.since = struct{}{}, 0, time.Now()
+		p.mu.holds[h] = struct{}{}
+		h.restart()
 	}
 	p.used.Add(int64(size - h.size))
 	h.size = size
@@ -212,7 +223,7 @@ func (p *Pool) admit() {
 			break
 		}
 		p.resize(w.hold, w.size)
-		w.hold.since = time.Now() // The wait was not its peer's doing.
+		w.hold.restart() // The wait was not its peer's doing.
 		w.done <- nil
 		served++
 	}
@@ -239,9 +250,8 @@ func (p *Pool) chooseStalled() (stalled []*Hold) {
 	for _, w := range p.mu.waiting {
 		wanted, ceiling, waits[w.hold] = wanted+w.size-w.hold.size, p.ceiling(w.size), true
 	}
-	now := time.Now()
 	for h := range p.mu.holds {
-		if !waits[h] && now.Sub(h.since) >= Patience {
+		if !waits[h] && h.overdue() {
 			stalled = append(stalled, h)
 		}
 	}
@@ -250,7 +260,8 @@ func (p *Pool) chooseStalled() (stalled []*Hold) {
 		if wanted <= ceiling {
 			return stalled[:i]
 		}
-		wanted, h.since = wanted-h.size, now
+		wanted -= h.size
+		h.restart()
 		p.stalled.Add(1)
 	}
 	return stalled
