@@ -51,6 +51,36 @@ func TestAPullWaitsForRoomForItsAnswerAndIsNoDeliveryWithoutIt(t *testing.T) {
 	b.ok(b.pull(0))
 }
 
+func TestAPullThatWaitedForRoomIsNoDeliveryOnceItsConsumerHasGone(t *testing.T) {
+	for name, leave := range map[string]func(*peer){
+		"left":    func(p *peer) { p.ok(p.call(protocol.UnregisterClient, "", "clientID", "one", "consumerGroup", "G")) },
+		"hung up": func(p *peer) { p.Close() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := start(t)
+			b.keyed("old")
+			b.keyed("a")
+			consumer, answer := b.another(), make(chan reply, 1)
+			consumer.join("one", "*")
+			others := fillPool(b.server.memory.Replies)
+			go func() {
+				flags := protocol.PullHasSubscription | protocol.PullCommitsOffset
+				r, _ := consumer.try(protocol.PullMessage, "", pullPairs(1, "sysFlag", flags, "commitOffset", 1)...)
+				answer <- r
+			}()
+			await(t, "the pull", func() bool { return b.call(protocol.QueryConsumerOffset, "", place()...).text("offset") == "1" })
+			leave(consumer)
+			await(t, "its leaving", func() bool { return b.members() == "" })
+			others.Release()
+			if r := <-answer; r.Command != nil && len(r.Body) > 0 {
+				t.Errorf("it was given %s", r.bodies())
+			}
+			await(t, "the end of its read", func() bool { return b.server.memory.Replies.Figures().Used == 0 })
+			b.became("a", "waiting seen")
+		})
+	}
+}
+
 func TestHeldPullsCountAgainstTheBudget(t *testing.T) {
 	b := start(t)
 	b.send("old")

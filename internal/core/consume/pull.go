@@ -1,6 +1,7 @@
 package consume
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -51,13 +52,19 @@ func (r *Result) AtEnd() bool {
 	return (r.Outcome == NothingNew || r.Outcome == AllFiltered) && r.Next == r.End
 }
 
-// Room bounds the memory of answers. Reserve may wait, and is given the size of a record.
-type Room interface{ Reserve(bytes int) error }
+// Recipient is the way by which a pull's answer leaves.
+type Recipient interface {
+	// Reserve may wait for memory. It is given the size of an answer's first record, before that is read.
+	Reserve(bytes int) error
+	// Takes returns why an answer would not be delivered. It is asked after each read, since that
+	// may have taken seconds, and what it refuses is not recorded.
+	Takes() error
+}
 
 // Pull is one request for messages. It is not safe for concurrent use.
 type Pull struct {
-	// Room, unless nil, is asked before the first record of an answer is read.
-	Room Room
+	// Recipient may be nil, which takes all.
+	Recipient Recipient
 
 	service *Service
 	key     control.GroupQueue
@@ -88,30 +95,40 @@ func (p *Pull) Watch(wake func()) *store.Watch {
 
 // Read appends up to count records to dst. It steps over one that cannot be read only after a salvage.
 func (p *Pull) Read(dst []byte, count int) ([]byte, Result, error) {
-	s, from := p.service, p.from
+	from := p.from
+	var got delivery
+	dst, r, err := p.find(dst, count, &got)
+	if p.Recipient != nil {
+		err = cmp.Or(p.Recipient.Takes(), err)
+	}
+	if p.recorded && err == nil && !got.began.IsZero() {
+		if p.filter == nil && r.Outcome == NothingNew {
+			got.end = p.from // It has had all before that, though perhaps not from this leader.
+		}
+		p.service.Offsets.Offered(&p.reader, p.key.Queue, from, p.from, got.end)
+		p.count(&got)
+	}
+	return dst, r, err
+}
+
+// find leaves got alone unless it reads the queue.
+func (p *Pull) find(dst []byte, count int, got *delivery) ([]byte, Result, error) {
+	s := p.service
 	if err := p.recheck(); err != nil {
 		return dst, Result{}, err
 	}
 	if p.topic == topics.Schedule {
 		return p.readDelayed(dst, count)
 	}
-	if to, moved := s.Offsets.Redirect(p.key, from, p.committed); moved {
+	if to, moved := s.Offsets.Redirect(p.key, p.from, p.committed); moved {
 		_, bounds, err := s.Store.Entries(nil, p.key.Queue, 0)
-		if from < to {
+		if p.from < to {
 			return dst, Result{TooSmall, to, bounds}, err
 		}
 		return dst, Result{TooLarge, to, bounds}, err
 	}
-	got := delivery{began: time.Now()}
-	dst, r, err := p.read(dst, count, &got)
-	if p.recorded && err == nil {
-		if p.filter == nil && r.Outcome == NothingNew {
-			got.end = p.from // It has had all before that, though perhaps not from this leader.
-		}
-		s.Offsets.Offered(&p.reader, p.key.Queue, from, p.from, got.end)
-		p.count(&got)
-	}
-	return dst, r, err
+	got.began = time.Now()
+	return p.read(dst, count, got)
 }
 
 // recheck refuses a held pull whose group was paused, or whose topic was deleted, meanwhile.
@@ -154,7 +171,7 @@ func (p *Pull) read(dst []byte, count int, got *delivery) (_ []byte, r Result, e
 	s.AwaitAcknowledged()
 	reader := s.Store.NewReader()
 	defer reader.Close()
-	read := reading{reader: &reader, room: p.Room, filter: p.filter, out: dst, start: len(dst), wanted: min(max(count, 1), maxMessages)}
+	read := reading{reader: &reader, recipient: p.Recipient, filter: p.filter, out: dst, start: len(dst), wanted: min(max(count, 1), maxMessages)}
 	if end, lost := s.Rewinds.atPull(p.key, p.from); lost {
 		_, r.Bounds, err = s.Store.Entries(nil, p.key.Queue, 0)
 		r.Outcome, r.Next = TooLarge, max(end, r.First)
@@ -206,14 +223,14 @@ func (p *Pull) result(b store.Bounds, found bool) Result {
 
 // reading gathers records.
 type reading struct {
-	reader  *store.Reader
-	room    Room
-	filter  *filter.Filter
-	out     []byte
-	start   int // of the records in out
-	wanted  int
-	scanned int // bytes
-	full    bool
+	reader    *store.Reader
+	recipient Recipient
+	filter    *filter.Filter
+	out       []byte
+	start     int // of the records in out
+	wanted    int
+	scanned   int // bytes
+	full      bool
 }
 
 // take returns how many of the entries it has dealt with.
@@ -228,8 +245,8 @@ func (r *reading) take(entries []queues.Entry, got *delivery) (int, error) {
 		if have := len(r.out) - r.start; have > 0 && have+int(e.Size) > maxBytes {
 			r.full = true
 			return i, nil
-		} else if have == 0 && r.room != nil {
-			if err := r.room.Reserve(int(e.Size)); err != nil {
+		} else if have == 0 && r.recipient != nil {
+			if err := r.recipient.Reserve(int(e.Size)); err != nil {
 				return i, err
 			}
 		}

@@ -2,7 +2,9 @@ package classic
 
 import (
 	"cmp"
+	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/budget"
@@ -30,6 +32,8 @@ var (
 	errClosing      = fault.Unavailable.Errorf("the broker is stopping")
 	errTooManyHolds = fault.Unavailable.Errorf("this connection has its limit of %d waiting pulls", maxHolds)
 	errNoRoomToHold = fault.Unavailable.Errorf("the pull cannot wait: %w", budget.ErrFull)
+	// errGone reaches no client; see [pull.withhold].
+	errGone = errors.New("the consumer may have gone")
 )
 
 // pull is a pull that has not been answered yet. While it is held, it has no goroutine.
@@ -38,11 +42,12 @@ type pull struct {
 	session  *session
 	grant    grant
 	header   remoting.Header
+	asked    message.QueueOffset
 	count    int
 	deadline time.Time // zero if it may not be held
 	size     int
 	room     replyRoom
-	// departures is that of its holds when it came, and last what its last read found.
+	// departures is that of its holds while its consumer is known to stay, and last what its last read found.
 	departures int64
 	last       consume.Result
 
@@ -53,11 +58,11 @@ type pull struct {
 
 // holds is a connection's held pulls. Whoever takes one out of it has to answer it.
 type holds struct {
-	mu     sync.Mutex
-	pulls  map[*pull]struct{}
-	closed bool
-	// departures counts the times that a consumer has left a group. Only the reader changes it.
-	departures int64
+	mu    sync.Mutex
+	pulls map[*pull]struct{}
+	// These change under mu. departures counts the times that a consumer has left a group.
+	closed     atomic.Bool
+	departures atomic.Int64
 }
 
 func readPlace(req *request) consume.Place {
@@ -65,8 +70,8 @@ func readPlace(req *request) consume.Place {
 }
 
 func (s *session) pull(req *request) (_ response, err error) {
-	at, from, flags := readPlace(req), req.Int64("queueOffset"), req.Int32("sysFlag")
-	p := &pull{session: s, header: req.Header, count: int(req.Int32("maxMsgNums")), size: heldBytes + req.Size(), departures: s.holds.departures}
+	at, from, flags := readPlace(req), message.QueueOffset(req.Int64("queueOffset")), req.Int32("sysFlag")
+	p := &pull{session: s, header: req.Header, asked: from, count: int(req.Int32("maxMsgNums")), size: heldBytes + req.Size(), departures: s.holds.departures.Load()}
 	commit, hold := req.Int64Or("commitOffset", -1), req.Int64Or("suspendTimeoutMillis", 0)
 	if err := req.Err(); err != nil {
 		return response{}, err
@@ -81,10 +86,10 @@ func (s *session) pull(req *request) (_ response, err error) {
 	} else if flags&protocol.PullHasSubscription != 0 {
 		brought = &control.Filter{Language: cmp.Or(req.OptionalText("expressionType"), filter.Tags), Expression: req.OptionalText("subscription")}
 	}
-	if p.Pull, err = s.Consumer.Open(s.presence, at, message.QueueOffset(from), brought); err != nil {
+	if p.Pull, err = s.Consumer.Open(s.presence, at, from, brought); err != nil {
 		return response{}, err
 	}
-	p.room.pool, p.Room = s.conn.Memory().Replies, &p.room
+	p.room.pool, p.Recipient = s.conn.Memory().Replies, p
 	if flags&protocol.PullCommitsOffset != 0 && commit >= 0 {
 		p.Commit(message.QueueOffset(commit))
 	}
@@ -99,7 +104,7 @@ func (s *session) pull(req *request) (_ response, err error) {
 // try answers the pull or holds it.
 func (p *pull) try() {
 	s := p.session
-	if s.conn.Closed() { // A read would be recorded as a delivery.
+	if s.conn.Closed() {
 		s.unanswered.Done()
 		return
 	}
@@ -108,23 +113,48 @@ func (p *pull) try() {
 	for {
 		var err error
 		buffer.records, p.last, err = p.Read(buffer.records[:0], p.count)
-		// After the read, so that nothing sent after a revocation can leave.
-		if err = cmp.Or(p.grant.check(), err); err != nil {
-			p.room.release()
+		waits := err == nil && p.last.AtEnd() && time.Now().Before(p.deadline)
+		switch {
+		case errors.Is(err, errGone):
+			p.withhold()
+		case err != nil:
 			p.fail(err)
-			return
-		}
-		if !p.last.AtEnd() || !time.Now().Before(p.deadline) {
+		case !waits:
 			p.reply(buffer)
-			p.room.release()
+		}
+		if p.room.release(); !waits { // Before it is held, and so another goroutine's.
 			return
 		}
-		p.room.release()
 		if held, err := p.hold(); held || err != nil {
 			p.fail(err)
 			return
 		}
 	}
+}
+
+// Reserve implements [consume.Recipient].
+func (p *pull) Reserve(bytes int) error { return p.room.reserve(bytes) }
+
+// Takes implements [consume.Recipient]. So nothing that is sent after a revocation can leave.
+func (p *pull) Takes() error {
+	if err := p.grant.check(); err != nil {
+		return err
+	}
+	conn, h := p.session.conn, &p.session.holds
+	hungUp := h.closed.Load() && !conn.Finishing() || conn.Closed()
+	if hungUp || h.departures.Load() != p.departures || p.header.IsOneWay() {
+		return errGone
+	}
+	return nil
+}
+
+// withhold answers without what the last read came upon. If it was another of the connection's
+// consumers that left, this one asks again at once.
+func (p *pull) withhold() {
+	if r := &p.last; r.Outcome == consume.Found || r.Outcome == consume.AllFiltered {
+		r.Outcome, r.Next = consume.AllFiltered, p.asked
+	}
+	p.reply(new(recordBuffer))
 }
 
 // fail does nothing if err is nil.
@@ -141,11 +171,11 @@ func (p *pull) hold() (bool, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
-	case h.closed:
+	case h.closed.Load():
 		return false, errClosing
 	case len(h.pulls) >= maxHolds:
 		return false, errTooManyHolds
-	case h.departures != p.departures: // Its consumer may be the one that has left.
+	case h.departures.Load() != p.departures: // Its consumer may be the one that has left.
 		p.reply(new(recordBuffer))
 		return true, nil
 	case h.pulls == nil:
@@ -190,7 +220,7 @@ func (p *pull) unhold() {
 func (s *session) releaseHolds() {
 	s.holds.mu.Lock()
 	defer s.holds.mu.Unlock()
-	s.holds.closed = true
+	s.holds.closed.Store(true)
 	for p := range s.holds.pulls {
 		p.unhold()
 		p.fail(errClosing)
@@ -202,11 +232,13 @@ func (s *session) releaseHolds() {
 func (s *session) dropPulls(group string) {
 	s.holds.mu.Lock()
 	defer s.holds.mu.Unlock()
-	s.holds.departures++
+	s.holds.departures.Add(1)
 	for p := range s.holds.pulls {
 		if p.grant.group == group {
 			p.unhold()
 			p.reply(new(recordBuffer))
+		} else {
+			p.departures++ // It was not its consumer that left.
 		}
 	}
 }

@@ -15,9 +15,9 @@ type replyRoom struct {
 	size int
 }
 
-// Reserve waits for room for a reply that begins with a record of some size. A usual one needs
+// reserve waits for room for a reply that begins with a record of some size. A usual one needs
 // none while there is plenty.
-func (r *replyRoom) Reserve(size int) error {
+func (r *replyRoom) reserve(size int) error {
 	if size <= r.size || size <= budget.Small && !r.pool.Tight() {
 		return nil
 	}
@@ -64,7 +64,7 @@ func (t turns) take(handle handler) handler {
 			if s.conn.AwaitRoom(); s.conn.Closed() {
 				return response{later: true}, nil
 			}
-			if err := room.Reserve(t.answerBytes); err != nil {
+			if err := room.reserve(t.answerBytes); err != nil {
 				return response{}, err
 			}
 		}
