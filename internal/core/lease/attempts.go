@@ -118,7 +118,7 @@ func (r *round) repeat() (again []Delivery) {
 		})
 		giveBack, before := r.group.Paused || slices.ContainsFunc(own, func(l leasing.Lease) bool { return l.Renewals < maxRenewals }), len(again)
 		for i := 0; i < len(own) && !giveBack; i++ {
-			out, record, err := reader.AppendAt(r.room(), own[i].Position)
+			out, record, err := reader.AppendAt(r.buffer(), own[i].Position)
 			if giveBack = err != nil; !giveBack {
 				r.bytes, again = out, append(again, src.delivery(record, &own[i], time.Duration(own[i].UntilMillis-now)*time.Millisecond))
 			}

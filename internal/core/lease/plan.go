@@ -94,16 +94,13 @@ func (p *plan) make() error {
 		if p.wanted == 0 {
 			return nil
 		}
-		out, record, err := p.reader.AppendAt(p.room(), again[i].Position)
-		if err == nil {
-			err = p.request.reserve(len(out))
-		}
+		out, record, err := p.readLeased(again[i].Position)
 		if err != nil {
 			p.claim.setAside(again[i].Offset, err)
 			p.moved = true
 			return nil
 		}
-		if !p.deliver(control.Granted{Offset: again[i].Offset}, record, out) {
+		if out == nil || !p.deliver(control.Granted{Offset: again[i].Offset}, record, out) {
 			return nil
 		}
 		p.regrants = true
@@ -227,10 +224,10 @@ func (p *plan) advance() error {
 // take reports whether the cursor may pass the message at which it stands. It does not pass one that
 // cannot be read, whose key is unknown, and whose lease would keep the log from expiring.
 func (p *plan) take(e queues.Entry) (bool, error) {
-	if err := p.request.reserve(len(p.bytes) + int(e.Size)); err != nil {
-		return false, err
+	if !p.afford(len(p.bytes) + int(e.Size)) {
+		return false, nil
 	}
-	out, record, err := p.reader.Append(p.room(), e)
+	out, record, err := p.reader.Append(p.buffer(), e)
 	if err != nil {
 		return errors.Is(err, store.ErrExpired), errUnless(err, store.ErrExpired)
 	}

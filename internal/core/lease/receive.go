@@ -25,15 +25,8 @@ type Request struct {
 	Attempt string
 	// Buffer, unless nil, lends memory for the records once there are any.
 	Buffer func() []byte
-	// Reserve, unless nil, may wait for room for so many bytes of records. 0 gives the room back.
-	Reserve func(bytes int) error
-}
-
-func (req *Request) reserve(bytes int) error {
-	if req.Reserve == nil {
-		return nil
-	}
-	return req.Reserve(bytes)
+	// Room, unless nil, bounds the memory of the records.
+	Room Room
 }
 
 // Delivery is a leased message.

@@ -37,6 +37,8 @@ type round struct {
 	regrants bool
 	// failure is why some message could not be had. A receive that finds no other ends in it.
 	failure error
+	// refusal is why there was no room for a first message.
+	refusal error
 
 	// If nothing was found, something may be once a queue grows beyond its end, or at soonest.
 	ends    []queueEnd
@@ -78,14 +80,6 @@ func (r *round) sources() []source {
 	return all
 }
 
-// room returns the records so far, for another to be appended.
-func (r *round) room() []byte {
-	if r.bytes == nil && r.request.Buffer != nil {
-		r.bytes = r.request.Buffer()
-	}
-	return r.bytes
-}
-
 // run returns what it could lease.
 func (r *round) run() (got []Delivery, err error) {
 	if r.group.Paused {
@@ -106,7 +100,7 @@ func (r *round) run() (got []Delivery, err error) {
 			}
 		}
 		// It waits for a claim only while it holds none, so claims cannot deadlock.
-		for got, err = r.commit(); len(got) == 0 && err == nil && len(busy) > 0; busy = busy[1:] {
+		for got, err = r.commit(); len(got) == 0 && err == nil && r.refusal == nil && len(busy) > 0; busy = busy[1:] {
 			claim := r.hall.claim(busy[0].key.Queue)
 			claim.Lock()
 			r.wanted = wanted
@@ -116,12 +110,12 @@ func (r *round) run() (got []Delivery, err error) {
 		if len(got) > 0 || err != nil {
 			return got, err
 		}
-		if !r.moved {
-			return nil, cmp.Or(r.failure, r.request.reserve(0))
+		if r.releaseRoom(); !r.moved || r.refusal != nil {
+			return nil, cmp.Or(r.refusal, r.failure)
 		}
 	}
 	r.soonest = 0
-	return nil, r.request.reserve(0)
+	return nil, nil
 }
 
 // plan adds a claimed queue's part to the grant, and gives up the claim if there is none.

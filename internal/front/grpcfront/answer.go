@@ -1,7 +1,7 @@
 package grpcfront
 
 import (
-	"crypto/tls"
+	"runtime"
 	"sync"
 
 	"google.golang.org/grpc/encoding"
@@ -12,40 +12,41 @@ import (
 	"github.com/contrailmq/contrail/internal/budget"
 )
 
-// maxUnsent is how much of its answers a connection may leave unread, while replies are short of
-// memory, before its calls are refused.
-const maxUnsent = 1 << 20
-
-// answer is the response of a unary call, if it is large. gRPC queues it and ends the call, so it
-// counts against the budget until gRPC gives its buffer back. It is that buffer's [mem.BufferPool].
+// answer is the last message of a call. gRPC queues it and ends the call, so it counts against the
+// budget, with all that is queued before it, until gRPC gives its buffer back. It is that buffer's
+// [mem.BufferPool].
 type answer struct {
 	mem.NopBufferPool
 	wire    []byte
 	release func()
 }
 
-// metered returns what a handler is to return for a response.
-func (s *Server) metered(in *intake, resp any) (any, error) {
-	if proto.Size(resp.(proto.Message)) <= uncountedBytes {
-		return resp, nil
+// metered returns what to send for the last message of a call, behind so many bytes that may still be queued.
+func (c *connection) metered(replies *budget.Pool, last proto.Message, queued int) (any, error) {
+	own := proto.Size(last)
+	size := own + queued
+	if size <= uncountedBytes {
+		return last, nil
 	}
-	wire, err := proto.Marshal(resp.(proto.Message))
+	// gRPC gives back no buffer of 1 KiB or less.
+	wire, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(make([]byte, 0, max(own, uncountedBytes)), last)
 	if err != nil {
 		return nil, err
 	}
-	a := &answer{wire: wire}
-	hold := s.memory.Replies.Hold(func() {
-		if !isForwarded(in.ctx) { // A member reads all, and its tunnel has other clients' calls.
-			s.cutOff(in)
-		}
-		a.release()
+	var release func()
+	hold := replies.Hold(func() {
+		c.cutOff()
+		release()
 	})
-	a.release = sync.OnceFunc(func() {
-		in.conn.unsent.Add(-int64(len(wire)))
+	release = sync.OnceFunc(func() {
+		c.unsent.Add(-int64(size))
 		hold.Release()
 	})
-	in.conn.unsent.Add(int64(len(wire)))
-	hold.Set(len(wire))
+	c.unsent.Add(int64(size))
+	hold.Set(size)
+	a := &answer{wire: wire, release: release}
+	// What is queued when a connection ends, gRPC only drops.
+	runtime.AddCleanup(a, func(release func()) { release() }, release)
 	return a, nil
 }
 
@@ -63,22 +64,4 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 		return mem.BufferSlice{mem.NewBuffer(&a.wire, a)}, nil
 	}
 	return c.CodecV2.Marshal(v)
-}
-
-// cutOff closes the connection of a client that does not read. Nothing less frees what gRPC has queued for it.
-func (s *Server) cutOff(in *intake) {
-	if in.conn.cut.Swap(true) {
-		return
-	}
-	s.log.Warn("closed a connection whose peer does not read its replies", "peer", newCall(in.ctx).from)
-	socket := in.conn.socket
-	if secured, ok := socket.(*tls.Conn); ok {
-		socket = secured.NetConn() // Its farewell would wait for the peer too.
-	}
-	_ = socket.Close()
-}
-
-// isBehind reports whether a connection's client has to read before it may call again.
-func (c *connection) isBehind(replies *budget.Pool) bool {
-	return c.unsent.Load() > maxUnsent && replies.Tight()
 }

@@ -113,6 +113,8 @@ func (s *Server) invoke(ctx context.Context, conn *grpc.ClientConn, method strin
 		return nil
 	case reached.Addr == nil || grpcstatus.Code(err) == grpccodes.Aborted || !onceOnly[method] && isLost(err):
 		return replica.ErrNotLeader
+	case grpcstatus.Code(err) == grpccodes.ResourceExhausted: // The leader has not read it.
+		return refuse(rpc.Code_TOO_MANY_REQUESTS, "%s", grpcstatus.Convert(err).Message())
 	}
 	s.gateway.Count(gateway.GRPC, gateway.Uncertain, 1)
 	return replica.ErrOutcomeUnknown

@@ -5,13 +5,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"net"
 	"sync/atomic"
 
 	"google.golang.org/grpc"
 	grpccodes "google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/peer"
 	grpcstatus "google.golang.org/grpc/status"
@@ -21,34 +18,12 @@ import (
 )
 
 const (
-	// callBytes is what an open call is taken to hold, in its goroutine and its headers.
-	callBytes = 16 << 10
+	// callBytes is what an open call is taken to hold, in its goroutine, its headers and freeBytes of
+	// its request. So a usual send or acknowledgement never reaches the pool.
+	callBytes, freeBytes = 16 << 10, 8 << 10
 	// readStep is how much of a request its sender may have under way. Each step is progress.
 	readStep = 1 << 20
 )
-
-// connection is what the calls of one connection share. gRPC carries it as their credentials.
-type connection struct {
-	credentials.AuthInfo
-	socket net.Conn
-	calls  *budget.Tab
-	unsent atomic.Int64 // the bytes of its [answer]s
-	cut    atomic.Bool
-}
-
-// greeter makes a [connection] of each socket, and leaves TLS to the listener.
-type greeter struct {
-	credentials.TransportCredentials
-	waits *budget.Pool
-}
-
-func newGreeter(waits *budget.Pool) greeter { return greeter{insecure.NewCredentials(), waits} }
-
-// ServerHandshake implements [credentials.TransportCredentials].
-func (g greeter) ServerHandshake(socket net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	socket, info, err := g.TransportCredentials.ServerHandshake(socket)
-	return socket, &connection{AuthInfo: info, socket: socket, calls: g.waits.Tab()}, err
-}
 
 // wire is gRPC's own stream. RecvMsg would let a whole message in on the word of its length, for
 // each of thousands of calls. Here only Read does, so a call that waits for room holds its sender back.
@@ -65,9 +40,12 @@ type intake struct {
 	wire wire
 	conn *connection
 	pool *budget.Pool
-	// hold covers the last request, which size is that of.
+	// size is that of the last request, and hold has it unless it is nil.
 	hold *budget.Hold
 	size int
+	// arriving is set while the client is waited for. Whoever clears it decides whether the request
+	// is served, so none is both refused and carried out.
+	arriving atomic.Bool
 	// kept is the size of a request that stays for as long as its call waits.
 	kept int
 }
@@ -82,10 +60,15 @@ func (s *Server) newIntake(ctx context.Context) (*intake, error) {
 	if !in.conn.calls.Add(callBytes) {
 		return nil, exhausted("this connection can open no more calls", budget.ErrFull)
 	}
-	in.hold = in.pool.Hold(func() {
-		_ = in.wire.WriteStatus(grpcstatus.Convert(exhausted("the request was not read", budget.ErrStalled))) // The read fails either way.
-	})
 	return in, nil
+}
+
+var errStalled = exhausted("the request was not read", budget.ErrStalled)
+
+func (in *intake) reclaim() {
+	if in.arriving.Swap(false) {
+		_ = in.wire.WriteStatus(grpcstatus.Convert(errStalled)) // The read fails either way.
+	}
 }
 
 func exhausted(what string, cause error) error {
@@ -110,20 +93,15 @@ func (in *intake) keep() error {
 
 // only reads the one request of a call.
 func (in *intake) only(req proto.Message) error {
-	var more [1]byte
-	err := in.next(req)
+	err := in.next(req, true)
 	if errors.Is(err, io.EOF) {
 		return grpcstatus.Error(grpccodes.InvalidArgument, "the call has no request")
 	}
-	if err == nil && !errors.Is(in.wire.ReadMessageHeader(more[:]), io.EOF) {
-		return grpcstatus.Error(grpccodes.InvalidArgument, "the call goes on after its request; send one in each")
-	}
-	in.hold.Keep()
 	return err
 }
 
-// next returns [io.EOF] after the last request.
-func (in *intake) next(req proto.Message) error {
+// next returns [io.EOF] after the last request. With last, it refuses one that is not.
+func (in *intake) next(req proto.Message, last bool) error {
 	var header [5]byte // compressed u8 | length u32
 	if err := in.wire.ReadMessageHeader(header[:]); err != nil {
 		return err
@@ -139,6 +117,7 @@ func (in *intake) next(req proto.Message) error {
 	if err := in.grow(2 * int(size)); err != nil {
 		return exhausted("the request was not read", err)
 	}
+	in.arriving.Store(true)
 	var data mem.BufferSlice
 	defer func() { data.Free() }()
 	for rest := int(size); rest > 0; rest -= readStep {
@@ -148,9 +127,18 @@ func (in *intake) next(req proto.Message) error {
 		} else if err != nil {
 			return err
 		}
-		if data = append(data, part...); rest > readStep {
-			in.hold.Moved(readStep)
+		if data = append(data, part...); in.hold != nil {
+			in.hold.Moved(part.Len())
 		}
+	}
+	if last && !errors.Is(in.wire.ReadMessageHeader(header[:1]), io.EOF) {
+		return grpcstatus.Error(grpccodes.InvalidArgument, "the call goes on after its request; send one in each")
+	}
+	if !in.arriving.Swap(false) {
+		return errStalled
+	}
+	if in.hold != nil {
+		in.hold.Keep()
 	}
 	return in.decode(data, req)
 }
@@ -177,14 +165,22 @@ func (in *intake) decode(data mem.BufferSlice, req proto.Message) error {
 
 // grow waits for more room, or with a negative number gives some back.
 func (in *intake) grow(bytes int) error {
-	err := in.hold.Await(in.ctx, in.size+bytes)
-	if err == nil {
-		in.size += bytes
+	size := in.size + bytes
+	if in.hold == nil && size > freeBytes {
+		in.hold = in.pool.Hold(in.reclaim)
 	}
-	return err
+	if in.hold != nil {
+		if err := in.hold.Await(in.ctx, size); err != nil {
+			return err
+		}
+	}
+	in.size = size
+	return nil
 }
 
 func (in *intake) release() {
-	in.size = 0
-	in.hold.Release()
+	if in.hold != nil {
+		in.hold.Release()
+	}
+	in.hold, in.size = nil, 0
 }

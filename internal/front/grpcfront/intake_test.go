@@ -3,6 +3,7 @@ package grpcfront
 import (
 	"bytes"
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -99,19 +100,11 @@ func TestAReceiveWithoutRoomLeasesNothing(t *testing.T) {
 
 func TestAClientThatDoesNotReadIsCutOffAndItsMessagesComeBack(t *testing.T) {
 	bubble(t, func(t *testing.T, r *rig) {
-		var packed bytes.Buffer
-		w := zlib.NewWriter(&packed)
-		_, _ = w.Write(make([]byte, 3<<20))
-		check(t, w.Close())
 		r.send("a")
 		r.receives("a")
-		r.store(message.Message{SysFlag: message.FlagCompressed, Body: packed.Bytes()})
-		stuck := r.dial(t, "stuck", grpc.WithStaticStreamWindowSize(64<<10))
-		stream, err := stuck.conn.NewStream(stuck.context(), &grpc.StreamDesc{ServerStreams: true}, fullName("ReceiveMessage"))
-		check(t, err)
-		check(t, stream.SendMsg(asking()))
-		pass(2 * budget.Patience)
-		expect(t, "what it holds", r.memory.Replies.Figures().Used, 6<<20)
+		r.storeZeros(3 << 20)
+		r.stuckReceive(t)
+		expect(t, "the MiB that it holds", r.memory.Replies.Figures().Used>>20, 6)
 		other := r.memory.Replies.Hold(nil)
 		check(t, other.Await(t.Context(), 1<<30))
 		other.Release()
@@ -147,6 +140,106 @@ func TestUnreadAnswersCountAndCostTheirConnection(t *testing.T) {
 		r.send("a")
 		check(t, other.Await(t.Context(), 1<<30))
 		other.Release()
+		r.holdsNothing()
+	})
+}
+
+func TestASmallRequestNeedsNoRoom(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		fill(t, r.memory.Requests)
+		r.send(strings.Repeat("x", 3<<10))
+	})
+}
+
+func TestARequestThatStallsIsRefusedAndNotCarriedOut(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.send("a")
+		// It never says that it has no more.
+		stream, err := r.conn.NewStream(r.context(), &grpc.StreamDesc{ClientStreams: true}, fullName("SendMessage"))
+		check(t, err)
+		check(t, stream.SendMsg(&rpc.SendMessageRequest{Messages: []*rpc.Message{draft(strings.Repeat("x", 1<<20))}}))
+		pass(0)
+		other := r.memory.Requests.Hold(nil)
+		check(t, other.Await(t.Context(), 1<<30))
+		other.Release()
+		if err := stream.RecvMsg(new(rpc.SendMessageResponse)); !strings.Contains(fmt.Sprint(err), budget.ErrStalled.Error()) {
+			t.Errorf("got %v", err)
+		}
+		r.receives("a")
+		r.holdsNothing()
+	})
+}
+
+func TestAReceiveWaitsForRoomOnceWhateverItsQueues(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		for range 4 {
+			r.send("a")
+		}
+		for _, want := range []string{"a a a a", "a#2 a#2 a#2 a#2"} {
+			others, began := fill(t, r.memory.Replies), time.Now()
+			status, _ := r.tryReceive(r.context(), asking())
+			r.wants(status, rpc.Code_TOO_MANY_REQUESTS, budget.ErrFull.Error())
+			expect(t, "the wait", time.Since(began), budget.WaitLimit)
+			others.Release()
+			r.receives(want)
+			pass(minInvisible)
+		}
+	})
+}
+
+func TestAReceiveGoesWithTheMessagesThatItHasRoomFor(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		for range 3 {
+			r.send(strings.Repeat("x", 1<<20))
+		}
+		fill(t, r.memory.Replies).Set(31 << 20)
+		began := time.Now()
+		expect(t, "the messages", len(r.receive()), 2)
+		expect(t, "the wait", time.Since(began), 0)
+	})
+}
+
+func TestAUsualCompressedBodyNeedsNoEmptyPool(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.storeZeros(1 << 20)
+		fill(t, r.memory.Replies).Set(20 << 20)
+		expect(t, "the body", len(r.receive()[0].Body), 1<<20)
+	})
+}
+
+func (r *rig) storeZeros(size int) {
+	var packed bytes.Buffer
+	w := zlib.NewWriter(&packed)
+	_, _ = w.Write(make([]byte, size))
+	check(r.t, w.Close())
+	r.store(message.Message{SysFlag: message.FlagCompressed, Body: packed.Bytes()})
+}
+
+// stuckReceive returns a client that has asked for messages, and takes only 64 KiB of them.
+func (r *rig) stuckReceive(t *testing.T) *user {
+	stuck := r.dial(t, "stuck", grpc.WithStaticStreamWindowSize(64<<10))
+	stream, err := stuck.conn.NewStream(stuck.context(), &grpc.StreamDesc{ServerStreams: true}, fullName("ReceiveMessage"))
+	check(t, err)
+	check(t, stream.SendMsg(asking()))
+	pass(2 * budget.Patience)
+	return stuck
+}
+
+func TestWhatASmallReceiveLeavesQueuedCountsUntilItsClientHasGone(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		for range 10 {
+			r.send(strings.Repeat("x", 10<<10))
+		}
+		stuck := r.stuckReceive(t)
+		if used := r.memory.Replies.Figures().Used; used < 36<<10 {
+			t.Errorf("%d bytes count", used)
+		}
+		check(t, stuck.conn.Close())
+		// A collection takes none of the bubble's time, so it is the tries that are bounded.
+		for tries := 0; tries < 1000 && r.memory.Replies.Figures().Used > 0; tries++ {
+			pass(0)
+			runtime.GC()
+		}
 		r.holdsNothing()
 	})
 }

@@ -155,7 +155,7 @@ func unary[Request any](
 		case err != nil:
 			resp = refused(req, s.status(err))
 		}
-		return s.metered(in, resp)
+		return in.conn.metered(s.memory.Replies, resp.(proto.Message), 0)
 	}}
 }
 

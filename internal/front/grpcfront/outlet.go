@@ -1,7 +1,6 @@
 package grpcfront
 
 import (
-	"context"
 	"errors"
 	"sync/atomic"
 
@@ -10,66 +9,94 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/contrailmq/contrail/internal/budget"
-	"github.com/contrailmq/contrail/internal/core/lease"
 	"github.com/contrailmq/contrail/internal/inflate"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/rpc"
 )
 
+const (
+	// writeQuota is how much gRPC queues for a stream before it makes the next send wait.
+	writeQuota = 64 << 10
+	// usualPlain is enough for nearly every compressed body, and leaves most of a small pool to others.
+	usualPlain = 8 << 20
+)
+
 // outlet is a stream that carries messages to a client, within the budget for replies. A usual
-// receive needs no room while there is plenty. One goroutine uses it, and closes it.
+// receive waits for no room while there is plenty. One goroutine uses it, and releases it.
 type outlet struct {
 	grpc.ServerStream
+	conn *connection
 	pool *budget.Pool
 	hold *budget.Hold
-	size int
+	// size is that of the hold, and sent the bytes since it was last released.
+	size, sent int
 	// sending says that a stall would be the client's doing.
 	sending atomic.Bool
 }
 
 func (s *Server) newOutlet(stream grpc.ServerStream, in *intake) *outlet {
-	out := &outlet{ServerStream: stream, pool: s.memory.Replies}
+	out := &outlet{ServerStream: stream, conn: in.conn, pool: s.memory.Replies}
 	out.hold = out.pool.Hold(func() {
-		if !out.sending.Load() {
-			return
+		switch {
+		case !out.sending.Load():
+		case in.conn.isTunnel():
+			_ = in.wire.WriteStatus(grpcstatus.Convert(exhausted("the answer was not sent", budget.ErrStalled))) // The send fails either way.
+		default:
+			in.conn.cutOff()
 		}
-		if isForwarded(in.ctx) { // The member cuts its client off, and the tunnel has other clients' calls.
-			_ = in.wire.WriteStatus(grpcstatus.Convert(exhausted("the answer was not sent", budget.ErrStalled)))
-			return
-		}
-		s.cutOff(in)
 	})
 	return out
 }
 
-// reserve waits for room for records of some size, and for their copies on the way out. 0 gives it back.
-func (o *outlet) reserve(records int) error {
-	switch {
-	case records == 0:
-		o.release()
-		return nil
-	case 2*records <= o.size, 2*records <= budget.Small && !o.pool.Tight():
-		return nil
-	case 2*records > budget.Small && o.size > 0:
-		records = max(records, lease.MaxBytes) // So that it does not ask again for each.
+// lacks returns the room for records and their copies on the way out, or 0 if no more is needed.
+// It goes in steps, so that the pool is not asked for each record.
+func (o *outlet) lacks(records int) int {
+	size := 2 * records
+	if size <= o.size || size <= budget.Small && !o.pool.Tight() {
+		return 0
 	}
-	return o.await(max(2*records, budget.Small))
+	return (size + budget.Small - 1) / budget.Small * budget.Small
+}
+
+// Try implements lease.Room.
+func (o *outlet) Try(records int) bool {
+	if size := o.lacks(records); size > 0 {
+		if !o.hold.Try(size) {
+			return false
+		}
+		o.size = size
+	}
+	return true
+}
+
+// Await implements lease.Room.
+func (o *outlet) Await(records int) error {
+	if size := o.lacks(records); size > 0 {
+		return o.await(size)
+	}
+	return nil
 }
 
 // await gives up the room that it has first, or many that had some would wait for each other.
 func (o *outlet) await(size int) error {
-	o.release()
-	if err := o.hold.Await(context.WithoutCancel(o.Context()), size); err != nil {
+	o.resize(0)
+	if err := o.hold.Await(o.Context(), size); err != nil {
 		return refuse(rpc.Code_TOO_MANY_REQUESTS, "the messages were not read: %w", err)
 	}
 	o.size = size
 	return nil
 }
 
-func (o *outlet) release() {
-	if o.size > 0 {
-		o.size = 0
-		o.hold.Release()
+// Release implements lease.Room.
+func (o *outlet) Release() {
+	o.sent = 0
+	o.resize(0)
+}
+
+func (o *outlet) resize(size int) {
+	if size != o.size {
+		o.size = size
+		o.hold.Set(size)
 	}
 }
 
@@ -77,14 +104,16 @@ func (o *outlet) release() {
 // read none. One that is marked compressed and cannot be expanded goes as it is.
 func (o *outlet) plainBody(r message.Record) ([]byte, error) {
 	body, err := r.PlainBodyWithin(budget.Small)
-	if _, large := errors.AsType[inflate.TooLargeError](err); large {
+	for _, limit := range [...]int{usualPlain, message.MaxPlainBody} {
+		if _, large := errors.AsType[inflate.TooLargeError](err); !large {
+			break
+		}
 		had := o.size
-		if err := o.await(message.MaxPlainBody); err != nil {
+		if err := o.await(limit); err != nil {
 			return nil, err
 		}
-		body, err = r.PlainBody()
-		o.size = max(had, 2*len(body), 1)
-		o.hold.Set(o.size)
+		body, err = r.PlainBodyWithin(limit)
+		o.resize(max(had, 2*len(body)))
 	}
 	if err != nil {
 		return r.Body(), nil
@@ -92,12 +121,17 @@ func (o *outlet) plainBody(r message.Record) ([]byte, error) {
 	return body, nil
 }
 
-// SendMsg returns once gRPC has written most of the message before this one.
-func (o *outlet) SendMsg(m any) error {
-	// What a leader has sent is there already, and counts whether or not there is room.
-	if size := proto.Size(m.(proto.Message)); size > o.size && (size > requestWindow || o.pool.Tight()) {
-		o.size = size
-		o.hold.Set(size)
+// SendMsg returns once gRPC has no more than [writeQuota] of the messages before this one.
+func (o *outlet) SendMsg(m any) (err error) {
+	size := proto.Size(m.(proto.Message))
+	if part, ok := m.(*rpc.ReceiveMessageResponse); ok && part.GetDeliveryTimestamp() != nil { // It ends a receive that has messages.
+		if m, err = o.conn.metered(o.pool, part, min(o.sent, writeQuota)); err != nil {
+			return err
+		}
+	}
+	// From here on the client may keep it waiting. What is there already counts, whether or not there is room.
+	if o.sent += size; o.sent > writeQuota {
+		o.resize(max(o.size, size, budget.Small))
 	}
 	if o.size > 0 {
 		o.hold.Moved(budget.Small)

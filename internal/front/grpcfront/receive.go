@@ -56,7 +56,7 @@ func (s *Server) receiving(needs func(*rpc.ReceiveMessageRequest) need) grpc.Str
 			return err
 		}
 		out := s.newOutlet(stream, in)
-		defer out.release()
+		defer out.Release()
 		err = s.run(stream.Context(), &errand{
 			size: proto.Size(req), lasts: true,
 			here:  func(way *gateway.Way) error { return s.answerReceive(way, req, needs(req), out) },
@@ -88,7 +88,7 @@ func (s *Server) answerReceive(way *gateway.Way, req *rpc.ReceiveMessageRequest,
 		err = s.admit(c, n)
 	}
 	if err == nil {
-		got, err = s.receive(c, way, req, stream.reserve, func() []byte {
+		got, err = s.receive(c, way, req, stream, func() []byte {
 			if buffer == nil {
 				buffer = s.buffers.Get().(*[recordBuffer]byte)
 			}
@@ -118,11 +118,11 @@ func (s *Server) answerReceive(way *gateway.Way, req *rpc.ReceiveMessageRequest,
 	return err
 }
 
-func (s *Server) receive(c *call, way *gateway.Way, req *rpc.ReceiveMessageRequest, room func(int) error, buffer func() []byte) ([]lease.Delivery, error) {
+func (s *Server) receive(c *call, way *gateway.Way, req *rpc.ReceiveMessageRequest, room lease.Room, buffer func() []byte) ([]lease.Delivery, error) {
 	asked := lease.Request{
 		Reader: control.Reader{Group: req.Group.Name, Client: c.clientID, Filter: filterOf(req.FilterExpression)},
 		Topic:  req.MessageQueue.Topic.Name, Count: int(req.BatchSize), Invisible: req.InvisibleDuration.AsDuration(),
-		Renew: req.AutoRenew, Attempt: req.GetAttemptId(), Buffer: buffer, Reserve: room,
+		Renew: req.AutoRenew, Attempt: req.GetAttemptId(), Buffer: buffer, Room: room,
 	}
 	if !asked.Renew && (asked.Invisible < minInvisible || asked.Invisible > lease.MaxInvisible) {
 		return nil, refuse(rpc.Code_ILLEGAL_INVISIBLE_TIME, "the invisible time is %v; give %v to %v", asked.Invisible, minInvisible, lease.MaxInvisible)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/contrailmq/contrail/internal/budget"
@@ -83,7 +84,7 @@ func NewServer(services core.Services, g *gateway.Gateway, cluster Cluster, sett
 
 func (s *Server) newGRPC(options ...grpc.ServerOption) *grpc.Server {
 	server := grpc.NewServer(append(options,
-		grpc.ForceServerCodecV2(newCodec()), grpc.Creds(newGreeter(s.memory.Waits)), grpc.WaitForHandlers(true),
+		grpc.ForceServerCodecV2(newCodec()), grpc.Creds(greeter{insecure.NewCredentials(), s.memory.Waits, s.log}), grpc.WaitForHandlers(true),
 		grpc.StaticStreamWindowSize(requestWindow), grpc.StaticConnWindowSize(connectionWindow),
 		grpc.ReadBufferSize(socketBuffer), grpc.WriteBufferSize(socketBuffer), grpc.ConnectionTimeout(10*time.Second),
 		// Java pings while it has no call open, which gRPC would answer by closing the connection.

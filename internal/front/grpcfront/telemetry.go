@@ -70,7 +70,7 @@ func (s *Server) conversing(needs func(*rpc.Settings) need) grpc.StreamHandler {
 			return err
 		}
 		t := &telemetry{outlet: s.newOutlet(stream, in)}
-		defer t.release()
+		defer t.Release()
 		t.settings, t.ended = listen(in)
 		err = s.run(stream.Context(), &errand{
 			lasts: true,
@@ -118,7 +118,7 @@ func (s *Server) converse(way *gateway.Way, t *telemetry, needs func(*rpc.Settin
 	if t.last != nil {
 		err = answer()
 	}
-	for ; err == nil; t.release() {
+	for ; err == nil; t.Release() {
 		select {
 		case <-s.stopping.Done():
 			return farewell(c)
@@ -175,7 +175,7 @@ func (s *Server) forwardTelemetry(conn *grpc.ClientConn, t *telemetry) error {
 			}
 		}
 	}()
-	for ; err == nil; t.release() {
+	for ; err == nil; t.Release() {
 		select {
 		case <-s.stopping.Done():
 			return farewell(newCall(ctx))
@@ -200,7 +200,7 @@ func listen(in *intake) (<-chan *rpc.Settings, <-chan error) {
 		defer in.close()
 		for {
 			command := new(rpc.TelemetryCommand)
-			err := in.next(command)
+			err := in.next(command, false)
 			if err == nil {
 				err = in.keep()
 			}
