@@ -140,9 +140,8 @@ func (p *pull) Takes() error {
 	if err := p.grant.check(); err != nil {
 		return err
 	}
-	conn, h := p.session.conn, &p.session.holds
-	hungUp := h.closed.Load() && !conn.Finishing() || conn.Closed()
-	if hungUp || h.departures.Load() != p.departures || p.header.IsOneWay() {
+	h := &p.session.holds
+	if h.closed.Load() || p.session.conn.Closed() || h.departures.Load() != p.departures || p.header.IsOneWay() {
 		return errGone
 	}
 	return nil
