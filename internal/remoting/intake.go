@@ -106,8 +106,11 @@ func (in *intake) refuse(cause error) error {
 	if in.held = 0; in.need <= freeReadBuffer {
 		return nil // It was only a larger buffer that was wanted.
 	}
-	cause = fmt.Errorf("a request of %d bytes was not read: %w", in.need, cause)
 	end := prefixSize + headerSize(rest)
+	if end > len(rest) && end <= freeReadBuffer {
+		return nil // The rest of its header needs no room, and with that it can be answered.
+	}
+	cause = fmt.Errorf("a request of %d bytes was not read: %w", in.need, cause)
 	var req Command
 	if end > len(rest) || req.decode(rest[:end]) != nil {
 		return fmt.Errorf("%w: %w", errNoRoom, cause)

@@ -84,6 +84,22 @@ func TestOnlyALargeFrameWaitsForRoomAndIsRefusedWithoutIt(t *testing.T) {
 	})
 }
 
+func TestAFrameThatLosesItsRoomWithinItsHeaderKeepsItsConnection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, memory := serveWithin(t, acknowledge)
+		socket, large := l.dial(), sized(2<<20)
+		send(t, socket, sized(100<<10))
+		receive(t, NewReader(socket))
+		others := memory.Requests.Hold(nil)
+		others.Set(poolSize)
+		defer others.Release()
+		send(t, socket, large[:prefixSize+1])
+		send(t, socket, large[prefixSize+1:])
+		wantRefusal(t, receive(t, NewReader(socket)), budget.ErrFull)
+		ping(t, socket)
+	})
+}
+
 // Whatever the sizes and however short the memory, each request is answered once, whole and in order.
 func TestEveryFrameIsServedOrRefused(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
