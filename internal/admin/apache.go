@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/link"
@@ -27,7 +26,7 @@ func (s *Service) bounds(ctx context.Context, q link.Queue) (first, end message.
 
 // storeMillis is 0 if the message cannot be read, as in a topic that is closed to pulls.
 func (s *Service) storeMillis(ctx context.Context, q link.Queue, offset message.QueueOffset) int64 {
-	pulled, _ := s.cluster.Pull(ctx, link.PullRequest{Group: link.ToolsGroup, Queue: q, From: offset, Count: 1})
+	pulled, _ := s.cluster.Pull(ctx, link.PullRequest{Group: message.ToolsGroup, Queue: q, From: offset, Count: 1})
 	if len(pulled.Records) == 0 {
 		return 0
 	}
@@ -60,17 +59,10 @@ func (s *Service) apacheGroupConfigs(ctx context.Context, b link.Broker) (map[st
 	return all.SubscriptionGroupTable, err
 }
 
-// isApachesOwn reports whether a group comes with Apache's broker.
-func isApachesOwn(group string) bool {
-	return slices.Contains([]string{
-		link.ToolsGroup, "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP", "CID_ONS-HTTP-PROXY", "CID_ONSAPI_PULL", "CID_ONSAPI_PERMISSION", "CID_ONSAPI_OWNER",
-	}, group) || strings.HasPrefix(group, "CID_RMQ_SYS_") || strings.HasPrefix(group, "CID_SYS_RMQ_")
-}
-
 func (s *Service) apacheGroups(ctx context.Context, b link.Broker) (all []protocol.GroupStatus, err error) {
 	configs, err := s.apacheGroupConfigs(ctx, b)
 	for name, config := range configs {
-		if err == nil && !isApachesOwn(name) {
+		if err == nil && !message.IsSystemGroup(name) {
 			var g protocol.GroupStatus
 			g, err = s.apacheGroupStatus(ctx, b, name, "", config)
 			all = append(all, g)

@@ -137,7 +137,7 @@ func (c *apacheCount) readTimers(ctx context.Context, q span) (int64, error) {
 	reached := time.Now().Add(-time.Duration(c.figure("timerReadBehind")+1) * time.Second).UnixMilli()
 	pending, recalled := make(map[timer]bool), make(map[string]bool)
 	for next := q.first; next < q.end; {
-		pulled, err := c.service.cluster.Pull(ctx, link.PullRequest{Group: link.ToolsGroup, Queue: link.Queue{Topic: apacheTimers, Broker: c.broker}, From: next, Count: copyStep})
+		pulled, err := c.service.cluster.Pull(ctx, link.PullRequest{Group: message.ToolsGroup, Queue: link.Queue{Topic: apacheTimers, Broker: c.broker}, From: next, Count: copyStep})
 		if err == nil && pulled.Next <= next {
 			err = fmt.Errorf("its timers cannot be read from offset %d", next)
 		}

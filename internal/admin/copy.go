@@ -135,7 +135,7 @@ func (s *Service) pin(ctx context.Context, group string, q link.Queue) error {
 
 func (s *Service) copyStretch(ctx context.Context, group string, from stretch, to []link.Queue, count func(copied, expired int64)) error {
 	for from.next < from.end {
-		pulled, err := s.cluster.Pull(ctx, link.PullRequest{Group: link.ToolsGroup, Queue: from.queue, From: from.next, Count: int(min(copyStep, from.end-from.next))})
+		pulled, err := s.cluster.Pull(ctx, link.PullRequest{Group: message.ToolsGroup, Queue: from.queue, From: from.next, Count: int(min(copyStep, from.end-from.next))})
 		if err != nil {
 			return err
 		}

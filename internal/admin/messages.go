@@ -100,7 +100,7 @@ func (s *Service) MessageAt(ctx context.Context, name link.QueueName, offset mes
 		return nil, err
 	}
 	answers, err := ask(ctx, s.On(name.Broker), noTopic(name.Topic), func(b link.Broker) (link.Pulled, error) {
-		return s.cluster.Pull(ctx, link.PullRequest{Group: link.ToolsGroup, Queue: link.Queue{Topic: name.Topic, Broker: b, ID: name.ID}, From: offset, Count: 1})
+		return s.cluster.Pull(ctx, link.PullRequest{Group: message.ToolsGroup, Queue: link.Queue{Topic: name.Topic, Broker: b, ID: name.ID}, From: offset, Count: 1})
 	})
 	if err != nil {
 		return nil, err

@@ -150,7 +150,7 @@ func together[T any](ctx context.Context, most int, items []T, do func(T) error)
 // groupConfigs returns a broker's groups by name, without those that come with it.
 func (s *Service) groupConfigs(ctx context.Context, b link.Broker) (map[string]groupConfig, error) {
 	configs, err := s.apacheGroupConfigs(ctx, b)
-	maps.DeleteFunc(configs, func(name string, _ groupConfig) bool { return isApachesOwn(name) })
+	maps.DeleteFunc(configs, func(name string, _ groupConfig) bool { return message.IsSystemGroup(name) })
 	return configs, err
 }
 

@@ -51,15 +51,6 @@ func IsSystemTopic(name string) bool {
 	return strings.HasPrefix(name, "rmq_sys_") || strings.HasPrefix(name, "RMQ_SYS_") && name != message.TraceTopic
 }
 
-// IsSystemGroup reports whether a group is one that every broker of Apache's creates.
-func IsSystemGroup(name string) bool {
-	switch name {
-	case "TOOLS_CONSUMER", "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP", "CID_ONS-HTTP-PROXY", "CID_ONSAPI_PULL", "CID_ONSAPI_PERMISSION", "CID_ONSAPI_OWNER":
-		return true
-	}
-	return strings.HasPrefix(name, "CID_RMQ_SYS_")
-}
-
 // Settled yields the offsets in HalfTopic that the body of a record in VerdictTopic lists.
 func Settled(body []byte) iter.Seq[message.QueueOffset] {
 	return func(yield func(message.QueueOffset) bool) {

@@ -104,7 +104,7 @@ func newCatalog(source *apachestore.Store) (*catalog, error) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(source.Groups)) {
-		if g := source.Groups[name]; !apachestore.IsSystemGroup(name) {
+		if g := source.Groups[name]; !message.IsSystemGroup(name) {
 			c.groups = append(c.groups, control.GroupConfig{
 				Name: name, Paused: !g.Enabled, NoBroadcasting: !g.Broadcasting, NoMemberNotices: !g.Notices, Ordered: g.Ordered,
 				RetryQueues: max(g.RetryQueues, 0), MaxRetries: g.MaxRetries, Attributes: g.Attributes,
@@ -254,7 +254,7 @@ func (c *catalog) write(to target, r *Report) error {
 func (c *catalog) writeOffsets(to target, r *Report) error {
 	for sub, offsets := range c.source.Offsets {
 		t := c.topics[sub.Topic]
-		if t == nil || t.role != carried || apachestore.IsSystemGroup(sub.Group) || message.CheckGroup(sub.Group) != nil {
+		if t == nil || t.role != carried || message.IsSystemGroup(sub.Group) || message.CheckGroup(sub.Group) != nil {
 			continue
 		}
 		var moves []control.Move

@@ -127,7 +127,7 @@ func (im *importer) redeliver(group string, e apachestore.Entry) error {
 	if t.role == popRetries {
 		group, first = t.retries.Group, t.retries.Topic
 	}
-	if _, exists := im.source.Groups[group]; !exists || apachestore.IsSystemGroup(group) || im.catalog.topic([]byte(first)).role != carried {
+	if _, exists := im.source.Groups[group]; !exists || message.IsSystemGroup(group) || im.catalog.topic([]byte(first)).role != carried {
 		return nil
 	}
 	m := r.Copy(message.RetryPrefix + group)

@@ -10,11 +10,7 @@ import (
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
-const (
-	// ToolsGroup exists on every broker, for readers that keep no offsets.
-	ToolsGroup   = "TOOLS_CONSUMER"
-	pullMessages = 32
-)
+const pullMessages = 32
 
 // Pulled is what one pull brought.
 type Pulled struct {

@@ -60,7 +60,7 @@ func (r *queueReader) pull(ctx context.Context, hold time.Duration) queueEvent {
 		}
 	}
 	pulled, err := r.client.Pull(ctx, PullRequest{
-		Group: ToolsGroup, Queue: q, From: r.next, Count: pullMessages, Filter: Filter{Tags: r.tags}, Hold: hold,
+		Group: message.ToolsGroup, Queue: q, From: r.next, Count: pullMessages, Filter: Filter{Tags: r.tags}, Hold: hold,
 	})
 	event := queueEvent{queue: q, records: pulled.Records, err: err}
 	switch {

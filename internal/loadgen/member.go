@@ -13,7 +13,7 @@ import (
 
 // ToolsGroup is the name under which tools pull. Contrail keeps no history of it. Many share
 // the name, so in a [Fleet] it neither joins nor commits.
-const ToolsGroup = "TOOLS_CONSUMER"
+const ToolsGroup = message.ToolsGroup
 
 const (
 	heartbeatInterval = 30 * time.Second

@@ -11,6 +11,8 @@ const (
 	TemplateTopic = "TBW102"
 	// TraceTopic is where clients send their traces.
 	TraceTopic = "RMQ_SYS_TRACE_TOPIC"
+	// ToolsGroup exists on every broker, for readers that keep no offsets.
+	ToolsGroup = "TOOLS_CONSUMER"
 	// RetryPrefix and DeadLetterPrefix are followed by a group's name.
 	RetryPrefix      = "%RETRY%"
 	DeadLetterPrefix = "%DLQ%"
@@ -46,4 +48,13 @@ func checkName(kind, name string, limit int) error {
 // IsGroupTopic reports whether a topic holds a group's retries or dead letters.
 func IsGroupTopic(name string) bool {
 	return strings.HasPrefix(name, RetryPrefix) || strings.HasPrefix(name, DeadLetterPrefix)
+}
+
+// IsSystemGroup reports whether a group is one that comes with Apache's broker.
+func IsSystemGroup(name string) bool {
+	switch name {
+	case ToolsGroup, "FILTERSRV_CONSUMER", "SELF_TEST_C_GROUP", "CID_ONS-HTTP-PROXY", "CID_ONSAPI_PULL", "CID_ONSAPI_PERMISSION", "CID_ONSAPI_OWNER":
+		return true
+	}
+	return strings.HasPrefix(name, "CID_RMQ_SYS_") || strings.HasPrefix(name, "CID_SYS_RMQ_")
 }

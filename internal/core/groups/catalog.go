@@ -56,7 +56,7 @@ func Defaults(name string) control.GroupConfig {
 }
 
 // IsForTools reports whether a group is one that Apache's tools take for granted.
-func IsForTools(name string) bool { return name == "TOOLS_CONSUMER" || name == "SELF_TEST_C_GROUP" }
+func IsForTools(name string) bool { return name == message.ToolsGroup || name == "SELF_TEST_C_GROUP" }
 
 // Find returns a group, or nil.
 func (c *Catalog) Find(name string) *control.GroupConfig { return c.State.Group(name) }
