@@ -21,7 +21,7 @@ var (
 	// ErrCutOff says that one of Apache's brokers may have left hits out. It comes with ErrIncomplete.
 	ErrCutOff = lookup.ErrCutOff
 	// ErrNotSupported says that a broker is Apache's, which cannot do that.
-	ErrNotSupported = admin.ErrNotServed
+	ErrNotSupported = link.ErrNotServed
 	// ErrNoGroup says that no broker has the group.
 	ErrNoGroup = admin.ErrNoGroup
 	// ErrNoMessage says that no broker has the message.

@@ -10,7 +10,6 @@ package admin
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -28,8 +27,6 @@ var (
 	ErrNoGroup = errors.New("the group does not exist")
 	// ErrExists says that what was to be created exists, with other settings.
 	ErrExists = errors.New("it exists already, with other settings")
-	// ErrNotServed is the failure of a broker that does not know one of Contrail's own requests.
-	ErrNotServed = lookup.ErrNotServed
 
 	// errUnreadQueues refuses settings under which messages would be stored and never delivered.
 	errUnreadQueues = errors.New("no consumer would read the others, so raise the number of queues too")
@@ -60,7 +57,7 @@ type Failure struct {
 // Silent reports whether the broker gave no answer. A change may then have been made or not.
 func (f Failure) Silent() bool {
 	_, refused := errors.AsType[*link.ResponseError](f.Err)
-	answers := []error{errAccounts, ErrNotServed, ErrExists, errUnreadQueues, lookup.ErrStandIn, lookup.ErrCutOff}
+	answers := []error{errAccounts, link.ErrNotServed, ErrExists, errUnreadQueues, lookup.ErrStandIn, lookup.ErrCutOff}
 	return !refused && !slices.ContainsFunc(answers, func(answer error) bool { return errors.Is(f.Err, answer) })
 }
 
@@ -159,30 +156,12 @@ func (s *Service) change(ctx context.Context, ifAbsent error, do func(link.Broke
 
 // call makes a request with a JSON body. resp may be nil.
 func (s *Service) call(ctx context.Context, b link.Broker, code remoting.Code, req, resp any) error {
-	body, err := json.Marshal(req)
-	if err != nil {
-		return err
-	}
-	return s.exchange(ctx, b, remoting.NewRequest(code, nil, body), resp)
+	return link.CallJSON(ctx, s.cluster, b, code, req, resp)
 }
 
 // get makes a request that has fields alone. resp may be nil.
 func (s *Service) get(ctx context.Context, b link.Broker, code remoting.Code, fields remoting.Fields, resp any) error {
-	return s.exchange(ctx, b, remoting.NewRequest(code, fields, nil), resp)
-}
-
-func (s *Service) exchange(ctx context.Context, b link.Broker, req *remoting.Command, into any) error {
-	resp, err := s.cluster.Call(ctx, b, req)
-	if link.HasCode(err, protocol.NotSupported) {
-		return ErrNotServed
-	}
-	if err != nil || into == nil {
-		return err
-	}
-	if err := protocol.Unmarshal(resp.Body, into); err != nil {
-		return fmt.Errorf("its answer cannot be read: %w", err)
-	}
-	return nil
+	return link.Exchange(ctx, s.cluster, b, remoting.NewRequest(code, fields, nil), resp)
 }
 
 func field(name, value string) remoting.Fields { return remoting.Fields{}.With(name, value) }

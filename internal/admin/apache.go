@@ -177,7 +177,7 @@ func (s *Service) apacheDeleteGroup(ctx context.Context, b link.Broker, name str
 
 func (s *Service) apacheReset(ctx context.Context, b link.Broker, req *protocol.ResetRequest) (resp protocol.ResetResponse, err error) {
 	if req.Queue != nil || req.OnlyBack || req.To == protocol.ResetToOffset {
-		return resp, ErrNotServed
+		return resp, link.ErrNotServed
 	}
 	t, err := s.topicConfig(ctx, b, req.Topic)
 	if err != nil {

@@ -108,7 +108,7 @@ func values[T any](answers []answer[T], err error) ([]T, error) {
 func (s *Service) broker(ctx context.Context, b link.Broker) (Broker, error) {
 	var w protocol.BrokerStatus
 	err := s.call(ctx, b, protocol.ShowBroker, struct{}{}, &w)
-	apache := errors.Is(err, ErrNotServed)
+	apache := errors.Is(err, link.ErrNotServed)
 	if apache {
 		w, err = s.apacheBroker(ctx, b)
 	}
@@ -135,6 +135,6 @@ func (s *Service) UpdateSettings(ctx context.Context, settings map[string]string
 		body = fmt.Appendf(body, "%s=%s\n", key, settings[key])
 	}
 	return s.change(ctx, nil, func(b link.Broker) error {
-		return s.exchange(ctx, b, remoting.NewRequest(protocol.UpdateBrokerConfig, nil, body), nil)
+		return link.Exchange(ctx, s.cluster, b, remoting.NewRequest(protocol.UpdateBrokerConfig, nil, body), nil)
 	})
 }

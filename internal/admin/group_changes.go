@@ -40,7 +40,7 @@ func (s *Service) groupConfig(ctx context.Context, b link.Broker, name string) (
 	err = s.call(ctx, b, protocol.ShowGroup, protocol.GroupRequest{Group: name, Topic: message.RetryPrefix + name}, nil)
 	if err == nil {
 		err = s.get(ctx, b, protocol.GetGroupConfig, field("group", name), &g)
-	} else if errors.Is(err, ErrNotServed) {
+	} else if errors.Is(err, link.ErrNotServed) {
 		var all map[string]groupConfig
 		all, err = s.apacheGroupConfigs(ctx, b)
 		g = all[name]
@@ -94,7 +94,7 @@ func (s *Service) Pause(ctx context.Context, name string, paused bool) ([]string
 	}
 	return s.change(ctx, noGroup(name), func(b link.Broker) error {
 		err := s.call(ctx, b, protocol.PauseGroup, protocol.PauseRequest{Group: name, Paused: paused}, nil)
-		if errors.Is(err, ErrNotServed) {
+		if errors.Is(err, link.ErrNotServed) {
 			return s.updateGroup(ctx, b, name, GroupSettings{Paused: &paused})
 		}
 		return err
@@ -120,7 +120,7 @@ func (s *Service) DeleteGroup(ctx context.Context, name string, keepDeadLetters 
 			return err
 		}
 		err := s.call(ctx, b, protocol.RemoveGroup, protocol.RemoveGroupRequest{Group: name, KeepDeadLetters: keepDeadLetters}, nil)
-		if errors.Is(err, ErrNotServed) {
+		if errors.Is(err, link.ErrNotServed) {
 			return s.apacheDeleteGroup(ctx, b, name, topics)
 		}
 		return err

@@ -110,7 +110,7 @@ func (s *Service) Group(ctx context.Context, name, topic string) (g Group, err e
 		return g, err
 	}
 	answers, err := ask(ctx, s, noGroup(name), func(b link.Broker) (status protocol.GroupStatus, err error) {
-		if err = s.call(ctx, b, protocol.ShowGroup, protocol.GroupRequest{Group: name, Topic: topic}, &status); errors.Is(err, ErrNotServed) {
+		if err = s.call(ctx, b, protocol.ShowGroup, protocol.GroupRequest{Group: name, Topic: topic}, &status); errors.Is(err, link.ErrNotServed) {
 			return s.apacheGroup(ctx, b, name, topic)
 		}
 		return status, err
@@ -147,7 +147,7 @@ func (s *Service) groupsOf(ctx context.Context, b link.Broker) (all []protocol.G
 	for after := ""; ; {
 		var page protocol.GroupPage
 		err := s.call(ctx, b, protocol.ListGroups, protocol.ListGroupsRequest{After: after}, &page)
-		if errors.Is(err, ErrNotServed) {
+		if errors.Is(err, link.ErrNotServed) {
 			return s.apacheGroups(ctx, b)
 		}
 		if all = append(all, page.Groups...); err != nil || page.Next <= after {

@@ -49,7 +49,7 @@ func (s *Service) Reset(ctx context.Context, req protocol.ResetRequest) (r Reset
 		}
 	}
 	answers, err := ask(ctx, s, errAbsent, func(b link.Broker) (resp protocol.ResetResponse, err error) {
-		if err = s.call(ctx, b, protocol.ResetGroup, &req, &resp); errors.Is(err, ErrNotServed) {
+		if err = s.call(ctx, b, protocol.ResetGroup, &req, &resp); errors.Is(err, link.ErrNotServed) {
 			return s.apacheReset(ctx, b, &req)
 		}
 		return resp, err

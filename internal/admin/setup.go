@@ -62,7 +62,7 @@ func (s *Service) setupOf(ctx context.Context, b link.Broker) (_ *setup, err err
 	}
 	var system protocol.TopicList
 	u := &setup{broker: b}
-	if err = s.call(ctx, b, protocol.ShowBroker, struct{}{}, nil); errors.Is(err, ErrNotServed) {
+	if err = s.call(ctx, b, protocol.ShowBroker, struct{}{}, nil); errors.Is(err, link.ErrNotServed) {
 		u.apache, err = true, nil
 	}
 	if err == nil {

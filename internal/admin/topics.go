@@ -106,7 +106,7 @@ func (s *Service) Topic(ctx context.Context, name string) (status TopicStatus, e
 		return status, err
 	}
 	answers, err := ask(ctx, s, noTopic(name), func(b link.Broker) (t protocol.TopicStatus, err error) {
-		if err = s.call(ctx, b, protocol.ShowTopic, protocol.TopicRequest{Topic: name}, &t); errors.Is(err, ErrNotServed) {
+		if err = s.call(ctx, b, protocol.ShowTopic, protocol.TopicRequest{Topic: name}, &t); errors.Is(err, link.ErrNotServed) {
 			return s.apacheTopic(ctx, b, name)
 		}
 		return t, err
@@ -129,7 +129,7 @@ func (s *Service) Topic(ctx context.Context, name string) (status TopicStatus, e
 // asked for one topic, and the newer answer a missing one with a system error.
 func (s *Service) topicConfig(ctx context.Context, b link.Broker, name string) (t protocol.TopicConfig, err error) {
 	err = s.get(ctx, b, protocol.GetTopicConfig, field("topic", name), &t)
-	if !errors.Is(err, ErrNotServed) && !link.HasCode(err, protocol.SystemError) {
+	if !errors.Is(err, link.ErrNotServed) && !link.HasCode(err, protocol.SystemError) {
 		return t, err
 	}
 	var all protocol.TopicTable

@@ -38,7 +38,7 @@ type apacheSearch struct {
 func (s *search) fetchFromApache(ctx context.Context, p *page) (err error) {
 	req := &s.request
 	if req.Term == "" || req.Prefix {
-		return fmt.Errorf("%w; Apache's can be searched only by a whole id or key", ErrNotServed)
+		return fmt.Errorf("%w; Apache's can be searched only by a whole id or key", link.ErrNotServed)
 	}
 	a := apacheSearch{search: s, hits: make(map[message.Position]message.Record)}
 	if req.Where != "" {
@@ -78,7 +78,7 @@ func (a *apacheSearch) gather(ctx context.Context) error {
 		}
 	}
 	if link.HasCode(err, protocol.NotSupported) {
-		return ErrNotServed
+		return link.ErrNotServed
 	}
 	return err
 }

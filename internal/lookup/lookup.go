@@ -21,17 +21,13 @@ import (
 
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
-	"github.com/contrailmq/contrail/internal/remoting"
 )
-
-// ErrNotServed is the failure of a broker that does not know one of Contrail's own requests.
-var ErrNotServed = errors.New("it does not serve that, as only Contrail's brokers do")
 
 // Cluster is what the service needs of a [link.Client].
 type Cluster interface {
 	Brokers(ctx context.Context) ([]link.Broker, error)
 	Route(ctx context.Context, topic string) (link.Route, error)
-	Call(ctx context.Context, b link.Broker, req *remoting.Command) (*remoting.Command, error)
+	link.Caller
 }
 
 // Service is safe for concurrent use.

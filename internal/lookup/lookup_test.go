@@ -144,7 +144,7 @@ func TestFailedBrokersAreNamedAndTheRestIsDelivered(t *testing.T) {
 	got, report := cluster.find(t, Query{Term: "k"})
 	b := report.Brokers
 	if !slices.Equal(got, []string{"newer", "older"}) || report.Complete() ||
-		!errors.Is(b[0].Err, ErrNotServed) || !errors.Is(b[1].Err, lost) || b[2].Err != nil || !b[2].Oldest.Equal(time.UnixMilli(7)) {
+		!errors.Is(b[0].Err, link.ErrNotServed) || !errors.Is(b[1].Err, lost) || b[2].Err != nil || !b[2].Oldest.Equal(time.UnixMilli(7)) {
 		t.Errorf("got %q, %+v", got, report)
 	}
 }

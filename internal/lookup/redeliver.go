@@ -69,8 +69,8 @@ func (s *Service) Redeliver(ctx context.Context, targets []Target, how protocol.
 			case err == nil:
 				r.Result, r.CopyID, r.Reason = resp.Results[i].Result, resp.Results[i].OffsetID, resp.Results[i].Reason
 			case link.HasCode(err, protocol.GroupNotExist), link.HasCode(err, protocol.ServiceNotAvailable),
-				link.HasCode(err, protocol.NoPermission), errors.Is(err, ErrNotServed):
-				r.Result, r.Reason, r.NotServed = protocol.Refused, t.broker.Name+": "+err.Error(), errors.Is(err, ErrNotServed)
+				link.HasCode(err, protocol.NoPermission), errors.Is(err, link.ErrNotServed):
+				r.Result, r.Reason, r.NotServed = protocol.Refused, t.broker.Name+": "+err.Error(), errors.Is(err, link.ErrNotServed)
 			default:
 				r.Result, r.Reason = Uncertain, t.broker.Name+": "+err.Error()
 			}
@@ -88,7 +88,7 @@ func (s *Service) askToRedeliver(ctx context.Context, b link.Broker, req protoco
 	for {
 		resp = protocol.RedeliverResponse{}
 		// The request under way is awaited, to keep the results exact.
-		if err := call(context.WithoutCancel(ctx), s.cluster, b, protocol.Redeliver, &req, &resp); err != nil {
+		if err := link.CallJSON(context.WithoutCancel(ctx), s.cluster, b, protocol.Redeliver, &req, &resp); err != nil {
 			return protocol.RedeliverResponse{}, err
 		}
 		if req.Survey = resp.Survey; req.Survey == nil || ctx.Err() != nil {

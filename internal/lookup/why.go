@@ -173,7 +173,7 @@ func (in *inquiry) run(ctx context.Context, q *Query, group string) error {
 		req := protocol.WhyRequest{Term: term, Topic: q.Topic, Group: group, ZoneSeconds: q.zoneSeconds()}
 		for first := true; len(in.stories) <= q.Limit && (first || req.Cursor != ""); first = false {
 			resp, err := askWhy(ctx, in.cluster, in.report.Broker, req, q.Progress)
-			if errors.Is(err, ErrNotServed) {
+			if errors.Is(err, link.ErrNotServed) {
 				return in.runOnApache(ctx, q, group)
 			} else if err != nil {
 				return err
@@ -284,4 +284,17 @@ func weight(outcome string) int {
 		protocol.OutcomeSkipped, protocol.OutcomeFiltered, protocol.OutcomeUnknown, protocol.OutcomeWaiting,
 		protocol.OutcomeDelivered, protocol.OutcomeRetrying, protocol.OutcomeDeadLettered, protocol.OutcomeConsumed,
 	}, outcome)
+}
+
+// askWhy repeats a request for as long as the broker is scanning for its answer. progress may be nil.
+func askWhy(ctx context.Context, cluster Cluster, b link.Broker, req protocol.WhyRequest, progress func(Progress)) (resp protocol.WhyResponse, err error) {
+	for {
+		resp = protocol.WhyResponse{}
+		if err := link.CallJSON(ctx, cluster, b, protocol.Why, &req, &resp); err != nil || resp.Survey == nil {
+			return resp, err
+		}
+		if req.Survey = resp.Survey; progress != nil {
+			progress(newProgress(b.Name, req.Survey.Examined, req.Survey.ReachedMillis))
+		}
+	}
 }
