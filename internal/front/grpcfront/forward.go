@@ -4,15 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
-	"net/netip"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 	grpccodes "google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	grpcstatus "google.golang.org/grpc/status"
@@ -165,60 +160,6 @@ func (s *Server) forwardReceive(conn *grpc.ClientConn, req *rpc.ReceiveMessageRe
 	return err
 }
 
-// uplink is the one connection that carries all of this member's calls to the leader.
-type uplink struct {
-	gateway *gateway.Gateway
-
-	mu   sync.Mutex
-	way  *gateway.Way
-	conn *grpc.ClientConn
-	life context.Context
-}
-
-func (u *uplink) use(way *gateway.Way, call func(*grpc.ClientConn) error) error {
-	conn, err := u.along(way)
-	if err != nil {
-		return err
-	}
-	return call(conn)
-}
-
-func (u *uplink) along(way *gateway.Way) (*grpc.ClientConn, error) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.way == way {
-		return u.conn, nil
-	}
-	if way.Err() != nil || u.life.Err() != nil {
-		return nil, replica.ErrNotLeader
-	}
-	conn, err := newClient(func(context.Context, string) (net.Conn, error) { return u.gateway.Open(way, netip.AddrPort{}) })
-	if err != nil {
-		return nil, err
-	}
-	u.way, u.conn = way, conn
-	go func() {
-		select {
-		case <-u.life.Done():
-		case <-way.Done():
-			time.Sleep(gateway.Grace)
-		}
-		_ = conn.Close() // It fails only the second time.
-	}()
-	return conn, nil
-}
-
-// newClient speaks plain HTTP/2 over what dial returns, which has its own TLS if any is wanted.
-func newClient(dial func(context.Context, string) (net.Conn, error)) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///contrail", grpc.WithContextDialer(dial), grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff: backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.5, MaxDelay: 100 * time.Millisecond}, MinConnectTimeout: gateway.HoldLimit,
-		}),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(2*maxRequestBytes)),
-		grpc.WithStaticStreamWindowSize(callWindow), grpc.WithStaticConnWindowSize(connectionWindow),
-		grpc.WithReadBufferSize(socketBuffer), grpc.WithWriteBufferSize(socketBuffer))
-}
-
 // A forwarded call has one header, with the client's address, the address that it called, and then
 // its own values of these. It is binary, since a client id need not be ASCII.
 const behalfHeader = "contrail-client-bin"
@@ -233,60 +174,3 @@ func onBehalf(ctx context.Context) context.Context {
 	}
 	return metadata.NewOutgoingContext(ctx, metadata.MD{behalfHeader: values})
 }
-
-// tunnelAddr marks a connection from a member, the only kind on which [behalfHeader] is believed.
-type tunnelAddr struct{ net.Addr }
-
-func isForwarded(ctx context.Context) bool {
-	p, ok := peer.FromContext(ctx)
-	if ok {
-		_, ok = p.Addr.(tunnelAddr)
-	}
-	return ok
-}
-
-// ServeTunnel serves the calls that a member forwards, and returns when the tunnel has ended.
-func (s *Server) ServeTunnel(socket net.Conn) {
-	closed := make(chan struct{})
-	select {
-	case s.tunnels.conns <- &tunnel{socket, sync.OnceFunc(func() { close(closed) })}:
-		<-closed
-	case <-s.stopping.Done():
-	}
-}
-
-type tunnel struct {
-	net.Conn
-	ended func()
-}
-
-func (t *tunnel) RemoteAddr() net.Addr { return tunnelAddr{t.Conn.RemoteAddr()} }
-
-// Close leaves the socket to the caller of [Server.ServeTunnel].
-func (t *tunnel) Close() error {
-	t.ended()
-	return t.SetDeadline(time.Now())
-}
-
-// tunnels is a listener of what [Server.ServeTunnel] is given.
-type tunnels struct {
-	conns  chan net.Conn
-	closed chan struct{}
-	close  sync.Once
-}
-
-func (l *tunnels) Accept() (net.Conn, error) {
-	select {
-	case c := <-l.conns:
-		return c, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *tunnels) Close() error {
-	l.close.Do(func() { close(l.closed) })
-	return nil
-}
-
-func (*tunnels) Addr() net.Addr { return new(net.TCPAddr) }
