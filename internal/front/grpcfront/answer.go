@@ -4,8 +4,6 @@ import (
 	"runtime"
 	"sync"
 
-	"google.golang.org/grpc/encoding"
-	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
 
@@ -18,6 +16,7 @@ import (
 type answer struct {
 	mem.NopBufferPool
 	wire    []byte
+	hold    *budget.Hold
 	release func()
 }
 
@@ -44,7 +43,7 @@ func (c *connection) metered(replies *budget.Pool, last proto.Message, queued in
 	})
 	c.unsent.Add(int64(size))
 	hold.Set(size)
-	a := &answer{wire: wire, release: release}
+	a := &answer{wire: wire, hold: hold, release: release}
 	// What is queued when a connection ends, gRPC only drops.
 	runtime.AddCleanup(a, func(release func()) { release() }, release)
 	return a, nil
@@ -52,16 +51,3 @@ func (c *connection) metered(replies *budget.Pool, last proto.Message, queued in
 
 // Put implements [mem.BufferPool].
 func (a *answer) Put(*[]byte) { a.release() }
-
-// codec is gRPC's own, which also takes an [answer].
-type codec struct{ encoding.CodecV2 }
-
-func newCodec() codec { return codec{encoding.GetCodecV2(grpcproto.Name)} }
-
-// Marshal implements [encoding.CodecV2].
-func (c codec) Marshal(v any) (mem.BufferSlice, error) {
-	if a, ok := v.(*answer); ok {
-		return mem.BufferSlice{mem.NewBuffer(&a.wire, a)}, nil
-	}
-	return c.CodecV2.Marshal(v)
-}

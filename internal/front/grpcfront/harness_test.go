@@ -138,12 +138,13 @@ type user struct {
 }
 
 func (r *rig) dial(t *testing.T, id string, options ...grpc.DialOption) *user {
-	conn, err := grpc.NewClient("passthrough:///broker.test:8081", append(options,
+	conn, err := grpc.NewClient("passthrough:///broker.test:8081", append([]grpc.DialOption{
 		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithIdleTimeout(0),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
 			r.dials.Add(1)
 			return r.listener.DialContext(ctx)
-		}))...)
+		}),
+	}, options...)...)
 	check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	return &user{t, conn, metadata.Pairs(rpc.HeaderClientID, id)}

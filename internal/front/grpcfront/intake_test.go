@@ -2,7 +2,9 @@ package grpcfront
 
 import (
 	"bytes"
+	"context"
 	"fmt"
+	"net"
 	"runtime"
 	"strings"
 	"testing"
@@ -109,6 +111,31 @@ func TestAClientThatDoesNotReadIsCutOffAndItsMessagesComeBack(t *testing.T) {
 		check(t, other.Await(t.Context(), 1<<30))
 		other.Release()
 		expect(t, "the body that comes back", len(r.receive()[0].Body), 3<<20)
+		r.holdsNothing()
+	})
+}
+
+// slowLink takes 640 KiB a second at most.
+type slowLink struct{ net.Conn }
+
+func (l slowLink) Read(p []byte) (int, error) {
+	n, err := l.Conn.Read(p)
+	time.Sleep(time.Duration(n) * time.Second / (640 << 10))
+	return n, err
+}
+
+func TestASlowClientGetsALargeMessageThoughOthersNeedTheMemory(t *testing.T) {
+	bubble(t, func(t *testing.T, r *rig) {
+		r.send(strings.Repeat("x", 3<<20))
+		slow := r.dial(t, "slow", grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			conn, err := r.listener.DialContext(ctx)
+			return slowLink{conn}, err
+		}))
+		others := r.memory.Replies.Hold(nil)
+		time.AfterFunc(budget.Patience/2, func() { others.Set(int(r.memory.Replies.Figures().Limit)) })
+		expect(t, "the body", len(slow.receive()[0].Body), 3<<20)
+		expect(t, "the stalls", r.memory.Replies.Figures().Stalled, 0)
+		others.Release()
 		r.holdsNothing()
 	})
 }

@@ -32,6 +32,8 @@ type outlet struct {
 	size, sent int
 	// sending says that a stall would be the client's doing.
 	sending atomic.Bool
+	// last is the hold of a receive's [answer], which waits behind its messages.
+	last atomic.Pointer[budget.Hold]
 }
 
 func (s *Server) newOutlet(stream grpc.ServerStream, in *intake) *outlet {
@@ -128,15 +130,28 @@ func (o *outlet) SendMsg(m any) (err error) {
 		if m, err = o.conn.metered(o.pool, part, min(o.sent, writeQuota)); err != nil {
 			return err
 		}
+		if a, ok := m.(*answer); ok {
+			o.last.Store(a.hold)
+		}
+	} else if size > budget.Small {
+		m = paced{m.(proto.Message), o.moved}
 	}
 	// From here on the client may keep it waiting. What is there already counts, whether or not there is room.
 	if o.sent += size; o.sent > writeQuota {
 		o.resize(max(o.size, size, budget.Small))
 	}
 	if o.size > 0 {
-		o.hold.Moved(budget.Small)
+		o.moved()
 		o.sending.Store(true)
 		defer o.sending.Store(false)
 	}
 	return o.ServerStream.SendMsg(m)
+}
+
+// moved notes the client's progress. gRPC's writer calls it too.
+func (o *outlet) moved() {
+	o.hold.Moved(budget.Small)
+	if last := o.last.Load(); last != nil {
+		last.Moved(budget.Small)
+	}
 }
