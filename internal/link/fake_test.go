@@ -33,16 +33,23 @@ func listen(t *testing.T, open func(*remoting.Conn) remoting.Session) (addr stri
 	return l.Addr().String(), stop
 }
 
-// deadAddress is the near end of a connection, since a port that was merely closed could go to
-// another test's server.
+// deadAddress is the port of a closed listener that still has a connection, since one that was merely
+// closed could go to another test's server. The test itself can listen there again.
 func deadAddress(t *testing.T) string {
 	t.Helper()
-	conn, err := net.Dial("tcp", startNameServer(t).addr)
+	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = conn.Close() })
-	return conn.LocalAddr().String()
+	defer l.Close()
+	for _, open := range []func() (net.Conn, error){func() (net.Conn, error) { return net.Dial("tcp", l.Addr().String()) }, l.Accept} {
+		conn, err := open()
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = conn.Close() })
+	}
+	return l.Addr().String()
 }
 
 type nameServer struct {
