@@ -60,7 +60,7 @@ spec:
       labels:
         app: contrail
     spec:
-      # A stop takes at most drainSeconds and 12 s more, and then closes the store.
+      # A stop takes at most stopDelaySeconds and 12 s more, and then closes the store.
       terminationGracePeriodSeconds: 45
       securityContext:
         runAsNonRoot: true
@@ -83,7 +83,7 @@ spec:
             - --advertise=$(POD_IP)
             - --peers=contrail-0.contrail-peers,contrail-1.contrail-peers,contrail-2.contrail-peers
             - --set=stableAddress=$(CONTRAIL_SERVICE_HOST)
-            - --set=drainSeconds=10
+            - --set=stopDelaySeconds=10
           env:
             - name: POD_IP
               valueFrom:

@@ -52,7 +52,7 @@ func startMembers(t *testing.T, configs []target.Config) []*node {
 			n := &node{nameServer: c.NameServerAddr(), broker: c.BrokerAddr()}
 			if n.Node, errs[i] = run.target.Start(ctx, c); errs[i] == nil {
 				nodes[i] = n
-				t.Cleanup(func() { check(t, n.Kill()) }) // A stop would drain.
+				t.Cleanup(func() { check(t, n.Kill()) }) // A planned stop would wait for its clients.
 			}
 		})
 	}

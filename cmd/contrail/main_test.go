@@ -228,7 +228,7 @@ func TestAcknowledgedMessagesOutliveTheServer(t *testing.T) {
 				}
 			}
 			found, _ := n.start("contrail", "find", "k", "--json").exit(0)
-			// A drain answers all that it stores; a kill may leave one batch unanswered.
+			// A planned stop answers all that it stores; a kill may leave one batch unanswered.
 			if count := strings.Count(found, "\n"); count < stored || sig == syscall.SIGTERM && count > stored {
 				t.Errorf("found %d of %d", count, stored)
 			}

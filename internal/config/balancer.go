@@ -14,11 +14,11 @@ import (
 const stableBrokerPort, stableGRPCPort = "10911", "8081"
 
 const (
-	// routeDrain outlasts the 30 s for which Apache's clients keep a route.
-	routeDrain = 35 * time.Second
-	// balancerDrain is for a balancer to see that a member is no longer ready.
-	balancerDrain = 5 * time.Second
-	maxDrain      = time.Hour
+	// routeDelay outlasts the 30 s for which Apache's clients keep a route.
+	routeDelay = 35 * time.Second
+	// balancerDelay is for a balancer to see that a member is no longer ready.
+	balancerDelay = 5 * time.Second
+	maxStopDelay  = time.Hour
 )
 
 func stableAddress(field *string, usualPort string) setter {
@@ -62,15 +62,15 @@ func (s *Settings) StableGRPC() string {
 	return s.StableGRPCAddr
 }
 
-// DrainTime returns for how long a stopping replica goes on forwarding.
-func (s *Settings) DrainTime() time.Duration {
+// StopDelay returns for how long a stopping replica goes on forwarding.
+func (s *Settings) StopDelay() time.Duration {
 	switch {
-	case s.Drain != nil:
-		return *s.Drain
+	case s.GivenStopDelay != nil:
+		return *s.GivenStopDelay
 	case s.StableAddr != "":
-		return balancerDrain
+		return balancerDelay
 	}
-	return routeDrain
+	return routeDelay
 }
 
 func networks(field *[]netip.Prefix) setter {
@@ -90,12 +90,12 @@ func networks(field *[]netip.Prefix) setter {
 	}
 }
 
-func drainTime(field **time.Duration) setter {
+func stopDelay(field **time.Duration) setter {
 	return func(value string) error {
 		if *field = nil; strings.EqualFold(value, "auto") {
 			return nil
 		}
-		if *field = new(time.Duration); duration(*field, seconds(), 0)(value) != nil || **field > maxDrain {
+		if *field = new(time.Duration); duration(*field, seconds(), 0)(value) != nil || **field > maxStopDelay {
 			return errors.New("use auto, or a number of seconds from 0 to 3600")
 		}
 		return nil

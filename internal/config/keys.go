@@ -63,7 +63,7 @@ func (s *Settings) keys() []key {
 			"The same for gRPC; empty for port 8081 of that host"},
 		{"balancerAddresses", "", networks(&s.Balancers),
 			"The IP addresses or networks that may state a client's address, by version 2 of the PROXY protocol"},
-		{"drainSeconds", "auto", drainTime(&s.Drain),
+		{"stopDelaySeconds", "auto", stopDelay(&s.GivenStopDelay),
 			"Seconds for which a stopping replica goes on forwarding; `auto` is 5 with a `stableAddress`, and otherwise 35"},
 
 		{"storePathRootDir", "contrail-data", directory(&s.DataDir),

@@ -64,8 +64,8 @@ type Settings struct {
 	// StableAddr and StableGRPCAddr are "host:port" or empty. Balancers may state a client's address.
 	StableAddr, StableGRPCAddr string
 	Balancers                  []netip.Prefix
-	// Drain is nil where it follows from the other settings.
-	Drain *time.Duration
+	// GivenStopDelay is nil where it follows from the other settings.
+	GivenStopDelay *time.Duration
 
 	// MetricsPort is opened beside WebPort if ExportsMetrics is set.
 	WebPort, MetricsPort int

@@ -9,7 +9,7 @@ import (
 
 // Java sends its heartbeats to every member, and the one that led before goes on forwarding them.
 func TestAConsumerIsOneClientAfterAHandOver(t *testing.T) {
-	group := newGroup(t, 3, nil, "drainSeconds=0")
+	group := newGroup(t, 3, nil, "stopDelaySeconds=0")
 	old := group.whole()
 	heir := group.without(old)[0]
 	connect := func(m *machine) (heartbeat func()) {

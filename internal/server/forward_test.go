@@ -69,7 +69,7 @@ func signedByShop(ctx context.Context, more ...string) context.Context {
 }
 
 func TestAClientKeepsItsAccountAndAddressThroughAFollowerAndAHandOver(t *testing.T) {
-	group := newGroup(t, 3, withAccounts, "balancerAddresses=127.0.0.1", "drainSeconds=0", "tls.enable=true", "tls.client.authServer=false")
+	group := newGroup(t, 3, withAccounts, "balancerAddresses=127.0.0.1", "stopDelaySeconds=0", "tls.enable=true", "tls.client.authServer=false")
 	leader := group.whole()
 	follower := group.without(leader)[0]
 	send(t, group.producer(client.Credentials("root", rootSecret)), keyed("first"))

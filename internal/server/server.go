@@ -35,8 +35,8 @@ import (
 const (
 	// registerWait is how long a start waits for name servers that do not answer.
 	registerWait = 3 * time.Second
-	// drainWait is how long a stop waits for clients that do not read their replies.
-	drainWait = 5 * time.Second
+	// replyWait is how long a stop waits for clients that do not read their replies.
+	replyWait = 5 * time.Second
 )
 
 // Role says which parts run.
@@ -231,7 +231,7 @@ func (s *Server) Done() <-chan struct{} {
 func (s *Server) Close() error { return s.close() }
 
 func (s *Server) stop(cfg *Config) (err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), drainWait)
+	ctx, cancel := context.WithTimeout(context.Background(), replyWait)
 	defer cancel()
 	if s.stopping.Store(true); s.endConsole != nil {
 		s.endConsole()

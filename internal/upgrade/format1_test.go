@@ -238,7 +238,7 @@ type switchboard struct{ lines sync.Map }
 
 func (s *switchboard) launch(t *testing.T, n int, dir files, sets ...string) *process {
 	p := launch(t, server.Config{
-		Settings: settings(t, append(sets, "drainSeconds=0")...), FS: dir.inMemory(t),
+		Settings: settings(t, append(sets, "stopDelaySeconds=0")...), FS: dir.inMemory(t),
 		WrapPeerDialer: func(dial peering.Dialer) peering.Dialer {
 			return func(ctx context.Context, addr string) (net.Conn, error) {
 				if to := s.route(addr); to != "" {

@@ -17,7 +17,7 @@ func peerPort(n int) int { return 24912 + 20*n }
 func peerAddr(n int) string { return fmt.Sprint("127.0.0.1:", peerPort(n)) }
 
 func launchReplica(t *testing.T, n int, d *disktest.Disk, sets ...string) *process {
-	return launch(t, server.Config{Settings: settings(t, append(sets, "drainSeconds=0", fmt.Sprint("haListenPort=", peerPort(n)))...), FS: d})
+	return launch(t, server.Config{Settings: settings(t, append(sets, "stopDelaySeconds=0", fmt.Sprint("haListenPort=", peerPort(n)))...), FS: d})
 }
 
 func (p *process) sendKeyed(key string) {

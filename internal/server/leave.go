@@ -7,12 +7,12 @@ import (
 	"github.com/contrailmq/contrail/internal/gateway"
 )
 
-// A planned stop takes at most handOverWait, the drain, dismissWait and drainWait, and then the
+// A planned stop takes at most handOverWait, the stop delay, dismissWait and replyWait, and then the
 // closing of the store. The files in deploy/ allow for that.
 const (
 	handOverWait = 5 * time.Second
 	dismissWait  = time.Second
-	drainPoll    = 10 * time.Millisecond
+	leavePoll    = 10 * time.Millisecond
 )
 
 // leave takes a member out of its group's service without failing a request: it hands over the
@@ -36,12 +36,12 @@ func (s *Server) leave(cfg *Config) {
 		return
 	}
 	s.registrar.Close()
-	drain, stable := cfg.Settings.DrainTime(), cfg.Settings.StableAddr != ""
+	delay, stable := cfg.Settings.StopDelay(), cfg.Settings.StableAddr != ""
 	needed := func() bool { return (stable || s.gateway.Dependents() > 0) && s.groupLives() }
-	if needed() && drain > 0 {
-		cfg.Log.Info("forwarding to the leader until clients have moved", "atMost", drain)
+	if needed() && delay > 0 {
+		cfg.Log.Info("forwarding to the leader until clients have moved", "atMost", delay)
 	}
-	s.awaitWhile(drain, needed)
+	s.awaitWhile(delay, needed)
 	ctx, cancel := context.WithTimeout(context.Background(), dismissWait)
 	defer cancel()
 	s.remoting.Dismiss(ctx)
@@ -54,7 +54,7 @@ func (s *Server) groupLives() bool { return s.gateway.Way().Leaderless() < gatew
 func (s *Server) awaitWhile(limit time.Duration, condition func() bool) {
 	for timeout := time.After(limit); condition(); {
 		select {
-		case <-time.After(drainPoll):
+		case <-time.After(leavePoll):
 		case <-timeout:
 			return
 		case <-s.Done():
