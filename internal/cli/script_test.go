@@ -23,8 +23,13 @@ import (
 
 // TestScripts runs the command in process. Each script has a name server of its own, at $NS.
 func TestScripts(t *testing.T) {
+	// Given the directory, testscript would take frozen.txt for a script too.
+	scripts, err := filepath.Glob("testdata/*.txtar")
+	if err != nil {
+		t.Fatal(err)
+	}
 	testscript.Run(t, testscript.Params{
-		Dir:   "testdata",
+		Files: scripts,
 		Setup: startScriptNameServer,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"contrail": scriptContrail, "broker": scriptBroker, "deadbroker": scriptDeadBroker, "capture": scriptCapture,
