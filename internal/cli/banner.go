@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"unicode"
 
 	"github.com/contrailmq/contrail/internal/config"
 	"github.com/contrailmq/contrail/internal/demo"
@@ -94,7 +92,10 @@ func (b *banner) suggestion(program string) string {
 	if b.demo {
 		return fmt.Sprintf("http://%v/search?term=%s", b.web, demo.Order)
 	}
-	addr := b.nameServerToUse()
+	addr := strings.Join(b.settings.NameServers, ",")
+	if b.nameServer.IsValid() {
+		addr = localAddr(b.nameServer)
+	}
 	if !b.broker.IsValid() {
 		offset := ""
 		if b.portOffset != 0 {
@@ -114,50 +115,10 @@ func (b *banner) suggestion(program string) string {
 	return fmt.Sprintf("%[1]s send demo hello --key order-1042%[2]s && %[1]s find order-1042%[2]s", program, flag)
 }
 
-// nameServerToUse returns an address that can be dialled from this machine.
-func (b *banner) nameServerToUse() string {
-	switch addr := b.nameServer; {
-	case !addr.IsValid():
-		return strings.Join(b.settings.NameServers, ",")
-	case addr.Addr().IsUnspecified():
-		return fmt.Sprintf("127.0.0.1:%d", addr.Port())
-	default:
-		return addr.String()
+// localAddr returns how a listener is dialled from this machine.
+func localAddr(listener netip.AddrPort) string {
+	if listener.Addr().IsUnspecified() {
+		return fmt.Sprintf("127.0.0.1:%d", listener.Port())
 	}
-}
-
-// programName returns how the user can run this program again, in another terminal.
-func programName() string {
-	const name = "contrail"
-	self, err := os.Executable()
-	if err != nil {
-		return name
-	}
-	if found, err := exec.LookPath(name); err == nil && sameFile(found, self) {
-		return name
-	}
-	// "go run" builds into its cache, or into a directory that is gone afterwards.
-	if _, err := os.Stat("cmd/contrail"); err == nil && strings.Contains(self, "go-build") {
-		return "go run ./cmd/contrail"
-	}
-	if strings.ContainsRune(os.Args[0], filepath.Separator) {
-		self = os.Args[0]
-	}
-	return shellWord(self)
-}
-
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
-}
-
-func shellWord(word string) string {
-	special := func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_.,:/", r) && r != filepath.Separator
-	}
-	if strings.ContainsFunc(word, special) {
-		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-	}
-	return word
+	return listener.String()
 }

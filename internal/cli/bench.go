@@ -13,6 +13,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/loadgen"
+	"github.com/contrailmq/contrail/internal/plural"
 )
 
 // benchTopic is always the same, so that repeated runs leave one topic behind.
@@ -192,7 +193,7 @@ func (o *benchOptions) sendBacklog(cmd *cobra.Command, topic *loadgen.Topic, rea
 	if err != nil {
 		return fmt.Errorf("send messages for %s: %w", reader.name, err)
 	}
-	notef(cmd, "sent %s for %s to read", counted(int(result.Done), "message"), reader.name)
+	notef(cmd, "sent %s for %s to read", plural.Count(result.Done, "message"), reader.name)
 	noteRefusals(cmd, "sending them", result)
 	return nil
 }

@@ -5,12 +5,14 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/config"
 	"github.com/contrailmq/contrail/internal/core/tuning"
+	"github.com/contrailmq/contrail/internal/plural"
 )
 
 func newClusterCommand() *cobra.Command {
@@ -78,8 +80,8 @@ func (o *operation) printBroker(b *admin.Broker) {
 	if b.Apache {
 		t.add("pending", "see 'contrail cluster drain "+b.Broker+" --dry-run'")
 	} else {
-		t.add("holds", counted(b.Topics, "topic")+", "+counted(b.Groups, "group"))
-		t.add("pending", fmt.Sprintf("%s, %d uncommitted, %d unresolved", counted(int(b.Timers), "timer"), b.Uncommitted, b.Unresolved))
+		t.add("holds", plural.Count(b.Topics, "topic")+", "+plural.Count(b.Groups, "group"))
+		t.add("pending", fmt.Sprintf("%s, %d uncommitted, %d unresolved", plural.Count(b.Timers, "timer"), b.Uncommitted, b.Unresolved))
 	}
 	t.add("log", string(shownBytes(b.LogBytes)))
 	t.add("reaches back to", b.OldestTime)
@@ -128,4 +130,24 @@ func (o *operation) confirmRetention(setting string) error {
 		return nil
 	}
 	return o.confirm("messages that are older than %v will be deleted, read or not", to.RetainFor)
+}
+
+func addSettleFlag(cmd *cobra.Command, settle *time.Duration) {
+	addSpanFlag(cmd, settle, "settle", admin.DefaultSettle, "the `TIME` that clients may take to follow a change of routes")
+}
+
+// checkBrokerCommand checks the flags of a command whose argument is a broker.
+func checkBrokerCommand(cmd *cobra.Command, settle time.Duration) error {
+	if cmd.Flags().Changed("broker") {
+		return usagef("the broker is the argument here; leave --broker out")
+	}
+	if settle <= 0 {
+		return usagef("--settle must be a time above zero, such as 90s")
+	}
+	return nil
+}
+
+func hideBrokerFlag(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().Lookup("broker").Hidden = true
+	return cmd
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -9,28 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/contrailmq/contrail/internal/admin"
-	"github.com/contrailmq/contrail/internal/link"
+	"github.com/contrailmq/contrail/internal/plural"
 )
-
-func addSettleFlag(cmd *cobra.Command, settle *time.Duration) {
-	addSpanFlag(cmd, settle, "settle", admin.DefaultSettle, "the `TIME` that clients may take to follow a change of routes")
-}
-
-// checkBrokerCommand checks the flags of a command whose argument is a broker.
-func checkBrokerCommand(cmd *cobra.Command, settle time.Duration) error {
-	if cmd.Flags().Changed("broker") {
-		return usagef("the broker is the argument here; leave --broker out")
-	}
-	if settle <= 0 {
-		return usagef("--settle must be a time above zero, such as 90s")
-	}
-	return nil
-}
-
-func hideBrokerFlag(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().Lookup("broker").Hidden = true
-	return cmd
-}
 
 func newClusterCopyCommand() *cobra.Command {
 	var from []string
@@ -79,40 +58,15 @@ skip nothing. What BROKER has already stays as it is. If it is interrupted, run 
 	}))
 }
 
-// acceptRisks prints them, and asks unless nothing is to be changed.
-func (o *operation) acceptRisks(risks []string, dryRun bool) error {
-	for _, risk := range risks {
-		notef(o.cmd, "risk: %s", risk)
-	}
-	if len(risks) == 0 || dryRun {
-		return nil
-	}
-	return o.confirm("clients may be affected by the risks above")
-}
-
 func (o *operation) copySetup(c *admin.SetupCopy, settle time.Duration) error {
 	if len(c.Broadcast) > 0 {
-		notef(o.cmd, "%s will open after %v, when the consumers that broadcast have found the new queues", counted(len(c.Broadcast), "topic"), settle)
+		notef(o.cmd, "%s will open after %v, when the consumers that broadcast have found the new queues", plural.Count(len(c.Broadcast), "topic"), settle)
 	}
 	err := o.admin.CopySetup(o.ctx, c, settle)
 	if err != nil {
 		notef(o.cmd, "the copy is unfinished; the same command goes on with it")
 	}
 	return err
-}
-
-// warnOfPlainSecrets warns if others could have read the secret keys sent to or by some brokers.
-func (o *operation) warnOfPlainSecrets(names []string) {
-	if dialer, _ := givenDialer(o.cmd); dialer.TLS != nil {
-		return
-	}
-	brokers, _ := o.cluster.Brokers(o.ctx) // The change stands without the warning.
-	if slices.ContainsFunc(brokers, func(b link.Broker) bool {
-		addr, _ := netip.ParseAddrPort(b.Addr)
-		return slices.Contains(names, b.Name) && !addr.Addr().IsLoopback()
-	}) {
-		notef(o.cmd, "warning: secret keys have crossed the network in plain text; use --tls")
-	}
 }
 
 func (o *operation) printSetupCopy(c *admin.SetupCopy, dryRun bool) {
@@ -132,6 +86,6 @@ func (o *operation) printSetupCopy(c *admin.SetupCopy, dryRun bool) {
 			}
 		}
 	}
-	o.out.linef("%s %s, %s and %s from %s to %s, with %s", verb, counted(len(c.Topics), "topic"), counted(len(c.Groups), "group"),
-		counted(len(c.Accounts), "account"), strings.Join(c.Sources, ", "), c.Target, counted(c.Offsets, "starting offset"))
+	o.out.linef("%s %s, %s and %s from %s to %s, with %s", verb, plural.Count(len(c.Topics), "topic"), plural.Count(len(c.Groups), "group"),
+		plural.Count(len(c.Accounts), "account"), strings.Join(c.Sources, ", "), c.Target, plural.Count(c.Offsets, "starting offset"))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/contrailmq/contrail/internal/admin"
+	"github.com/contrailmq/contrail/internal/plural"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
@@ -79,7 +80,7 @@ Exit status: 0 drained, 1 not yet or failed, 2 wrong usage, 3 it cannot be known
 			if o.json {
 				return o.changed("opened", o.args[0], o.args, nil)
 			}
-			o.out.linef("opened %s on %s", counted(opened, "topic"), o.args[0])
+			o.out.linef("opened %s on %s", plural.Count(opened, "topic"), o.args[0])
 			return nil
 		}
 		return o.drain(opts)
@@ -101,7 +102,7 @@ func (o *operation) drain(opts admin.DrainOptions) error {
 	}
 	d, err := o.admin.Drain(o.ctx, o.args[0], opts)
 	if d.Closed > 0 {
-		notef(o.cmd, "closed %s of %s to sends; --undo reverses that", counted(d.Closed, "topic"), d.Broker)
+		notef(o.cmd, "closed %s of %s to sends; --undo reverses that", plural.Count(d.Closed, "topic"), d.Broker)
 	}
 	if d.Reopened {
 		notef(o.cmd, "gave %s the write bit of brokerPermission back, since Apache refuses failed messages without it; its topics stay closed", d.Broker)

@@ -49,3 +49,14 @@ func saysYes(ctx context.Context, in io.Reader) bool {
 		return false
 	}
 }
+
+// acceptRisks prints them, and asks unless nothing is to be changed.
+func (o *operation) acceptRisks(risks []string, dryRun bool) error {
+	for _, risk := range risks {
+		notef(o.cmd, "risk: %s", risk)
+	}
+	if len(risks) == 0 || dryRun {
+		return nil
+	}
+	return o.confirm("clients may be affected by the risks above")
+}

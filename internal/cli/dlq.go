@@ -10,6 +10,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/plural"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
@@ -141,7 +142,7 @@ func (o *dlqOptions) each(cmd *cobra.Command, service *lookup.Service, deliver f
 		return searchFailure(cmd, err)
 	}
 	if report.Moved > 0 {
-		notef(cmd, "left out %s that 'contrail topic copy' moved for %s", counted(report.Moved, "message"), o.group)
+		notef(cmd, "left out %s that 'contrail topic copy' moved for %s", plural.Count(report.Moved, "message"), o.group)
 	}
 	if report.NoSuchTopic && o.outcome == protocol.OutcomeDeadLettered {
 		report.NoSuchTopic = false

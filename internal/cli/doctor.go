@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/contrailmq/contrail/internal/doctor"
+	"github.com/contrailmq/contrail/internal/plural"
 )
 
 func newDoctorCommand() *cobra.Command {
@@ -55,12 +56,12 @@ func printFindings(cmd *cobra.Command, report *doctor.Report, asJSON bool) error
 		}
 	}
 	_ = out.flush() // The status is what was found, whether or not it was read.
-	examined := counted(report.Brokers, "broker") + " and " + counted(report.Groups, "group")
+	examined := plural.Count(report.Brokers, "broker") + " and " + plural.Count(report.Groups, "group")
 	if len(report.Findings) == 0 {
 		notef(cmd, "nothing is wrong in %s", examined)
 		return nil
 	}
-	if notef(cmd, "%s in %s", counted(len(report.Findings), "finding"), examined); report.Incomplete {
+	if notef(cmd, "%s in %s", plural.Count(len(report.Findings), "finding"), examined); report.Incomplete {
 		return reportedError(exitIncomplete)
 	}
 	return reportedError(exitFailed)

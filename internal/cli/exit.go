@@ -87,17 +87,3 @@ func explain(err error) string {
 	}
 	return err.Error()
 }
-
-// notef writes one line for the user to standard error.
-func notef(cmd *cobra.Command, format string, args ...any) {
-	line := appendSafe([]byte("contrail: "), fmt.Sprintf(format, args...))
-	_, _ = cmd.ErrOrStderr().Write(append(line, '\n')) // There is nowhere else to say that this failed.
-}
-
-// counted returns "1 message" or "2 messages".
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/lookup"
+	"github.com/contrailmq/contrail/internal/plural"
 )
 
 // searchFailure keeps a cluster without brokers from passing for one without the message.
@@ -59,7 +60,7 @@ func (o *findOptions) conclude(cmd *cobra.Command, report *lookup.Report) error 
 			notef(cmd, "%v scanned its log, since no index covers all of this search%s", b.Broker, scanAdvice(&o.query))
 		}
 		if b.Unreadable > 0 {
-			notef(cmd, "--grep could not decompress %s on %v", counted(b.Unreadable, "message"), b.Broker)
+			notef(cmd, "--grep could not decompress %s on %v", plural.Count(b.Unreadable, "message"), b.Broker)
 		}
 	}
 	if inVain {
@@ -67,7 +68,7 @@ func (o *findOptions) conclude(cmd *cobra.Command, report *lookup.Report) error 
 	}
 	switch {
 	case failed > 0:
-		notef(cmd, "the result is incomplete: %d of %s could not be searched", failed, counted(len(report.Brokers), "broker"))
+		notef(cmd, "the result is incomplete: %d of %s could not be searched", failed, plural.Count(len(report.Brokers), "broker"))
 		fallthrough
 	case !report.Complete():
 		return reportedError(exitIncomplete)
@@ -140,4 +141,11 @@ func describeQuery(q *lookup.Query) string {
 		parts = append(parts, "stored until "+q.Until.Local().Format(timeLayout))
 	}
 	return strings.Join(parts, ", ")
+}
+
+// stillStored narrows "found no message" once one that is gone has been named.
+const stillStored = "that is still stored, "
+
+func describeGone(m *lookup.Gone) string {
+	return fmt.Sprintf("%s was stored in %s, but %s", m.OffsetID, m.Topic, m.Reason)
 }

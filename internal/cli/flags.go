@@ -2,6 +2,8 @@ package cli
 
 import (
 	"errors"
+	"io"
+	"os"
 	"strings"
 	"time"
 
@@ -72,3 +74,11 @@ func (s *span) String() string {
 }
 
 func (*span) Type() string { return "time" }
+
+// openInput opens a FILE argument, which may stand for standard input. The caller closes it.
+func openInput(cmd *cobra.Command, path string) (io.ReadCloser, error) {
+	if path == standardStream {
+		return io.NopCloser(cmd.InOrStdin()), nil
+	}
+	return os.Open(path)
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/doctor"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/plural"
 )
 
 func newGroupCommand() *cobra.Command {
@@ -86,7 +87,7 @@ func shownLag(lag admin.Lag) string {
 }
 
 func (o *operation) printGroup(g *admin.Group) {
-	o.out.linef("%s: %s, %s, %s, up to %d retries", g.Group, groupState(g), shownLag(g.Lag), counted(int(g.DeadLetters), "dead letter"), g.MaxRetries)
+	o.out.linef("%s: %s, %s, %s, up to %d retries", g.Group, groupState(g), shownLag(g.Lag), plural.Count(g.DeadLetters, "dead letter"), g.MaxRetries)
 	if len(g.Members) > 0 {
 		members := newTable("CLIENT", "ADDRESS", "JOINED", "SUBSCRIPTIONS")
 		for _, m := range g.Members {
@@ -191,7 +192,7 @@ func newGroupDeleteCommand() *cobra.Command {
 		case keep:
 			g.DeadLetters = 0
 		}
-		if err := o.confirm("this deletes %s, which is %s, with its offsets, its retries and %s", g.Group, shownLag(g.Lag), counted(int(g.DeadLetters), "dead letter")); err != nil {
+		if err := o.confirm("this deletes %s, which is %s, with its offsets, its retries and %s", g.Group, shownLag(g.Lag), plural.Count(g.DeadLetters, "dead letter")); err != nil {
 			return err
 		}
 		brokers, err := o.admin.DeleteGroup(o.ctx, g.Group, keep)

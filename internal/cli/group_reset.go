@@ -9,6 +9,7 @@ import (
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/plural"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
@@ -102,8 +103,8 @@ func (o *operation) printReset(r *admin.Reset) {
 		return []any{m.Broker, m.QueueID, from, m.To, m.Skipped, m.Replayed}
 	})
 	if r.DryRun {
-		o.out.linef("%s would skip %s and get %d again", r.Group, counted(int(r.Skipped), "message"), r.Replayed)
+		o.out.linef("%s would skip %s and get %d again", r.Group, plural.Count(r.Skipped, "message"), r.Replayed)
 	} else {
-		o.out.linef("%s skips %s and gets %d again", r.Group, counted(int(r.Skipped), "message"), r.Replayed)
+		o.out.linef("%s skips %s and gets %d again", r.Group, plural.Count(r.Skipped, "message"), r.Replayed)
 	}
 }

@@ -25,24 +25,6 @@ type operation struct {
 	json    bool
 }
 
-// newParentCommand returns a command that only holds others.
-func newParentCommand(use, short, example string, children ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Example: example, RunE: func(*cobra.Command, []string) error { return nil }}
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		var names []string
-		for _, child := range cmd.Commands() {
-			names = append(names, child.Name())
-		}
-		if len(args) > 0 {
-			return fmt.Errorf("%q is not one of %s", args[0], strings.Join(names, ", "))
-		}
-		return fmt.Errorf("give one of %s", strings.Join(names, ", "))
-	}
-	cmd.FParseErrWhitelist.UnknownFlags = true // They are those of a child whose name is mistyped.
-	cmd.AddCommand(children...)
-	return cmd
-}
-
 // operate completes cmd with the flags that all operators' commands have. Its arguments are those
 // that its Use names, and the ones called TOPIC, SOURCE or GROUP are completed by the shell.
 func operate(cmd *cobra.Command, run func(*operation) error) *cobra.Command {

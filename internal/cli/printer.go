@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/lookup"
 )
 
@@ -52,18 +51,16 @@ func (p *printer) writeJSON(value any) {
 	p.write(appendSafeJSON(p.buffer(), p.encoded.Bytes()))
 }
 
-// printMessages writes each message as JSON or in the given layout, and flushes.
-func (p *printer) printMessages(run []link.Delivery, asJSON bool, layout func([]byte, *lookup.Message) []byte) error {
-	for _, d := range run {
-		p.writeMessage(lookup.Describe(d), asJSON, layout)
-	}
-	return p.flush()
-}
-
 func (p *printer) writeMessage(m *lookup.Message, asJSON bool, layout func([]byte, *lookup.Message) []byte) {
 	if asJSON {
 		p.writeJSON(m)
 	} else {
 		p.write(layout(p.buffer(), m))
 	}
+}
+
+// notef writes one line for the user to standard error.
+func notef(cmd *cobra.Command, format string, args ...any) {
+	line := appendSafe([]byte("contrail: "), fmt.Sprintf(format, args...))
+	_, _ = cmd.ErrOrStderr().Write(append(line, '\n')) // There is nowhere else to say that this failed.
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/contrailmq/contrail/internal/lookup"
+	"github.com/contrailmq/contrail/internal/plural"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
@@ -131,13 +132,13 @@ func redeliver(cmd *cobra.Command, service *lookup.Service, targets []lookup.Tar
 				tally = append(tally, fmt.Sprintf("%d %s", counts[result], result))
 			}
 		}
-		notef(cmd, "of %s: %s", counted(len(targets), "message"), strings.Join(tally, ", "))
+		notef(cmd, "of %s: %s", plural.Count(len(targets), "message"), strings.Join(tally, ", "))
 	}
 	switch {
 	case err != nil:
 		return err
 	case counts[lookup.Uncertain] > 0:
-		notef(cmd, "a broker did not answer, so %s may or may not have been sent; 'contrail why' tells", counted(counts[lookup.Uncertain], "message"))
+		notef(cmd, "a broker did not answer, so %s may or may not have been sent; 'contrail why' tells", plural.Count(counts[lookup.Uncertain], "message"))
 		return reportedError(exitIncomplete)
 	case counts[protocol.Refused] > 0:
 		return reportedError(exitFailed)

@@ -7,7 +7,9 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -70,4 +72,22 @@ func whenRun(cmd *cobra.Command, hook func()) {
 	for _, sub := range cmd.Commands() {
 		whenRun(sub, hook)
 	}
+}
+
+// newParentCommand returns a command that only holds others.
+func newParentCommand(use, short, example string, children ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Example: example, RunE: func(*cobra.Command, []string) error { return nil }}
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		var names []string
+		for _, child := range cmd.Commands() {
+			names = append(names, child.Name())
+		}
+		if len(args) > 0 {
+			return fmt.Errorf("%q is not one of %s", args[0], strings.Join(names, ", "))
+		}
+		return fmt.Errorf("give one of %s", strings.Join(names, ", "))
+	}
+	cmd.FParseErrWhitelist.UnknownFlags = true // They are those of a child whose name is mistyped.
+	cmd.AddCommand(children...)
+	return cmd
 }

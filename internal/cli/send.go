@@ -13,6 +13,7 @@ import (
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/plural"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
@@ -212,13 +213,13 @@ func (s *sender) finish(blank int, readErr error) error {
 		return s.stop(readErr, nil)
 	}
 	if err := s.out.flush(); err != nil {
-		return fmt.Errorf("%s stored, the whole input, but the ids cannot be printed: %w", counted(s.stored, "message"), err)
+		return fmt.Errorf("%s stored, the whole input, but the ids cannot be printed: %w", plural.Count(s.stored, "message"), err)
 	}
 	skipped := ""
 	if blank > 0 {
-		skipped = fmt.Sprintf("; %s skipped", counted(blank, "blank line"))
+		skipped = fmt.Sprintf("; %s skipped", plural.Count(blank, "blank line"))
 	}
-	notef(s.cmd, "%s stored in %s%s", counted(s.stored, "message"), s.topic, skipped)
+	notef(s.cmd, "%s stored in %s%s", plural.Count(s.stored, "message"), s.topic, skipped)
 	return nil
 }
 
@@ -236,6 +237,6 @@ func (s *sender) stop(cause error, failed []line) error {
 		reason = fmt.Sprintf("line %d: %s", failed[0].number, reason)
 	}
 	notef(s.cmd, "%s", reason)
-	notef(s.cmd, "%s stored in %s; %s", counted(s.stored, "message"), s.topic, rest)
+	notef(s.cmd, "%s stored in %s; %s", plural.Count(s.stored, "message"), s.topic, rest)
 	return reportedError(exitFailed)
 }

@@ -48,7 +48,7 @@ func runDemo(ctx context.Context, cfg server.Config, ready func(*server.Server))
 }
 
 func openShop(ctx context.Context, cfg *server.Config, srv *server.Server) (*demo.Shop, error) {
-	cluster := []client.Option{client.NameServers((&banner{nameServer: srv.NameServerAddr()}).nameServerToUse())}
+	cluster := []client.Option{client.NameServers(localAddr(srv.NameServerAddr()))}
 	if cfg.AdminKey != "" {
 		cluster = append(cluster, client.Credentials(cfg.AdminKey, string(cfg.AdminSecret)))
 	}

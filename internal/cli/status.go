@@ -9,6 +9,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/contrailmq/contrail/internal/lookup"
+	"github.com/contrailmq/contrail/internal/plural"
 )
 
 // quietStart is how long a command runs before it shows its progress.
@@ -46,7 +47,7 @@ func newStatusLine(stderr io.Writer) *statusLine {
 }
 
 func (s *statusLine) show(p lookup.Progress) {
-	line := fmt.Sprintf("%s: %s read", p.Broker, counted(p.Examined, "record"))
+	line := fmt.Sprintf("%s: %s read", p.Broker, plural.Count(p.Examined, "record"))
 	if !p.Reached.IsZero() {
 		line += ", back to " + p.Reached.Format(time.DateTime)
 	}

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -55,52 +54,4 @@ func (o *storeOperation) concludeBackup(info store.BackupInfo, sentence string) 
 		}{taken, info.LogBytes})
 	}
 	notef(o.cmd, sentence, fmt.Sprintf("%s of log and the state, as of %s", shownBytes(info.LogBytes), taken.Time().Format(timeLayout)))
-}
-
-func newRestoreCommand() *cobra.Command {
-	var dryRun bool
-	cmd := onDataDir(&cobra.Command{
-		Use:   "restore FILE",
-		Short: "Make an empty data directory a lone broker that has a backup's data",
-		Long: `Restore the backup in FILE, or with - on standard input, into a directory that is empty or does
-not exist. A backup that is partial or damaged is refused. If this is interrupted, run it again.
-
-The result is a lone broker with a new node id, even if the backup is of a replica. To replace one
-member of a replica group, restore nothing: start it on an empty directory.`,
-		Example: "  contrail store restore /backups/mq1.backup --data /var/lib/contrail\n" +
-			"  contrail store restore /backups/mq1.backup --dry-run",
-	}, func(o *storeOperation) error { return runRestore(o, dryRun) })
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only check that the backup is whole")
-	return cmd
-}
-
-func runRestore(o *storeOperation, dryRun bool) (err error) {
-	keepFilesPrivate()
-	in := o.cmd.InOrStdin()
-	if path := o.args[0]; path != standardStream {
-		file, err := os.Open(path)
-		if err != nil {
-			return fmt.Errorf("cannot read the backup: %w", err)
-		}
-		defer file.Close()
-		if info, err := file.Stat(); err == nil && info.IsDir() {
-			return fmt.Errorf("%s is a directory; give the file that 'contrail store backup' wrote", path)
-		}
-		in = file
-	}
-	var info store.BackupInfo
-	sentence := "the backup is whole, and has %s"
-	if dryRun {
-		info, err = store.CheckBackup(o.cmd.Context(), in, o.bar.show)
-	} else {
-		info, err = store.Restore(o.cmd.Context(), o.cfg, in, o.bar.show)
-		sentence = "restored %s; it is a lone broker, whose first start builds the queues and the index"
-	}
-	if o.bar.clear(); err != nil {
-		return err
-	}
-	if o.concludeBackup(info, sentence); !dryRun {
-		noteOtherOwner(o.cmd, o.cfg.Dir)
-	}
-	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/plural"
 	"github.com/contrailmq/contrail/internal/store"
 )
 
@@ -54,7 +55,7 @@ func runVerify(o *storeOperation) error {
 	}
 	o.printLost(found.Lost, found.Host, "touches")
 	_ = o.out.flush() // The status is what was found, whether or not it was read.
-	read := fmt.Sprintf("%s in %s of log, %s", counted(int(found.Messages), "whole message"), shownBytes(found.LogBytes),
+	read := fmt.Sprintf("%s in %s of log, %s", plural.Count(found.Messages, "whole message"), shownBytes(found.LogBytes),
 		strings.Join(append([]string{"state"}, found.Views...), ", "))
 	what := "nothing"
 	if found.SpoiltCopy != nil {
@@ -65,7 +66,7 @@ func runVerify(o *storeOperation) error {
 		notef(o.cmd, "%s is damaged: checked %s", what, read)
 		return nil
 	}
-	notef(o.cmd, "damage in %s touches %s; checked %s", counted(len(found.Faults), "place"), counted(len(found.Lost), "message"), read)
+	notef(o.cmd, "damage in %s touches %s; checked %s", plural.Count(len(found.Faults), "place"), plural.Count(len(found.Lost), "message"), read)
 	if found.Unapplied {
 		notef(o.cmd, "some of it is newer than the last checkpoint, so it may hide more messages, offsets or changes of topics and accounts")
 	}
@@ -115,45 +116,4 @@ func (o *storeOperation) printLost(lost []control.LostMessage, host netip.AddrPo
 		}
 		o.out.linef("%-8s %s", label, strings.Join(facts, ", "))
 	}
-}
-
-func newSalvageCommand() *cobra.Command {
-	return onDataDir(&cobra.Command{
-		Use:   "salvage",
-		Short: "Set a lone broker's damage aside, keep all else, and say what was lost",
-		Long: `Replace each damaged segment of a stopped broker by one that has every whole message in its old
-place. The damaged files are moved to salvaged/ in the data directory, and never deleted.
-Afterwards the broker starts, consumers pass the lost messages, and 'contrail why' tells of them.
-
-'contrail store verify' shows beforehand what would be lost. If this is interrupted, run it again.`,
-		Example: "  contrail store salvage --data /var/lib/contrail",
-	}, runSalvage)
-}
-
-func runSalvage(o *storeOperation) error {
-	keepFilesPrivate()
-	done, err := store.Salvage(o.cmd.Context(), o.cfg, o.bar.show)
-	if o.bar.clear(); err != nil {
-		return err
-	}
-	if done.Dir == "" {
-		notef(o.cmd, "nothing is damaged, so nothing was changed")
-		return nil
-	}
-	o.printLost(done.Loss.Messages, done.Loss.Host, "lost")
-	err = o.out.flush()
-	if len(done.Segments) > 0 {
-		notef(o.cmd, "replaced %s of the log, and lost %s; the list is in %s", counted(len(done.Segments), "file"),
-			counted(len(done.Loss.Messages), "message"), done.Report(o.cfg.FS))
-	}
-	if len(done.Rebuilt) > 0 {
-		notef(o.cmd, "rebuilt from the log, by the next start at the latest: %s", strings.Join(done.Rebuilt, ", "))
-	}
-	if done.Unapplied {
-		notef(o.cmd, "some damage was newer than the last checkpoint: it may have hidden more messages, consumers may repeat some, "+
-			"and the latest changes of topics, groups and accounts may be undone, so check those")
-	}
-	notef(o.cmd, "the damaged files are in %s; the broker can be started", done.Dir)
-	noteOtherOwner(o.cmd, o.cfg.Dir)
-	return err
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/contrailmq/contrail/internal/link"
+	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/message"
 )
 
@@ -63,7 +64,10 @@ func (o *tailOptions) run(cmd *cobra.Command, topic string) error {
 			if o.limit > 0 {
 				run = run[:min(len(run), o.limit-printed)]
 			}
-			if err := out.printMessages(run, o.json, appendLine); err != nil {
+			for _, d := range run {
+				out.writeMessage(lookup.Describe(d), o.json, appendLine)
+			}
+			if err := out.flush(); err != nil {
 				return err
 			}
 			if printed += len(run); printed == o.limit {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/contrailmq/contrail/internal/admin"
+	"github.com/contrailmq/contrail/internal/plural"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
@@ -20,10 +21,6 @@ func newTopicCommand() *cobra.Command {
 		newTopicListCommand(), newTopicShowCommand(), newTopicCreateCommand(), newTopicUpdateCommand(), newTopicDeleteCommand(), newTopicCopyCommand())
 	cmd.AddCommand(newPendingCommands()...)
 	return cmd
-}
-
-func shownAccess(readable, writable bool) string {
-	return map[[2]bool]string{{true, true}: "read-write", {true, false}: "read-only", {false, true}: "write-only", {}: "closed"}[[2]bool{readable, writable}]
 }
 
 func newTopicListCommand() *cobra.Command {
@@ -59,11 +56,11 @@ func newTopicShowCommand() *cobra.Command {
 			o.out.writeJSON(t)
 			return err
 		}
-		o.out.linef("%s: %s, %.1f/s", t.Topic.Topic, counted(int(t.Messages), "message"), t.PerSecond)
+		o.out.linef("%s: %s, %.1f/s", t.Topic.Topic, plural.Count(t.Messages, "message"), t.PerSecond)
 		facts := newTable()
 		facts.add("groups", t.Groups)
 		for _, s := range t.Brokers {
-			queues := counted(int(s.WriteQueues), "queue")
+			queues := plural.Count(s.WriteQueues, "queue")
 			if s.ReadQueues != s.WriteQueues {
 				queues = fmt.Sprintf("%s to write and %d to read", queues, s.ReadQueues)
 			}
@@ -172,7 +169,7 @@ func (o *operation) confirmLosses(s admin.TopicSettings) error {
 		expires = expires || s.Retention != nil && *s.Retention > 0 && q.OldestTime != 0 && time.Since(q.OldestTime.Time()) > *s.Retention
 	}
 	if hidden > 0 {
-		if err := o.confirm("this takes away queues with %s, which groups that have not read them will not get", counted(hidden, "message")); err != nil {
+		if err := o.confirm("this takes away queues with %s, which groups that have not read them will not get", plural.Count(hidden, "message")); err != nil {
 			return err
 		}
 	}
@@ -190,7 +187,7 @@ func newTopicDeleteCommand() *cobra.Command {
 			return err
 		}
 		if err := o.confirm("this deletes %s with %s, its pending timers, retries and transactions, and the offsets of %s",
-			o.args[0], counted(int(t.Messages), "message"), counted(len(t.Groups), "group")); err != nil {
+			o.args[0], plural.Count(t.Messages, "message"), plural.Count(len(t.Groups), "group")); err != nil {
 			return err
 		}
 		brokers, err := o.admin.DeleteTopic(o.ctx, o.args[0])

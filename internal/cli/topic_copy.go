@@ -10,6 +10,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/link"
+	"github.com/contrailmq/contrail/internal/plural"
 )
 
 func newTopicCopyCommand() *cobra.Command {
@@ -67,7 +68,7 @@ go to one queue, in order.`,
 
 func (o *operation) prepareCopy(c *admin.Copy, queues *int32) (err error) {
 	if c.Backlog > 0 {
-		err = o.confirm("%s will get %s of %s only by subscribing to %s", c.Group, counted(int(c.Backlog), "message"), c.Source, c.Target)
+		err = o.confirm("%s will get %s of %s only by subscribing to %s", c.Group, plural.Count(c.Backlog, "message"), c.Source, c.Target)
 	}
 	if err == nil && queues != nil {
 		_, err = o.admin.CreateTopic(o.ctx, c.Target, admin.TopicSettings{ReadQueues: queues, WriteQueues: queues})
@@ -76,7 +77,7 @@ func (o *operation) prepareCopy(c *admin.Copy, queues *int32) (err error) {
 }
 
 func (o *operation) printCopy(c *admin.Copy, dryRun bool) {
-	switch backlog := counted(int(c.Backlog), "message"); {
+	switch backlog := plural.Count(c.Backlog, "message"); {
 	case o.json:
 		o.out.writeJSON(c)
 	case dryRun:
@@ -85,6 +86,6 @@ func (o *operation) printCopy(c *admin.Copy, dryRun bool) {
 		o.out.linef("moved %d of %s of %s from %s to %s", c.Copied, backlog, c.Group, c.Source, c.Target)
 	}
 	if c.Expired > 0 {
-		notef(o.cmd, "warning: %s expired before they could be moved", counted(int(c.Expired), "message"))
+		notef(o.cmd, "warning: %s expired before they could be moved", plural.Count(c.Expired, "message"))
 	}
 }

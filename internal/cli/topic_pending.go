@@ -8,6 +8,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/lookup"
+	"github.com/contrailmq/contrail/internal/plural"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
@@ -84,7 +85,7 @@ func newSettleCommand(action, kind, short, fate string) *cobra.Command {
 		if yes, _ := cmd.Flags().GetBool("yes"); !yes && !o.json {
 			listPending(o, kind, messages)
 		}
-		if err := o.confirm("%s will %s", counted(len(messages), "message"), fate); err != nil {
+		if err := o.confirm("%s will %s", plural.Count(len(messages), "message"), fate); err != nil {
 			return err
 		}
 		results, err := o.admin.Settle(o.ctx, action, messages)

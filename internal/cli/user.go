@@ -1,23 +1,12 @@
 package cli
 
 import (
-	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
-	"io"
-	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/contrailmq/contrail/internal/access"
-	"github.com/contrailmq/contrail/internal/admin"
-	"github.com/contrailmq/contrail/internal/plainacl"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
@@ -46,69 +35,6 @@ func (o *operation) changeUsers(change *protocol.UserChange) ([]string, error) {
 func (o *operation) changeUser(result string, change *protocol.UserChange) error {
 	brokers, err := o.changeUsers(change)
 	return o.changed(result, change.Name, brokers, err)
-}
-
-// isUncertain reports whether a change that failed may still have been made somewhere.
-func isUncertain(err error) bool {
-	failed, ok := errors.AsType[*admin.BrokersError](err)
-	return ok && slices.ContainsFunc(failed.Failures, admin.Failure.Silent) || errors.Is(err, context.Canceled)
-}
-
-// secretOptions say where an account's secret key comes from. No flag takes one, since other
-// users of the machine can read a command line.
-type secretOptions struct{ stdin, generate bool }
-
-func (s *secretOptions) addFlag(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&s.stdin, "secret-stdin", false, "read the secret key from standard input")
-}
-
-// apply prints a generated secret if any broker may have taken it: there is no later chance. It
-// is then alone on standard output, for scripts.
-func (s *secretOptions) apply(o *operation, result string, change *protocol.UserChange) (err error) {
-	if s.stdin {
-		if change.Secret, err = readSecret(o.cmd); err != nil {
-			return err
-		}
-	}
-	if s.stdin || !s.generate {
-		return o.changeUser(result, change)
-	}
-	change.Secret = rand.Text()
-	brokers, err := o.changeUsers(change)
-	switch {
-	case len(brokers) == 0 && !isUncertain(err):
-		return err
-	case o.json:
-		o.out.writeJSON(map[string]any{"name": change.Name, "result": result, "brokers": append([]string{}, brokers...), "secret": change.Secret})
-	default:
-		if len(brokers) > 0 {
-			notef(o.cmd, "%s %s on %s", result, change.Name, strings.Join(brokers, ", "))
-		}
-		notef(o.cmd, "this is the secret key of %s, which is shown only now:", change.Name)
-		o.out.linef("%s", change.Secret)
-	}
-	if flushErr := o.out.flush(); flushErr != nil {
-		o.out = newPrinter(o.cmd) // A closed output must not pass for success here.
-		return fmt.Errorf("the secret key could not be printed (%s); make another with 'contrail user update --new-secret'", flushErr.Error())
-	}
-	return err
-}
-
-func readSecret(cmd *cobra.Command) (string, error) {
-	const longerThanAny = 4096
-	var text []byte
-	var err error
-	if fd, ok := terminal(cmd.InOrStdin()); ok {
-		notef(cmd, "type the secret key, which is not shown:")
-		text, err = term.ReadPassword(fd)
-	} else {
-		text, err = io.ReadAll(io.LimitReader(transform.NewReader(cmd.InOrStdin(), unicode.BOMOverride(transform.Nop)), longerThanAny))
-	}
-	secret := strings.TrimSpace(string(text))
-	if err == nil && secret == "" {
-		err = usagef("--secret-stdin found no secret key on standard input")
-	}
-	return secret, err
 }
 
 func newUserCreateCommand() *cobra.Command {
@@ -183,53 +109,4 @@ A producer needs pub on its topic, and a consumer sub on its topic and its group
 		}
 		return o.changeUser("updated", &change)
 	})
-}
-
-func newUserImportCommand() *cobra.Command {
-	var dryRun bool
-	cmd := &cobra.Command{Use: "import FILE", Short: "Create or replace the accounts in a plain_acl.yml; - is standard input"}
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print the accounts and their rules, and change nothing")
-	operate(cmd, func(o *operation) error {
-		file, err := readPlainACL(cmd, o.args[0])
-		if err != nil {
-			return err
-		}
-		for _, warning := range file.Warnings {
-			notef(cmd, "warning: %s: %s", o.args[0], warning)
-		}
-		var brokers []string
-		if !dryRun {
-			brokers, err = o.changeUsers(&protocol.UserChange{Operation: protocol.ImportOp, Users: file.Users})
-		}
-		for _, u := range file.Users {
-			switch u.Secret = ""; {
-			case !dryRun:
-				err = o.changed("imported", u.Name, brokers, err)
-			case o.json:
-				o.out.writeJSON(u)
-			default:
-				o.out.write(appendUser(o.out.buffer(), &u))
-			}
-		}
-		return err
-	})
-	cmd.ValidArgsFunction = nil // The shell completes a file.
-	return cmd
-}
-
-func readPlainACL(cmd *cobra.Command, path string) (*plainacl.File, error) {
-	source := cmd.InOrStdin()
-	if path != standardStream {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		source = file
-	}
-	file, err := plainacl.Read(source)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return file, nil
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"runtime"
 
 	"github.com/spf13/cobra"
@@ -18,7 +17,7 @@ func newVersionCommand() *cobra.Command {
 			if asJSON {
 				out.writeJSON(map[string]string{"version": version.String(), "go": runtime.Version(), "platform": platform})
 			} else {
-				out.write(fmt.Appendf(nil, "contrail %s, %s, %s\n", version.String(), runtime.Version(), platform))
+				out.linef("contrail %s, %s, %s", version.String(), runtime.Version(), platform)
 			}
 			return out.flush()
 		},

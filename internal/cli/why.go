@@ -131,7 +131,7 @@ func (o *whyOptions) run(cmd *cobra.Command, args []string) error {
 // concludeStories blames the producer only when nothing else explains an empty answer.
 func (o *whyOptions) concludeStories(cmd *cobra.Command, stories *lookup.Stories) error {
 	if stories.Found == 0 && len(stories.Gone) > 0 {
-		o.sought = "that is still stored, "
+		o.sought = stillStored
 	}
 	err := o.conclude(cmd, &stories.Report)
 	switch {
@@ -149,10 +149,6 @@ func (o *whyOptions) concludeStories(cmd *cobra.Command, stories *lookup.Stories
 		}
 	}
 	return err
-}
-
-func describeGone(m *lookup.Gone) string {
-	return fmt.Sprintf("%s was stored in %s, but %s", m.OffsetID, m.Topic, m.Reason)
 }
 
 // appendStory keeps to the rule of [appendBlock]: no text of a user's starts a line.

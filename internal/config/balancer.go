@@ -2,10 +2,8 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"net/netip"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -26,21 +24,14 @@ func stableAddress(field *string, usualPort string) setter {
 		if *field = ""; value == "" {
 			return nil
 		}
-		host, port, err := net.SplitHostPort(strings.ToLower(value))
-		if err != nil {
-			host, port = strings.ToLower(strings.Trim(value, "[]")), usualPort
-		}
-		number, err := strconv.ParseUint(port, 10, 16)
-		if err != nil || number == 0 || !isHost(host) {
+		host, port, ok := hostAndPort(value, usualPort)
+		if !ok {
 			return errors.New("use one host or host:port, such as 10.0.0.10:" + usualPort)
 		}
-		if ip, err := netip.ParseAddr(host); err == nil {
-			if ip.IsUnspecified() || ip.IsMulticast() || ip.Zone() != "" {
-				return errors.New("clients cannot connect to that; use the address by which they reach the balancer")
-			}
-			host = ip.Unmap().String()
+		if ip, err := netip.ParseAddr(host); err == nil && !isConnectable(ip) {
+			return errors.New("clients cannot connect to that; use the address by which they reach the balancer")
 		}
-		*field = net.JoinHostPort(host, strconv.FormatUint(number, 10))
+		*field = net.JoinHostPort(host, port)
 		return nil
 	}
 }
@@ -56,38 +47,21 @@ func stableGRPCAddress(field, stable *string) setter {
 
 // StableGRPC returns the group's one address for gRPC clients, or "" if it has none.
 func (s *Settings) StableGRPC() string {
-	if host, _, err := net.SplitHostPort(s.StableAddr); err == nil && s.StableGRPCAddr == "" {
+	if host, _, err := net.SplitHostPort(s.StableAddr); err == nil && s.stableGRPCAddr == "" {
 		return net.JoinHostPort(host, stableGRPCPort)
 	}
-	return s.StableGRPCAddr
+	return s.stableGRPCAddr
 }
 
 // StopDelay returns for how long a stopping replica goes on forwarding.
 func (s *Settings) StopDelay() time.Duration {
 	switch {
-	case s.GivenStopDelay != nil:
-		return *s.GivenStopDelay
+	case s.stopDelay != nil:
+		return *s.stopDelay
 	case s.StableAddr != "":
 		return balancerDelay
 	}
 	return routeDelay
-}
-
-func networks(field *[]netip.Prefix) setter {
-	return func(value string) error {
-		*field = nil
-		for _, item := range splitList(value) {
-			network, err := netip.ParsePrefix(item)
-			if ip, ipErr := netip.ParseAddr(item); ipErr == nil {
-				network, err = ip.Unmap().Prefix(ip.Unmap().BitLen())
-			}
-			if err != nil {
-				return fmt.Errorf("%.60q is not an IP address or a network, such as 10.0.0.10 or 10.0.0.0/24", item)
-			}
-			*field = append(*field, network)
-		}
-		return nil
-	}
 }
 
 func stopDelay(field **time.Duration) setter {

@@ -71,7 +71,7 @@ func TestDefaults(t *testing.T) {
 		Bind: netip.MustParseAddr("127.0.0.1"), BrokerPort: 10911, NameServerPort: 9876, CopyBytesPerSecond: 64 << 20, GRPCPort: 8081, WebPort: 8080, MetricsPort: 5557,
 		ScrubInterval: 24 * h, ScrubBytesPerSecond: 16 << 20,
 		AutoCreateTopics: true, AutoCreateGroups: true, DefaultQueues: 8, Permission: 6,
-		MaxConnections: 20_000, MaxConnectionsPerAddress: 5000, IdleTimeout: 120 * s, SelfSigned: true, VerifyServers: true,
+		MaxConnections: 20_000, MaxConnectionsPerAddress: 5000, IdleTimeout: 120 * s, selfSigned: true, VerifyServers: true,
 		TLS: secure.Config{Mode: secure.Permissive, MinVersion: tls.VersionTLS12, MaxVersion: tls.VersionTLS13},
 	}, "")
 }

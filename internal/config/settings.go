@@ -61,11 +61,11 @@ type Settings struct {
 	CopyBytesPerSecond int64
 	GRPCPort           int
 
-	// StableAddr and StableGRPCAddr are "host:port" or empty. Balancers may state a client's address.
-	StableAddr, StableGRPCAddr string
+	// StableAddr and stableGRPCAddr are "host:port" or empty. Balancers may state a client's address.
+	StableAddr, stableGRPCAddr string
 	Balancers                  []netip.Prefix
-	// GivenStopDelay is nil where it follows from the other settings.
-	GivenStopDelay *time.Duration
+	// stopDelay is nil where it follows from the other settings.
+	stopDelay *time.Duration
 
 	// MetricsPort is opened beside WebPort if ExportsMetrics is set.
 	WebPort, MetricsPort int
@@ -101,8 +101,8 @@ type Settings struct {
 	IdleTimeout                              time.Duration
 
 	TLS secure.Config
-	// SelfSigned allows TLS without a certificate of the operator's.
-	SelfSigned bool
+	// selfSigned allows TLS without a certificate of the operator's.
+	selfSigned bool
 	// DialTLS is for the connections that the server makes. DialFiles and VerifyServers go with it.
 	DialTLS, VerifyServers bool
 	DialFiles              secure.Files

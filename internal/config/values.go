@@ -4,10 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net"
-	"net/netip"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -161,69 +158,6 @@ func name(field *string) setter {
 	}
 }
 
-func hostPorts(field *[]string) setter {
-	return func(value string) error {
-		var list []string
-		for _, item := range splitList(value) {
-			host, portText, _ := net.SplitHostPort(item)
-			port, err := strconv.ParseUint(portText, 10, 16)
-			if err != nil || port == 0 || !isHost(host) {
-				return fmt.Errorf("%q is not host:port; use a list such as 10.0.0.1:9876;[fd00::2]:9876", item)
-			}
-			if !slices.Contains(list, item) {
-				list = append(list, item)
-			}
-		}
-		*field = list
-		return nil
-	}
-}
-
-func isHost(host string) bool {
-	if _, err := netip.ParseAddr(host); err == nil {
-		return true
-	}
-	return host != "" && !strings.ContainsFunc(host, func(r rune) bool { return !isNameRune(r) })
-}
-
-// isNameRune reports whether r may be part of a key or a host name.
-func isNameRune(r rune) bool {
-	return r < unicode.MaxASCII && (unicode.IsLetter(r) || unicode.IsDigit(r)) || r == '.' || r == '-' || r == '_'
-}
-
-func bindAddress(field *netip.Addr) setter {
-	return func(value string) error {
-		if strings.EqualFold(value, "localhost") {
-			value = "127.0.0.1"
-		}
-		if strings.HasPrefix(value, "[") && strings.HasSuffix(value, "]") {
-			value = value[1 : len(value)-1]
-		}
-		addr, err := netip.ParseAddr(value)
-		if err != nil {
-			return errors.New("use an IP address without a port, such as 10.0.0.5 or ::1, and not a host name")
-		}
-		*field = addr.Unmap()
-		return nil
-	}
-}
-
-func advertisedAddress(field *netip.Addr) setter {
-	return func(value string) error {
-		if value == "" {
-			*field = netip.Addr{}
-			return nil
-		}
-		if err := bindAddress(field)(value); err != nil {
-			return err
-		}
-		if field.IsUnspecified() || field.IsMulticast() || field.Zone() != "" {
-			return errors.New("clients cannot connect to that; use the address by which they reach this machine")
-		}
-		return nil
-	}
-}
-
 func directory(field *string) setter {
 	return func(value string) error {
 		if value == "" {
@@ -251,16 +185,19 @@ func absolute(path string) string {
 	return filepath.Clean(path)
 }
 
-func hostNames(field *[]string) setter {
+func text(field *string) setter {
 	return func(value string) error {
-		var names []string
-		for _, name := range splitList(value) {
-			if !isHost(name) {
-				return fmt.Errorf("%q is not a host name; leave the scheme and the port out", name)
-			}
-			names = append(names, name)
+		*field = value
+		return nil
+	}
+}
+
+func oneOf[T any](field *T, words string, values map[string]T) setter {
+	return func(value string) error {
+		var ok bool
+		if *field, ok = values[strings.ToLower(value)]; !ok {
+			return errors.New("use " + words)
 		}
-		*field = names
 		return nil
 	}
 }

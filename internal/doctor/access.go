@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/contrailmq/contrail/internal/admin"
+	"github.com/contrailmq/contrail/internal/plural"
 )
 
 // examineAccess reports whether a topic's settings let a group read all of an old backlog.
@@ -21,11 +22,11 @@ func (e *exam) examineAccess(ctx context.Context, g *admin.Group, t *admin.Group
 			}
 			cause, fix := "the topic is closed to reading", "--access read-write"
 			if share.Readable {
-				cause, fix = "the topic has only "+counted(int64(share.ReadQueues), "queue")+" to read", fmt.Sprint("--queues ", max(q.QueueID+1, share.WriteQueues))
+				cause, fix = "the topic has only "+plural.Count(share.ReadQueues, "queue")+" to read", fmt.Sprint("--queues ", max(q.QueueID+1, share.WriteQueues))
 			}
 			e.found(Finding{Kind: UnreadQueue, Severity: Error, Broker: q.Broker, Group: g.Group, Topic: t.Topic,
 				Fix: fmt.Sprintf("contrail topic update %s %s --broker %s", t.Topic, fix, q.Broker)},
-				"%s cannot read queue %d of %s on %s, which has %s, since %s", g.Group, q.QueueID, t.Topic, q.Broker, counted(q.Lag.Messages, "message"), cause)
+				"%s cannot read queue %d of %s on %s, which has %s, since %s", g.Group, q.QueueID, t.Topic, q.Broker, plural.Count(q.Lag.Messages, "message"), cause)
 			return false
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/link"
+	"github.com/contrailmq/contrail/internal/plural"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
 )
@@ -82,8 +83,8 @@ func (e *exam) examinePending(b *admin.Broker) {
 		Fix: "start a producer of their group, whose checker settles them; or list them with 'contrail topic transactions', and use 'topic commit' or 'topic rollback'"}
 	if age := millis(int64(b.Time - b.OldestHalfTime)); b.Unresolved > 0 {
 		half.Severity, half.Fix = Error, "list them with 'contrail topic transactions', look each up in the producer's database, and use 'topic commit' or 'topic rollback'"
-		e.found(half, "%s has %s whose producer gave no verdict in any check", b.Broker, counted(b.Unresolved, "half message"))
+		e.found(half, "%s has %s whose producer gave no verdict in any check", b.Broker, plural.Count(b.Unresolved, "half message"))
 	} else if b.Uncommitted > 0 && age > halfPatiences*e.patience {
-		e.found(half, "%s has %s without a verdict, the oldest for %v", b.Broker, counted(b.Uncommitted, "half message"), brief(age))
+		e.found(half, "%s has %s without a verdict, the oldest for %v", b.Broker, plural.Count(b.Uncommitted, "half message"), brief(age))
 	}
 }

@@ -150,10 +150,3 @@ func brief(d time.Duration) time.Duration {
 	}
 	return d.Round(time.Second)
 }
-
-func counted(n int64, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}

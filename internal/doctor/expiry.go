@@ -9,6 +9,7 @@ import (
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/plural"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
@@ -79,7 +80,7 @@ func (e *exam) examineDeadLetters(ctx context.Context, g *admin.Group, all []adm
 		}
 		return nil
 	})
-	count := counted(unread, "dead letter")
+	count := plural.Count(unread, "dead letter")
 	if report.Found == maxDeadLetters {
 		count = "at least " + count
 	}

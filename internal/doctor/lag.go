@@ -8,6 +8,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/link"
+	"github.com/contrailmq/contrail/internal/plural"
 )
 
 // trendTime is how long a lag is watched.
@@ -58,7 +59,7 @@ func (e *exam) examineFlow(g *admin.Group, t *admin.GroupTopic) (onlySlow bool) 
 	if t.Lag.Messages == 0 || age < e.patience {
 		return false
 	}
-	waiting := fmt.Sprintf("%s in %s, the oldest for %v", counted(t.Lag.Messages, "message"), t.Topic, brief(age))
+	waiting := fmt.Sprintf("%s in %s, the oldest for %v", plural.Count(t.Lag.Messages, "message"), t.Topic, brief(age))
 	f := Finding{Severity: Error, Group: g.Group, Topic: t.Topic}
 	members := g.Subscribers(t.Topic)
 	switch {
@@ -99,13 +100,13 @@ func (e *exam) examineQueues(f Finding, t *admin.GroupTopic, expectReaders bool)
 		if len(queues) == 1 {
 			return ""
 		}
-		return "; likewise " + counted(int64(len(queues)-1), "other queue")
+		return "; likewise " + plural.Count(len(queues)-1, "other queue")
 	}
 	if len(unread) > 0 {
 		q := unread[0]
 		f.Kind, f.Broker = UnreadQueue, q.Broker
 		f.Fix = "look for members with other subscriptions, a shared client id or a hung process, and restart them: contrail group show " + f.Group
-		e.found(f, "no consumer of %s reads queue %d of %s on %s, which has %s%s", f.Group, q.QueueID, t.Topic, q.Broker, counted(q.Lag.Messages, "message"), others(unread))
+		e.found(f, "no consumer of %s reads queue %d of %s on %s, which has %s%s", f.Group, q.QueueID, t.Topic, q.Broker, plural.Count(q.Lag.Messages, "message"), others(unread))
 	}
 	if len(stuck) > 0 {
 		q := stuck[0]
@@ -128,7 +129,7 @@ func (e *exam) examineTrends(ctx context.Context, before map[reading]int64) erro
 			if was, ok := before[reading{g.Group, t.Topic}]; ok && fallsBehind(&t, was, watch) {
 				e.found(Finding{Kind: GrowingLag, Severity: Warning, Group: g.Group, Topic: t.Topic, Fix: moreConsumers(&t)},
 					"%s falls further behind in %s: %s, the oldest for %v, and %d more than %v ago",
-					g.Group, t.Topic, counted(t.Lag.Messages, "message"), brief(millis(t.Lag.AgeMillis)), unfetched(t.Lag)-was, watch)
+					g.Group, t.Topic, plural.Count(t.Lag.Messages, "message"), brief(millis(t.Lag.AgeMillis)), unfetched(t.Lag)-was, watch)
 			}
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/contrailmq/contrail/internal/admin"
+	"github.com/contrailmq/contrail/internal/plural"
 )
 
 // examineLeases is examineQueues for a group whose members share every queue. An old message may
@@ -22,7 +23,7 @@ func (e *exam) examineLeases(f Finding, t *admin.GroupTopic) {
 		if q.Unread && q.Lag.Messages > 0 {
 			f.Kind, f.Broker = UnreadQueue, q.Broker
 			f.Fix = "see whether the application calls receive, or whether its handlers are all busy: contrail group show " + f.Group
-			e.found(f, "no consumer of %s asks %s for messages of %s, which has %s", f.Group, q.Broker, t.Topic, counted(t.Lag.Messages, "message"))
+			e.found(f, "no consumer of %s asks %s for messages of %s, which has %s", f.Group, q.Broker, t.Topic, plural.Count(t.Lag.Messages, "message"))
 			return
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/plural"
 )
 
 func (e *exam) examineMembers(g *admin.Group) {
@@ -33,7 +34,7 @@ func (e *exam) examineMembers(g *admin.Group) {
 			brokers := int64(len(slices.CompactFunc(slices.Clone(t.Queues), func(a, b admin.GroupQueue) bool { return a.Broker == b.Broker })))
 			e.found(Finding{Kind: IdleConsumers, Severity: Warning, Group: g.Group, Topic: t.Topic, Fix: fmt.Sprintf(
 				"run fewer, or add queues: contrail topic update %s --queues %d", t.Topic, (readers+brokers-1)/brokers)},
-				"%s has %s for the %s of %s, so some get nothing", g.Group, counted(readers, "consumer"), counted(int64(len(t.Queues)), "queue"), t.Topic)
+				"%s has %s for the %s of %s, so some get nothing", g.Group, plural.Count(readers, "consumer"), plural.Count(len(t.Queues), "queue"), t.Topic)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/contrailmq/contrail/internal/admin"
+	"github.com/contrailmq/contrail/internal/plural"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
@@ -63,7 +64,7 @@ func (e *exam) examineReplicas(b *admin.Broker) {
 		e.found(f, "%s refuses sends: %s", b.Broker, pairRefusal(b))
 	case !led:
 		e.found(Finding{Kind: NoLeader, Severity: Error, Broker: b.Broker, Fix: fix},
-			"%s has no leader, and serves no clients; an election takes %d of its %s", b.Broker, voters/2+1, counted(voters, "voter"))
+			"%s has no leader, and serves no clients; an election takes %d of its %s", b.Broker, voters/2+1, plural.Count(voters, "voter"))
 	case paired && len(b.Replicas) == 1:
 		e.found(Finding{Kind: NoSlave, Severity: Warning, Broker: b.Broker, Fix: "start a broker with this brokerName and brokerRole=SLAVE, on an empty directory"},
 			"%s was promoted, and has the only copy of its messages", b.Broker)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/contrailmq/contrail/internal/admin"
+	"github.com/contrailmq/contrail/internal/plural"
 )
 
 // examineSpread finds what only shows when brokers are compared.
@@ -36,11 +37,11 @@ func (e *exam) examineSpread(ctx context.Context, groups []admin.Group) error {
 	for _, name := range slices.Sorted(maps.Keys(draining)) {
 		fix := fmt.Sprintf("finish that with 'contrail cluster drain %s --wait' and stop it, or undo it: %s", name, undoDrain(name))
 		e.found(Finding{Kind: Draining, Severity: Warning, Broker: name, Fix: fix},
-			"%s is being drained, and has %s closed to sends", name, counted(draining[name], "topic"))
+			"%s is being drained, and has %s closed to sends", name, plural.Count(draining[name], "topic"))
 	}
 	for _, name := range slices.Sorted(maps.Keys(joining)) {
 		e.found(Finding{Kind: UnevenBrokers, Severity: Warning, Broker: name, Fix: "unless it is still running: contrail cluster copy " + name},
-			"a copy to %s is unfinished, and has left %s closed to sends", name, counted(joining[name], "topic"))
+			"a copy to %s is unfinished, and has left %s closed to sends", name, plural.Count(joining[name], "topic"))
 	}
 	if !e.Incomplete {
 		e.examineMissingGroups(groups, shares)

@@ -9,6 +9,7 @@ import (
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/core/groups"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/plural"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/state"
 )
@@ -121,13 +122,13 @@ func (c *groupCase) ofRecord(r *record) verdict {
 	case control.Scheduled:
 		v.reason, v.next = "it is scheduled, and no group can have it yet", "it is released at "+c.since(p.DueMillis)
 	case control.Uncommitted:
-		v.reason = fmt.Sprintf("its producer has neither committed it nor rolled it back, after %s", counted(int64(p.Checks), "check"))
+		v.reason = fmt.Sprintf("its producer has neither committed it nor rolled it back, after %s", plural.Count(p.Checks, "check"))
 		v.next = fmt.Sprintf("the producer group %s is asked at %s, if one of its clients is connected", producers, c.since(p.DueMillis))
 		if c.now.UnixMilli()-p.DueMillis > overdueMillis {
 			v.next = fmt.Sprintf("start a client of the producer group %s: a check has been due since %s, and has reached none", producers, c.since(p.DueMillis))
 		}
 	case control.Unresolved:
-		v.reason = fmt.Sprintf("its producer gave no verdict in %s, and is not asked again", counted(int64(p.Checks), "check"))
+		v.reason = fmt.Sprintf("its producer gave no verdict in %s, and is not asked again", plural.Count(p.Checks, "check"))
 		v.next = fmt.Sprintf("find out from the producer group %s whether its transaction committed", producers)
 	case control.Recalled:
 		v.outcome, v.reason = protocol.OutcomeSkipped, settler(p)+" recalled it, so no group gets it"
@@ -143,7 +144,7 @@ func (c *groupCase) ofRecord(r *record) verdict {
 func (c *groupCase) ofCopies(copies []*record) (v verdict) {
 	released := make(map[message.Position]bool)
 	for _, r := range copies {
-		failures := counted(int64(r.ReconsumeCount), "failed attempt")
+		failures := plural.Count(r.ReconsumeCount, "failed attempt")
 		switch {
 		case r.dead:
 			c.note(seen(r.millis, "dead-lettered", r, "attempt %d failed; moved to %s", r.ReconsumeCount, r.Topic))

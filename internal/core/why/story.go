@@ -9,6 +9,7 @@ import (
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/history"
 	"github.com/contrailmq/contrail/internal/message"
+	"github.com/contrailmq/contrail/internal/plural"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/receipts"
 )
@@ -194,20 +195,12 @@ func (in *inquiry) endings(r *record) (events []protocol.Event) {
 	case control.Recalled:
 		events = append(events, seen(p.SettledMillis, "recalled", r, "recalled by %s", settler(p)))
 	case control.RolledBack:
-		events = append(events, seen(p.SettledMillis, "rolled-back", r, "rolled back by %s, after %s", settler(p), counted(int64(p.Checks), "check")))
+		events = append(events, seen(p.SettledMillis, "rolled-back", r, "rolled back by %s, after %s", settler(p), plural.Count(p.Checks, "check")))
 	case control.Unresolved:
-		events = append(events, seen(p.DueMillis, "unresolved", r, "no verdict after %s; kept as unresolved", counted(int64(p.Checks), "check")))
+		events = append(events, seen(p.DueMillis, "unresolved", r, "no verdict after %s; kept as unresolved", plural.Count(p.Checks, "check")))
 	}
 	if p.ContradictedMillis != 0 {
 		events = append(events, seen(p.ContradictedMillis, "contradicted", r, "its producer gave the opposite verdict, too late"))
 	}
 	return events
-}
-
-// counted returns "1 check" or "2 checks".
-func counted(n int64, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
