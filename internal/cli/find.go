@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/contrailmq/contrail/internal/lookup"
+	"github.com/contrailmq/contrail/internal/protocol"
 )
 
 type findOptions struct {
@@ -78,7 +81,8 @@ func (o *findOptions) run(cmd *cobra.Command, args []string) error {
 	defer cluster.Close()
 	out, status := newPrinter(cmd), newStatusLine(cmd.ErrOrStderr())
 	o.query.Progress = status.show
-	report, err := lookup.New(cluster).FindMessages(cmd.Context(), o.query, func(run []lookup.Found) error {
+	service := lookup.New(cluster)
+	report, err := service.FindMessages(cmd.Context(), o.query, func(run []lookup.Found) error {
 		status.clear()
 		for i := range run {
 			out.writeMessage(lookup.DescribeFound(&run[i]), o.json, appendBlock)
@@ -95,11 +99,25 @@ func (o *findOptions) run(cmd *cobra.Command, args []string) error {
 	if err := out.flush(); err != nil {
 		return err
 	}
-	err = o.conclude(cmd, &report)
-	if errors.Is(err, reportedError(exitFailed)) && o.query.Term != "" && !o.query.Prefix && report.Expired(o.query.Term) == nil {
-		notef(cmd, "'contrail why' also knows the messages that were deleted with their topic, or lost to damage")
+	gone := o.gone(cmd.Context(), service, &report)
+	status.clear()
+	for _, m := range gone {
+		o.sought = stillStored
+		notef(cmd, "%s", describeGone(&m))
 	}
-	return err
+	return o.conclude(cmd, &report)
+}
+
+// gone returns the messages with the term that no search finds any more. Where others were found, it
+// has only those that were lost to damage, and none if asking would repeat a long search.
+func (o *findOptions) gone(ctx context.Context, service *lookup.Service, report *lookup.Report) []lookup.Gone {
+	long := slices.ContainsFunc(report.Brokers, func(b lookup.BrokerReport) bool { return b.Scanned || b.Apache })
+	if o.query.Term == "" || o.query.Prefix || !report.Complete() || report.Found > 0 && long {
+		return nil
+	}
+	// The search's own result stands if this fails.
+	stories, _ := service.Why(ctx, lookup.Query{Term: o.query.Term, Topic: o.query.Topic, Limit: 1, Progress: o.query.Progress}, "")
+	return slices.DeleteFunc(stories.Gone, func(m lookup.Gone) bool { return report.Found > 0 && m.State != protocol.StateLost })
 }
 
 func (o *findOptions) completeQuery(cmd *cobra.Command, args []string) (err error) {

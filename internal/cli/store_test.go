@@ -115,15 +115,18 @@ func TestAnOperatorBacksUpRestoresAndSalvages(t *testing.T) {
 	o.run(0, words("store salvage --data", data), "nothing is damaged")
 	o.start(data)
 	for _, term := range []string{"order-2", second.OffsetID} {
-		o.run(1, words("why", term), second.OffsetID+" was stored in orders, but it was lost to damage", "found no message that is still stored")
+		for _, command := range []string{"why", "find"} {
+			o.run(1, words(command, term), second.OffsetID+" was stored in orders, but it was lost to damage", "found no message that is still stored")
+		}
 		if line := o.run(1, words("why --json", term)); !regexp.MustCompile(second.OffsetID + `.*"state":"lost",.*"reason":"it was lost.*"groups":\[\]`).MatchString(line) {
 			t.Errorf("a script is told %q", line)
 		}
 	}
-	o.run(1, words("find order-2"), "'contrail why' also knows .* lost to damage")
 	o.run(0, words("tail orders --from-start --limit 2"), `(?s)order-1.*order-3`)
 	o.run(0, words("find --topic orders"), `(?s)order-3.*order-1`)
 	o.run(0, words("why order-3"), "queue 0 at offset 2")
+	o.run(0, words("send orders again --key order-2"))
+	o.run(0, words("find order-2"), "body +again", second.OffsetID+" was stored in orders, but it was lost to damage")
 	o.check(o.server.Close())
 
 	whole, err := os.ReadFile(backup)
