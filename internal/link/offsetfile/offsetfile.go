@@ -15,7 +15,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
@@ -52,19 +54,40 @@ func Open(dir, group, instance string) (*File, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return f, f.Save()
 	}
-	var rows []row
 	if err == nil {
-		err = json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &rows)
-	}
-	for _, r := range rows {
-		if f.mu.offsets[r.QueueName] = r.Offset; r.Offset < 0 || r.Topic == "" || r.Broker == "" {
-			err = cmp.Or(err, errors.New("each entry needs a topic, a brokerName and an offset of 0 or more"))
-		}
+		f.mu.offsets, err = parse(data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the offsets in %s cannot be read (%w); mend the file, or delete it to start afresh", f.path, err)
 	}
 	return f, f.Save()
+}
+
+// parse takes nothing for granted, since a queue or an offset that is guessed skips or repeats messages.
+func parse(data []byte) (map[link.QueueName]message.QueueOffset, error) {
+	if !utf8.Valid(data) {
+		return nil, errors.New("it is not UTF-8")
+	}
+	var entries []json.RawMessage
+	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &entries); err != nil {
+		return nil, err
+	}
+	offsets := make(map[link.QueueName]message.QueueOffset)
+	for i, entry := range entries {
+		r := row{link.QueueName{ID: -1}, -1}
+		if err := json.Unmarshal(entry, &r); err != nil {
+			return nil, fmt.Errorf("entry %d: %w", i+1, err)
+		}
+		r.Topic, r.Broker = strings.TrimSpace(r.Topic), strings.TrimSpace(r.Broker)
+		if r.Topic == "" || r.Broker == "" || r.ID < 0 || r.Offset < 0 {
+			return nil, fmt.Errorf("entry %d needs a topic, a brokerName, and a queueId and an offset of 0 or more", i+1)
+		}
+		if before, ok := offsets[r.QueueName]; ok && before != r.Offset {
+			return nil, fmt.Errorf("entry %d gives its queue a second offset", i+1)
+		}
+		offsets[r.QueueName] = r.Offset
+	}
+	return offsets, nil
 }
 
 // Get returns a queue's offset, and false if it has none.

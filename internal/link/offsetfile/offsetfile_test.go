@@ -3,6 +3,7 @@ package offsetfile
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/contrailmq/contrail/internal/link"
@@ -10,7 +11,7 @@ import (
 
 func TestSavedOffsetsSurviveACrashInTheNextSave(t *testing.T) {
 	dir, q := t.TempDir(), link.QueueName{Broker: "a", ID: 1, Topic: "T"}
-	edited := "\uFEFF[\r\n {\"Topic\": \"T\", \"brokerName\": \"a\", \"queueId\": 1, \"offset\": 4}\r\n]\r\n"
+	edited := "\uFEFF[\r\n {\"Topic\": \"T \", \"brokerName\": \"a\", \"queueId\": 1, \"offset\": 4}\r\n]\r\n"
 	path := filepath.Join(dir, "g@..%2Fx.json")
 	if err := os.WriteFile(path, []byte(edited), 0o600); err != nil {
 		t.Fatal(err)
@@ -31,6 +32,21 @@ func TestSavedOffsetsSurviveACrashInTheNextSave(t *testing.T) {
 		f.Set(q, 99)
 		if err := os.WriteFile(path+".tmp", []byte(`[{"top`), 0o600); err != nil {
 			t.Fatal(err)
+		}
+	}
+}
+
+func TestAnEditedFileIsNotGuessedAt(t *testing.T) {
+	const queue = `"topic":"T","brokerName":"a"`
+	for text, want := range map[string]string{
+		`[{` + queue + `,"queueId":0,"offset":4},{` + queue + `,"offset":9}]`:             "entry 2 needs",
+		`[{` + queue + `,"queueId":0,"offset":4},{` + queue + `,"queueId":0,"offset":9}]`: "entry 2 gives its queue a second offset",
+		`[{` + queue + `,"queueId":1}]`:                                                   "entry 1 needs",
+		`[{` + queue + `,"queueId":1,"offset":null}]`:                                     "entry 1 needs",
+		"\xff\xfe[\x00]\x00": "not UTF-8",
+	} {
+		if _, err := parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
 }
