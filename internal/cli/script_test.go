@@ -58,12 +58,16 @@ func startScriptNameServer(env *testscript.Env) error {
 	return nil
 }
 
-// contrail STATUS [<FILE] ARG...: an argument in double quotes may have Go's escapes. Every
+// contrail STATUS [<FILE | <"TEXT"] ARG...: text in double quotes may have Go's escapes. Every
 // command gets -n $NS first, so that none can reach the default address.
 func scriptContrail(ts *testscript.TestScript, _ bool, args []string) {
 	want, args, stdin := args[0], args[1:], ""
 	if file, ok := strings.CutPrefix(args[0], "<"); ok {
-		stdin, args = ts.ReadFile(file), args[1:]
+		var err error
+		if stdin, err = strconv.Unquote(file); err != nil {
+			stdin = ts.ReadFile(file)
+		}
+		args = args[1:]
 	}
 	name := 1
 	if slices.Contains([]string{"dlq", "topic", "group", "cluster"}, args[0]) {

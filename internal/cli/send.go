@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -97,6 +98,7 @@ type sender struct {
 	stored   int
 	lastLine int // the number of the last line stored
 	warned   bool
+	firstCR  bool // whether the first line stored has a CR in it
 }
 
 // receiptJSON is a line of send's --json output.
@@ -170,6 +172,7 @@ func (s *sender) send(ctx context.Context, lines []line) (failed []line, err err
 			return lines[:count], err
 		}
 		for i := range receipts {
+			s.firstCR = s.firstCR || s.stored == 0 && bytes.ContainsRune(lines[i].text, '\r')
 			s.stored, s.lastLine = s.stored+1, lines[i].number
 			s.print(&receipts[i], lines[i])
 		}
@@ -214,6 +217,9 @@ func (s *sender) finish(blank int, readErr error) error {
 	}
 	if err := s.out.flush(); err != nil {
 		return fmt.Errorf("%s stored, the whole input, but the ids cannot be printed: %w", plural.Count(s.stored, "message"), err)
+	}
+	if s.stored == 1 && s.firstCR {
+		notef(s.cmd, "warning: the input was one line, since CR alone ends none; if it was meant as several, pass it through tr '\\r' '\\n'")
 	}
 	skipped := ""
 	if blank > 0 {
