@@ -69,7 +69,10 @@ func explain(err error) string {
 	switch text := err.Error(); {
 	case strings.Contains(text, "is not signed"):
 		return text + "; this command reads them from " + accessKeyVariable + " and " + secretKeyVariable
-	case strings.Contains(text, "x509:"):
+	case strings.Contains(text, "x509: cannot validate certificate for"), strings.Contains(text, "x509: certificate is valid for"),
+		strings.Contains(text, "x509: certificate is not valid for"):
+		return text + "; the certificate must name the address that is dialled, and the one that a server makes for itself passes only with --tls-insecure"
+	case strings.Contains(text, "x509:") && !strings.Contains(text, "has expired"):
 		return text + "; name the server's authority with --tls-ca"
 	case strings.Contains(text, "tls: certificate required"):
 		return text + "; give yours with --tls-cert and --tls-key"
