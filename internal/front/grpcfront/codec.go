@@ -6,9 +6,11 @@ import (
 	"google.golang.org/grpc/encoding"
 	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/contrailmq/contrail/internal/budget"
+	"github.com/contrailmq/contrail/internal/rpc"
 )
 
 // codec is gRPC's own, which also takes an [answer] and a [paced] message.
@@ -27,19 +29,31 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 	return c.CodecV2.Marshal(v)
 }
 
-// paced is a large message. gRPC gives each of its pieces back as it has written that, which tells
-// a slow client from one that has stalled.
+// paced is a response with a large message, whose body is not copied and must not change. gRPC gives
+// each piece of that back as it has written it, which tells a slow client from one that has stalled.
 type paced struct {
-	proto.Message
-	moved onPut
+	message *rpc.Message
+	moved   onPut
 }
 
-func (p paced) pieces() (all mem.BufferSlice, _ error) {
-	wire, err := proto.Marshal(p.Message)
-	for piece := range slices.Chunk(wire, budget.Small) {
+// The numbers of ReceiveMessageResponse.message and Message.body.
+const messageField, bodyField = 2, 4
+
+func (p paced) pieces() (mem.BufferSlice, error) {
+	body := p.message.Body
+	p.message.Body = nil
+	rest, err := proto.Marshal(p.message)
+	p.message.Body = body
+	rest = appendLength(rest, bodyField, len(body))
+	all := mem.BufferSlice{mem.SliceBuffer(append(appendLength(nil, messageField, len(rest)+len(body)), rest...))}
+	for piece := range slices.Chunk(body, budget.Small) {
 		all = append(all, mem.NewBuffer(&piece, p.moved))
 	}
 	return all, err
+}
+
+func appendLength(wire []byte, field protowire.Number, length int) []byte {
+	return protowire.AppendVarint(protowire.AppendTag(wire, field, protowire.BytesType), uint64(length))
 }
 
 // onPut is a [mem.BufferPool] that keeps nothing.

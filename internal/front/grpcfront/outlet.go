@@ -126,15 +126,16 @@ func (o *outlet) plainBody(r message.Record) ([]byte, error) {
 // SendMsg returns once gRPC has no more than [writeQuota] of the messages before this one.
 func (o *outlet) SendMsg(m any) (err error) {
 	size := proto.Size(m.(proto.Message))
-	if part, ok := m.(*rpc.ReceiveMessageResponse); ok && part.GetDeliveryTimestamp() != nil { // It ends a receive that has messages.
+	switch part, _ := m.(*rpc.ReceiveMessageResponse); {
+	case len(part.GetMessage().GetBody()) > budget.Small: // So it is in no buffer that is used again.
+		m = paced{part.GetMessage(), o.moved}
+	case part.GetDeliveryTimestamp() != nil: // It ends a receive that has messages.
 		if m, err = o.conn.metered(o.pool, part, min(o.sent, writeQuota)); err != nil {
 			return err
 		}
 		if a, ok := m.(*answer); ok {
 			o.last.Store(a.hold)
 		}
-	} else if size > budget.Small {
-		m = paced{m.(proto.Message), o.moved}
 	}
 	// From here on the client may keep it waiting. What is there already counts, whether or not there is room.
 	if o.sent += size; o.sent > writeQuota {
