@@ -147,6 +147,10 @@ func grpcInputs(t *target) []input {
 		{name: "gRPC: receives of bombs", want: `^ [0-2] MiB .*OK|` + noRoom, crowd: 10, give: func(ctx context.Context) (string, error) {
 			return t.call(ctx, "ReceiveMessage", bytes.NewReader(receiveRequest(bombTopic)))
 		}},
+		// They are served, which takes longer than a refusal.
+		{name: "gRPC: receives of bodies with wide windows", want: `^ 2 MiB .*OK|` + noRoom, crowd: 300, within: 3 * quickly, give: func(ctx context.Context) (string, error) {
+			return t.call(ctx, "ReceiveMessage", bytes.NewReader(receiveRequest(wideTopic)))
+		}},
 		{name: "gRPC: receives of 4 MiB that are never read", want: notRead + "|" + noRoom, crowd: 100, spared: 8, give: t.unreadReceive(largeTopic)},
 		{name: "gRPC: receives of 60 MiB that are never read", want: notRead + "|" + noRoom, crowd: 40, spared: 4, long: true, give: t.unreadReceive(hugeTopic)},
 		{name: "gRPC: answers that are never read", want: notRead + "|" + noRoom, give: t.unreadAnswers},

@@ -26,6 +26,8 @@ const (
 	largeTopic = "large"
 	// bombTopic has a bomb in each codec. A broker stores those, since it does not look into a body.
 	bombTopic = "bombs"
+	// wideTopic has bodies of 1 MiB that ask their readers for a usual codec's largest buffers.
+	wideTopic = "wide"
 	// swollenTopic has bodies that expand to just what is still shown.
 	swollenTopic = "swollen"
 	// hugeTopic has one that expands to nearly the most that is delivered.
@@ -50,6 +52,15 @@ func zeros(size int, open func(io.Writer) io.WriteCloser) []byte {
 
 func withZlib(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) }
 
+func withLZ4(w io.Writer) io.WriteCloser { return lz4.NewWriter(w) }
+
+func withZstd(window int) func(io.Writer) io.WriteCloser {
+	return func(w io.Writer) io.WriteCloser {
+		encoder, _ := zstd.NewWriter(w, zstd.WithWindowSize(window), zstd.WithEncoderConcurrency(1)) // The options are valid.
+		return encoder
+	}
+}
+
 var (
 	zlibBomb = sync.OnceValue(func() []byte { return zeros(bombBytes, withZlib) })
 	gzipBomb = sync.OnceValue(func() []byte { return zeros(bombBytes, func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) }) })
@@ -64,12 +75,12 @@ func (t *target) stock(ctx context.Context) error {
 		sendCommand(ordersTopic, 0, []byte(ordersTopic)),
 		sendCommand(hugeTopic, message.FlagCompressed, zeros(hugeBytes, withZlib)),
 		sendCommand(bombTopic, message.FlagCompressed, zlibBomb()),
-		sendCommand(bombTopic, message.FlagCompressed|lz4Flag, zeros(bombBytes, func(w io.Writer) io.WriteCloser { return lz4.NewWriter(w) })),
-		sendCommand(bombTopic, message.FlagCompressed|zstdFlag, zeros(bombBytes, func(w io.Writer) io.WriteCloser {
-			encoder, _ := zstd.NewWriter(w, zstd.WithWindowSize(message.MaxPlainBody), zstd.WithEncoderConcurrency(1)) // The options are valid.
-			return encoder
-		})),
+		sendCommand(bombTopic, message.FlagCompressed|lz4Flag, zeros(bombBytes, withLZ4)),
+		sendCommand(bombTopic, message.FlagCompressed|zstdFlag, zeros(bombBytes, withZstd(message.MaxPlainBody))),
 	}
+	sends = append(sends,
+		sendCommand(wideTopic, message.FlagCompressed|lz4Flag, zeros(1<<20, withLZ4)),
+		sendCommand(wideTopic, message.FlagCompressed|zstdFlag, zeros(1<<20, withZstd(8<<20))))
 	for range largeCount {
 		sends = append(sends, sendCommand(largeTopic, 0, noise))
 	}

@@ -5,10 +5,15 @@ package inflate
 import (
 	"fmt"
 	"io"
+	"runtime"
 )
 
 // onePass is the most that is kept of a stream whose length is not known yet.
 const onePass = 256 << 10
+
+// turns bounds the streams that a process reads at once. Each may need 8 MiB for its codec's window,
+// however little comes of it, and more of them than there are cores would end no sooner.
+var turns = make(chan struct{}, min(max(runtime.GOMAXPROCS(0), 2), 8))
 
 // TooLargeError is the limit that a stream has passed.
 type TooLargeError int
@@ -18,8 +23,10 @@ func (e TooLargeError) Error() string {
 }
 
 // Within returns what a stream expands to. open starts the stream anew: a long one is measured
-// first, and then read into memory of just its size.
+// first, and then read into memory of just its size. Within waits for its turn, so the stream must not block.
 func Within(limit int, open func() (io.Reader, error)) ([]byte, error) {
+	turns <- struct{}{}
+	defer func() { <-turns }()
 	stream, err := open()
 	if err != nil {
 		return nil, err
