@@ -152,7 +152,7 @@ func grpcInputs(t *target) []input {
 			return t.call(ctx, "ReceiveMessage", bytes.NewReader(receiveRequest(wideTopic)))
 		}},
 		{name: "gRPC: receives of 4 MiB that are never read", want: notRead + "|" + noRoom, crowd: 100, spared: 8, give: t.unreadReceive(largeTopic)},
-		{name: "gRPC: receives of 60 MiB that are never read", want: notRead + "|" + noRoom, crowd: 40, spared: 4, long: true, give: t.unreadReceive(hugeTopic)},
+		{name: "gRPC: receives of 23 MiB that are never read", want: notRead + "|" + noRoom, crowd: 40, spared: 4, long: true, give: t.unreadReceive(hugeTopic)},
 		{name: "gRPC: answers that are never read", want: notRead + "|" + noRoom, give: t.unreadAnswers},
 	}
 }

@@ -47,8 +47,8 @@ func (in *input) check(ctx context.Context, t *target, u *users) error {
 		log.Printf("FAIL %s: %v", in.name, err)
 		return fmt.Errorf("%s: %w", in.name, err)
 	}
-	log.Printf("ok   %-52s x%-4d %5.1f s, %3d MiB, slowest send %4d ms: %.70s",
-		in.name, max(in.crowd, 1), took.Seconds(), peak()>>20, u.slowestSince(began).Milliseconds(), said)
+	log.Printf("ok   %-52s x%-4d %5.1f s, %3d MiB (%3d mapped), slowest send %4d ms: %.70s",
+		in.name, max(in.crowd, 1), took.Seconds(), peak()>>20, t.status("VmData")>>20, u.slowestSince(began).Milliseconds(), said)
 	return nil
 }
 

@@ -30,13 +30,13 @@ const (
 	wideTopic = "wide"
 	// swollenTopic has bodies that expand to just what is still shown.
 	swollenTopic = "swollen"
-	// hugeTopic has one that expands to nearly the most that is delivered.
+	// hugeTopic has one that expands to nearly the most that is delivered under the usual cap.
 	hugeTopic = "huge"
 
 	largeBytes, largeCount = 4 << 20, 4
 	bombBytes              = 512 << 20
 	swollenCount           = 40
-	hugeBytes              = 60 << 20
+	hugeBytes              = 23 << 20
 )
 
 // zeros compresses so many zero bytes.
@@ -76,7 +76,7 @@ func (t *target) stock(ctx context.Context) error {
 		sendCommand(hugeTopic, message.FlagCompressed, zeros(hugeBytes, withZlib)),
 		sendCommand(bombTopic, message.FlagCompressed, zlibBomb()),
 		sendCommand(bombTopic, message.FlagCompressed|lz4Flag, zeros(bombBytes, withLZ4)),
-		sendCommand(bombTopic, message.FlagCompressed|zstdFlag, zeros(bombBytes, withZstd(message.MaxPlainBody))),
+		sendCommand(bombTopic, message.FlagCompressed|zstdFlag, zeros(bombBytes, withZstd(16<<20))),
 	}
 	sends = append(sends,
 		sendCommand(wideTopic, message.FlagCompressed|lz4Flag, zeros(1<<20, withLZ4)),

@@ -106,12 +106,13 @@ func (o *outlet) resize(size int) {
 // read none. One that is marked compressed and cannot be expanded goes as it is.
 func (o *outlet) plainBody(r message.Record) ([]byte, error) {
 	body, err := r.PlainBodyWithin(budget.Small)
-	for _, limit := range [...]int{usualPlain, message.MaxPlainBody} {
+	// A codec's window may be as large as the limit, and both have to fit the pool.
+	for _, limit := range [...]int{usualPlain, min(message.MaxPlainBody, int(o.pool.Figures().Limit/2))} {
 		if _, large := errors.AsType[inflate.TooLargeError](err); !large {
 			break
 		}
 		had := o.size
-		if err := o.await(limit); err != nil {
+		if err := o.await(2 * limit); err != nil {
 			return nil, err
 		}
 		body, err = r.PlainBodyWithin(limit)
