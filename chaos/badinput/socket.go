@@ -10,9 +10,10 @@ import (
 	"time"
 )
 
-// dial returns a connection that ends with ctx.
+// dial returns a connection that ends with ctx. Its port is bound first, since the log tells clients
+// by their addresses, and Linux would give one port to connections with different servers.
 func dial(ctx context.Context, addr string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	conn, err := (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}}).DialContext(ctx, "tcp", addr)
 	if err == nil {
 		context.AfterFunc(ctx, func() { _ = conn.Close() })
 	}
