@@ -108,6 +108,7 @@ func TestAWaitingReceiveGetsNothingOnceItsPermissionIsGone(t *testing.T) {
 		status, got := reader.tryReceive(reader.context(), asking(waiting(time.Minute)))
 		r.wants(status, rpc.Code_UNAUTHORIZED, "Topic:T")
 		expect(t, "messages", len(got), 0)
+		pass(0) // The wait may have ended before the send.
 		admin.receives("a")
 	})
 }
