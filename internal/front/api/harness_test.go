@@ -50,7 +50,7 @@ func start(t testing.TB, cfg server.Config, sets ...string) user {
 	srv, err := server.Start(cfg)
 	check(t, err)
 	t.Cleanup(func() { check(t, srv.Close()) })
-	return user{t, srv, &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, fmt.Sprint("http://", srv.WebAddr()), http.Header{}}
+	return user{t, srv, &http.Client{Transport: &http.Transport{ExpectContinueTimeout: time.Minute, DisableKeepAlives: true}}, fmt.Sprint("http://", srv.WebAddr()), http.Header{}}
 }
 
 // second starts another broker of u's cluster.
@@ -83,6 +83,9 @@ func (u user) open(method, path, body string) *http.Response {
 	req, err := http.NewRequestWithContext(u.t.Context(), method, u.base+path, strings.NewReader(body))
 	check(u.t, err)
 	req.Header, req.Host = u.header.Clone(), u.header.Get("Host")
+	if len(body) > 1<<20 { // As curl does. A refusal could otherwise reset the connection during the write.
+		req.Header.Set("Expect", "100-continue")
+	}
 	resp, err := u.http.Do(req)
 	check(u.t, err)
 	return resp
