@@ -44,8 +44,8 @@ func TestTheAPIIsFrozen(t *testing.T) {
 	}
 	// Programs store these values.
 	api = append(api,
-		fmt.Sprint("client: the codecs are ", []client.Codec{client.Uncompressed, client.Zlib, client.LZ4, client.Zstd}),
-		fmt.Sprint("client: the verdicts are ", []client.Verdict{client.Undecided, client.Commit, client.Rollback}),
+		fmt.Sprintf("client: the codecs are %d", []client.Codec{client.Uncompressed, client.Zlib, client.LZ4, client.Zstd}),
+		fmt.Sprintf("client: the verdicts are %d", []client.Verdict{client.Undecided, client.Commit, client.Rollback}),
 		fmt.Sprint("client: the states include ", []client.State{
 			client.StateStored, client.StateScheduled, client.StateRecalled, client.StateUncommitted, client.StateUnresolved,
 			client.StateRolledBack, client.StateExpired, client.StateDeleted, client.StateLost,

@@ -80,7 +80,7 @@ func outcome(resp *http.Response, err error) (string, error) {
 func (t *target) call(ctx context.Context, method string, body io.Reader, header ...string) (string, error) {
 	via := newHTTP2()
 	defer via.CloseIdleConnections()
-	return outcome(t.open(ctx, via, method, body, header...)) //nolint:bodyclose // outcome does.
+	return outcome(t.open(ctx, via, method, body, header...))
 }
 
 // unfinished is a body that goes silent after some bytes, until it is closed.
@@ -138,7 +138,7 @@ func grpcInputs(t *target) []input {
 		{name: "gRPC: a request that is a bomb", want: `not installed for grpc-encoding`,
 			give: sent(func() []byte { return append(append([]byte{1}, prefix(len(gzipBomb()))[1:]...), gzipBomb()...) }, "grpc-encoding", "gzip")},
 		{name: "gRPC: half of a largest request, on one connection", want: noRoom, crowd: 1000, spared: 1, give: func(ctx context.Context) (string, error) {
-			return outcome(t.open(ctx, shared, "SendMessage", stopAfter(ctx, half))) //nolint:bodyclose // outcome does.
+			return outcome(t.open(ctx, shared, "SendMessage", stopAfter(ctx, half)))
 		}},
 		{name: "gRPC: half of a largest request", want: noRoom, crowd: 100, spared: 1, long: true, give: func(ctx context.Context) (string, error) {
 			return t.call(ctx, "Telemetry", stopAfter(ctx, half))

@@ -96,7 +96,7 @@ func run(ctx context.Context, o options) (err error) {
 		}
 	}
 	slow.Wait()
-	if err := errors.Join(append(failures, ctx.Err())...); err != nil || t.hasEnded() {
+	if err := errors.Join(errors.Join(failures...), ctx.Err()); err != nil || t.hasEnded() {
 		return err
 	}
 	return users.settle(ctx)
