@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"sync"
 	"testing"
 	"time"
@@ -60,6 +61,8 @@ type broker struct {
 	*store.Store
 	t    testing.TB
 	node *replica.Node
+	// unstopped is all that the test's clean-up holds, or it would keep thousands of stores in memory.
+	unstopped *atomic.Pointer[broker]
 }
 
 func tryStart(t testing.TB, cfg store.Config, mode flushMode) (*broker, error) {
@@ -74,11 +77,17 @@ func tryStart(t testing.TB, cfg store.Config, mode flushMode) (*broker, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	b := &broker{s, t, node}
+	unstopped := new(atomic.Pointer[broker])
+	b := &broker{s, t, node, unstopped}
 	if err := node.Start(func() {}); err != nil {
 		return nil, errors.Join(err, b.stop())
 	}
-	t.Cleanup(func() { _ = b.stop() })
+	unstopped.Store(b)
+	t.Cleanup(func() {
+		if b := unstopped.Load(); b != nil {
+			_ = b.stop()
+		}
+	})
 	return b, nil
 }
 
@@ -89,7 +98,10 @@ func start(t testing.TB, fs disk.FS, mode flushMode) *broker {
 	return b
 }
 
-func (b *broker) stop() error { return errors.Join(b.node.Close(), b.Close()) }
+func (b *broker) stop() error {
+	b.unstopped.Store(nil)
+	return errors.Join(b.node.Close(), b.Close())
+}
 
 func (b *broker) queue(id int) control.Queue { return b.State().Topic(topicName).Queue(int32(id)) }
 
