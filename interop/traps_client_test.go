@@ -51,8 +51,8 @@ func TestTrapGoNanosecondSubVersionDoesNotOverruleJava(t *testing.T) {
 	})
 }
 
-// With many queues, the client has closed its connection while the broker is
-// still answering its first offsets, and those answers fail.
+// With many queues, the client closes its connection before its kernel has sent all the offsets.
+// An answer to one of the first would reset the connection, and drop the rest.
 func TestTrapGoOffsetsWrittenAtShutdownAreKept(t *testing.T) {
 	const queues = 64
 	eachShared(t, []library{golang}, queues, func(s *scene, lib library) {

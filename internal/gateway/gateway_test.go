@@ -335,3 +335,26 @@ func TestAHeartbeatThatIsLargeInAnyPartIsNotKept(t *testing.T) {
 		expect(t, "the next leader has", g["c"].heard(), "small")
 	})
 }
+
+func TestApachesGoClientGetsNoAnswerThatItWouldLeaveUnread(t *testing.T) {
+	bubble(t, true, func(t *testing.T, g group) {
+		for _, through := range []string{"a", "b"} {
+			c := g[through].dial(t, nil)
+			answered := func(code remoting.Code, version int32) bool {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+				defer cancel()
+				req := remoting.NewRequest(code, nil, []byte("last"))
+				req.Version = version
+				_, err := c.Call(ctx, req)
+				expect(t, "the leader has", g["a"].heard(), "last")
+				return err == nil
+			}
+			const apaches = 317
+			expect(t, "a tool's commit is answered", answered(protocol.UpdateConsumerOffset, apaches), true)
+			expect(t, "a heartbeat is answered", answered(protocol.Heartbeat, apaches), true)
+			expect(t, "a commit is answered", answered(protocol.UpdateConsumerOffset, apaches), false)
+			expect(t, "a verdict is answered", answered(protocol.EndTransaction, apaches), false)
+			expect(t, "our own client's commit is answered", answered(protocol.UpdateConsumerOffset, remoting.Version), true)
+		}
+	})
+}

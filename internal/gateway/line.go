@@ -97,6 +97,11 @@ func (g *Gateway) Session(conn *remoting.Conn, local Local) remoting.Session {
 
 // Handle implements [remoting.Session].
 func (l *line) Handle(req *remoting.Command) {
+	// That client writes its last offsets and closes. An answer left unread would reset the connection,
+	// and drop those that its kernel has yet to send. A tool sends no heartbeat, and may want the answer.
+	if protocol.IgnoresAnswer(&req.Header) && l.greeting != nil {
+		req.Flags |= remoting.FlagOneWay
+	}
 	if l.direct != l.Gateway.way.Load() || !l.cfg.Leading() {
 		if l.way == nil {
 			l.followsRoutes = protocol.FollowsRoutes(&req.Header)

@@ -30,3 +30,8 @@ type Share struct {
 func FollowsRoutes(req *remoting.Header) bool {
 	return req.Language == remoting.LanguageGo && req.Version == remoting.Version
 }
+
+// IgnoresAnswer reports whether a request is one that Apache's Go client means to be one-way, and does not mark.
+func IgnoresAnswer(req *remoting.Header) bool {
+	return (req.Code == UpdateConsumerOffset || req.Code == EndTransaction) && req.Language == remoting.LanguageGo && !FollowsRoutes(req)
+}
