@@ -3,7 +3,9 @@
 package main
 
 import (
+	"context"
 	"encoding/xml"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -200,5 +202,17 @@ func TestCeilingRunsAndLeavesNoData(t *testing.T) {
 	}
 	if left, err := os.ReadDir(b.scratch); err != nil || len(left) > 0 {
 		t.Errorf("left %v, %v", left, err)
+	}
+}
+
+func TestRowsThatRestartTheServerAreNotProfiled(t *testing.T) {
+	for _, w := range mustParse(t, "-only huge-restart,scale-restart,cold-drain,cold-sends").workloads {
+		b := &benchmark{options: &options{peers: []*peer{contrailPeer}, profileDir: t.TempDir()}}
+		unloaded := &workload{name: w.name, restarts: w.restarts, turn: func(context.Context, *benchmark, *server) (outcome, error) {
+			return outcome{}, errors.New("a turn was taken for the profile")
+		}}
+		if err := b.runWorkload(t.Context(), unloaded, map[*peer]*server{contrailPeer: {peer: contrailPeer}}); err != nil {
+			t.Errorf("%v: %v", w, err)
+		}
 	}
 }

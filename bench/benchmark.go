@@ -137,7 +137,7 @@ func (b *benchmark) runWorkload(ctx context.Context, w *workload, servers map[*p
 		slices.Reverse(order)
 	}
 	b.rows = append(b.rows, r)
-	if s := servers[contrailPeer]; s != nil && b.profileDir != "" {
+	if s := servers[contrailPeer]; s != nil && b.profileDir != "" && !w.restarts {
 		defer quieten(w, contrailPeer, servers)()
 		return b.profile(ctx, w, s)
 	}

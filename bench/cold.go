@@ -22,7 +22,7 @@ type catchingUp struct{ drained, sent outcome }
 
 func fromColdDisk(name, title string, unit unit, pick func(catchingUp) outcome) *workload {
 	return &workload{
-		name: name, title: title, stage: cold, unit: unit, bound: coldBound, optional: true, backlog: true, maxRounds: 3,
+		name: name, title: title, stage: cold, unit: unit, bound: coldBound, optional: true, backlog: true, restarts: true, maxRounds: 3,
 		turn: func(ctx context.Context, b *benchmark, s *server) (outcome, error) {
 			warm, err := catchUp(ctx, b, s, s.readIntoCache)
 			if err != nil {

@@ -66,7 +66,7 @@ func parseOptions(args []string, usage io.Writer) (*options, error) {
 	flags.StringVar(&o.dir, "dir", "", "where the servers' data goes until the run ends (default: the temporary directory)")
 	flags.StringVar(&o.apacheHeap, "apache-heap", "4g", "the heap of Apache's broker")
 	flags.StringVar(&o.contrail, "contrail", "", "measure this `binary` instead of building one")
-	flags.StringVar(&o.profileDir, "cpuprofile", "", "write a CPU profile of Contrail at each workload, and its binary, to this `directory`")
+	flags.StringVar(&o.profileDir, "cpuprofile", "", "write a CPU profile of Contrail at each workload that does not restart it, and its binary, to this `directory`")
 	flags.StringVar(&o.update, "update", "", "put the figures into the tables of this Markdown `file`")
 	flags.StringVar(&o.chart, "chart", "", "draw the rates in this SVG `file`")
 	flags.StringVar(&o.ceilingAddr, "serve-ceiling", "", "be the ceiling at this `address`; the benchmark starts itself so")

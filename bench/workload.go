@@ -68,7 +68,9 @@ type workload struct {
 	// spinsApache is set if it can leave a thread of Apache's spinning. Such a workload must be
 	// the last of its stage, and Apache is suspended while the others take their turns.
 	spinsApache bool
-	maxRounds   int
+	// restarts is set if a turn restarts the server, which no profile outlasts.
+	restarts  bool
+	maxRounds int
 	// load, if set, gives a server what the turns need.
 	load func(context.Context, *benchmark, *server) error
 	turn func(context.Context, *benchmark, *server) (outcome, error)
@@ -140,12 +142,12 @@ var workloads = []*workload{
 	{name: "scans", title: "Scans: sends beside them, " + loadgen.Small.String(), stage: search, bound: &bound{times: 2, method: scanMethod}, load: loadHotKey, turn: sendsBesideScans},
 	{name: "huge-key", title: "Huge log: lookup by key", stage: growing, bound: hugeBound, optional: true, ownWarmup: true, load: grow, turn: lookup},
 	{name: "huge-id", title: "Huge log: lookup by id", stage: growing, bound: hugeBound, optional: true, ownWarmup: true, load: grow, turn: lookupByID},
-	{name: "huge-restart", title: "Huge log: restart after kill -9", stage: growing, unit: seconds, bound: hugeBound, optional: true, maxRounds: 3, load: grow, turn: restartUnderLoad},
+	{name: "huge-restart", title: "Huge log: restart after kill -9", stage: growing, unit: seconds, bound: hugeBound, optional: true, maxRounds: 3, restarts: true, load: grow, turn: restartUnderLoad},
 	// Groups come first: after the next row they would have its messages to catch up on.
 	atScale("scale-groups", "1,000 groups on 10,000 queues: CPU per message", seconds, manyGroups),
 	atScale("scale-queues", "10,000 queues: pipelined sends", perSecond, manyQueues),
 	atScale("scale-connections", "5,000 connections: one send in flight on each", perSecond, manyConnections),
-	atScale("scale-restart", "10,000 queues: restart after kill -9", seconds, restartAtScale),
+	restarting(atScale("scale-restart", "10,000 queues: restart after kill -9", seconds, restartAtScale)),
 	fromColdDisk("cold-drain", "Cold backlog: drain", perSecond, func(c catchingUp) outcome { return c.drained }),
 	fromColdDisk("cold-sends", "Cold backlog: sends beside the drain, p99", seconds, func(c catchingUp) outcome { return c.sent }),
 	{name: "history-cpu", title: "History: CPU per message, 4 groups", stage: history, unit: seconds, bound: &bound{times: 1.05, method: historyCPUMethod}, turn: historyCPU},
@@ -160,6 +162,11 @@ func sending(name, title string, stage stage, shape loadgen.Shape, targets map[*
 			return rate(b.send(ctx, s, s.topic, shape, b.oneTurn()))
 		},
 	}
+}
+
+func restarting(w *workload) *workload {
+	w.restarts = true
+	return w
 }
 
 func rate(result loadgen.Result, err error) (outcome, error) {
