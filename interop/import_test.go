@@ -171,8 +171,8 @@ func (m *move) backlog() {
 		if receipts = append(receipts, s.sendAndLeave(m.lib, orders...)...); len(receipts) == len(read) {
 			consumer := s.pushConsumer(m.lib)
 			consumer.awaitOnly(read...)
-			check(m.t, consumer.Finish())
 			s.awaitCommitted(4, int64(len(read)))
+			check(m.t, consumer.Finish())
 		}
 	}
 	m.after(func() {
@@ -210,14 +210,14 @@ func (m *move) delays() {
 	s.sendAndLeave(m.lib, s.noted("released", "DELAY", "1"), s.noted("distant", "DELAY", "3"))
 	consumer := s.pushConsumer(m.lib)
 	consumer.awaitOnly("released")
-	check(m.t, consumer.Finish())
 	s.awaitCommitted(1, 1)
+	check(m.t, consumer.Finish())
 
 	failing.sendAndLeave(m.lib, failing.order(client.Poison, failing.topic+"-retried"))
 	consumer = failing.consumer(m.lib, client.ConsumerConfig{Failures: forever, RetryLevel: 2})
 	consumer.await("close " + failing.topic + "-retried")
-	check(m.t, consumer.Finish())
 	failing.awaitCommitted(1, 1)
+	check(m.t, consumer.Finish())
 	sent := time.Now()
 	receipt := s.sendAndLeave(m.lib, s.noted("soon", "DELAY", "2"))[0]
 	m.after(func() {
