@@ -43,9 +43,7 @@ func (s *scene) startLoad(timers bool) *load {
 	own := *s
 	own.group = s.group + "-orderly"
 	l.members["orderly"] = own.consumer(java5, client.ConsumerConfig{Start: client.Last, Style: client.Orderly})
-	for _, m := range l.members {
-		await(s.t, "a consumer to take its queues", func() bool { return len(m.share()) > 0 })
-	}
+	l.awaitReaders()
 	ctx, cancel := context.WithCancel(context.Background())
 	var sending sync.WaitGroup
 	l.stop = func() { cancel(); sending.Wait() }
@@ -58,6 +56,27 @@ func (s *scene) startLoad(timers bool) *load {
 		s.t.Cleanup(l.stop) // before they close
 	}
 	return l
+}
+
+// awaitReaders probes each queue until every member has had a message from it. A member reports
+// its share before it asks for the last offsets, and skips what is sent in between.
+func (l *load) awaitReaders() {
+	s := l.scene
+	s.t.Helper()
+	p, tick := s.producer(golang), time.Tick(loadPace)
+	for _, m := range l.members {
+		await(s.t, "a consumer to take its queues", func() bool { return len(m.share()) > 0 })
+		for _, q := range m.share() {
+			await(s.t, fmt.Sprint("a consumer to read ", q), func() bool {
+				if slices.ContainsFunc(m.records(), func(r client.Record) bool { return r.Queue == q }) {
+					return true
+				}
+				p.sendTo(&q, s.message("probe"))
+				<-tick
+				return false
+			})
+		}
+	}
 }
 
 // send takes the kinds of message in turn. No client repeats an asynchronous send that is refused.
