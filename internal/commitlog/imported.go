@@ -114,7 +114,7 @@ func (l *Log) importedHeader(after Mark) (h header, err error) {
 	if err != nil && after.Position < l.First().Position {
 		return h, ErrTrimmed
 	}
-	if errors.Is(err, disk.ErrDamaged) {
+	if disk.IsUnreadable(err) {
 		l.suspect(after.Position)
 	}
 	return h, err

@@ -49,7 +49,7 @@ func (r *Reader) read(p []byte, position message.Position, read func(*disk.Handl
 	if err == nil {
 		err = read(r.handle, p, int64(position-r.start))
 	}
-	if err != nil && errors.Is(err, disk.ErrDamaged) {
+	if err != nil && disk.IsUnreadable(err) {
 		r.log.suspect(position)
 	}
 	return err

@@ -67,7 +67,7 @@ func (s *storage) Term(index uint64) (uint64, error) {
 // forRaft passes damage off as expiry if the entry that was wanted has been applied. Then only a
 // follower needs it, and can wait until it is mended.
 func (s *storage) forRaft(wanted uint64, err error) error {
-	if errors.Is(err, commitlog.ErrTrimmed) || errors.Is(err, disk.ErrDamaged) && commitlog.Index(wanted) <= s.applied {
+	if errors.Is(err, commitlog.ErrTrimmed) || disk.IsUnreadable(err) && commitlog.Index(wanted) <= s.applied {
 		return raft.ErrCompacted
 	}
 	if err != nil {

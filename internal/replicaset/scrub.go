@@ -82,7 +82,7 @@ func (s *scrubber) checkLog(ctx context.Context, at commitlog.Mark, before messa
 		switch {
 		case errors.Is(err, commitlog.ErrTrimmed) || err != nil && whole.Position < log.First().Position:
 			whole = log.First()
-		case errors.Is(err, disk.ErrDamaged):
+		case disk.IsUnreadable(err):
 			if !s.mend(ctx, whole, err) {
 				return
 			}

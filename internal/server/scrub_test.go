@@ -3,6 +3,8 @@ package server_test
 import (
 	"bytes"
 	"log/slog"
+	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/contrailmq/contrail/internal/disk/disktest"
@@ -30,6 +32,42 @@ func TestDamageOnALoneBrokerReachesDoctorAndMetrics(t *testing.T) {
 	m.start(lone, "scrubInterval=0")
 	lone.says("why precious", "lost to damage")
 	lone.says("doctor", "nothing is wrong")
+}
+
+// wearOut makes a machine's log unreadable up to a text, until that part is written again.
+func (m *machine) wearOut(text string) {
+	segment := m.disk.Glob(m.t, "/data/commitlog/0*")[0]
+	at := int64(bytes.Index(m.disk.Content(m.t, segment), []byte(text)))
+	var rewritten atomic.Bool
+	m.disk.Before(func(op disktest.Op) error {
+		switch {
+		case op.Path != segment || op.Offset > at:
+		case disktest.IsDataWrite(op):
+			rewritten.Store(true)
+		case disktest.IsDataRead(op) && !rewritten.Load():
+			return syscall.EIO
+		}
+		return nil
+	})
+}
+
+func TestABadSectorReachesDoctor(t *testing.T) {
+	t.Parallel()
+	lone := newMachines(t, 1, nil)
+	lone[0].start(lone, "scrubInterval=0")
+	send(t, lone.producer(), keyed("precious"))
+	lone[0].wearOut("precious")
+	lone.says("find precious", syscall.EIO.Error())
+	lone.says("doctor --json", `"kind":"damaged"`)
+}
+
+func TestABadSectorIsMendedFromAPeer(t *testing.T) {
+	group := newGroup(t, 3, nil, "scrubInterval=0")
+	leader := group.whole()
+	send(t, group.producer(), keyed("precious"))
+	leader.wearOut("precious")
+	group.says("find precious --json", `"body":"precious"`)
+	leader.logs("mended the commit log")
 }
 
 func TestScrubHasAFollowerMendedAndABackupFoundsANewGroup(t *testing.T) {

@@ -58,7 +58,7 @@ func (s *Store) OldestMillis() (int64, error) {
 	if errors.Is(err, commitlog.ErrTrimmed) && s.Start() != start {
 		return s.OldestMillis()
 	}
-	if errors.Is(err, disk.ErrDamaged) {
+	if disk.IsUnreadable(err) {
 		return 0, nil // Or the very status that reports the damage could not be had.
 	}
 	if millis != 0 {
