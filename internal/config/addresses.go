@@ -44,10 +44,14 @@ func hostNames(field *[]string) setter {
 }
 
 func isHost(host string) bool {
-	if _, err := netip.ParseAddr(host); err == nil {
-		return true
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return ip.Zone() == "" || isName(ip.Zone()) // ParseAddr takes any zone, brackets too.
 	}
-	return host != "" && !strings.ContainsFunc(host, func(r rune) bool { return !isNameRune(r) })
+	return isName(host)
+}
+
+func isName(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return !isNameRune(r) })
 }
 
 // isNameRune reports whether r may be part of a key or a host name.
@@ -64,7 +68,7 @@ func bindAddress(field *netip.Addr) setter {
 			value = value[1 : len(value)-1]
 		}
 		addr, err := netip.ParseAddr(value)
-		if err != nil {
+		if err != nil || !isHost(value) {
 			return errors.New("use an IP address without a port, such as 10.0.0.5 or ::1, and not a host name")
 		}
 		*field = addr.Unmap()
