@@ -54,6 +54,9 @@ func (v *View) lastBefore(q control.Queue, next message.QueueOffset) (end messag
 		return 0, last, v.db.Classify(err)
 	}
 	if it.Last() && len(it.Value()) >= entrySize {
+		if err := v.checkRow(it.Key(), it.Value()); err != nil {
+			return 0, last, errors.Join(err, it.Close())
+		}
 		_, first := parseChunkKey(it.Key())
 		end = min(next, first+message.QueueOffset(len(it.Value())/entrySize))
 		last = parseEntry(it.Value()[(end-first-1)*entrySize:])
@@ -70,8 +73,7 @@ func parseChunkKey(key []byte) (control.Queue, message.QueueOffset) {
 func (v *View) Each(visit func(control.Queue, message.QueueOffset, Entry) bool) error {
 	var bad error
 	err := v.db.Scan([]byte{chunkPrefix}, nil, func(key, chunk []byte) bool {
-		if len(key) != queueKeyEnd+8 || len(chunk)%entrySize != 0 {
-			bad = v.db.Damage(errors.New("a row is no chunk of a queue"))
+		if bad = v.checkRow(key, chunk); bad != nil {
 			return false
 		}
 		q, offset := parseChunkKey(key)

@@ -15,8 +15,10 @@
 package queues
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"sync"
@@ -111,6 +113,14 @@ func chunkKey(q control.Queue, first message.QueueOffset) []byte {
 	return be.AppendUint64(be.AppendUint32(key, uint32(q.ID)), uint64(first))
 }
 
+// checkRow comes before a stored chunk is read.
+func (v *View) checkRow(key, chunk []byte) error {
+	if len(key) != queueKeyEnd+8 || len(chunk)%entrySize != 0 {
+		return v.db.Damage(errors.New("a row is no chunk of a queue"))
+	}
+	return nil
+}
+
 // Add appends an entry. A queue's offsets come in order, from wherever the replay began.
 func (v *View) Add(q control.Queue, offset message.QueueOffset, e Entry) (err error) {
 	t := v.mu.tails[q]
@@ -176,7 +186,11 @@ func (v *View) storedChunk(dst []byte, q control.Queue, first message.QueueOffse
 	if c.mu.Unlock(); hit {
 		return dst, nil
 	}
-	out, err := v.db.Read(dst, chunkKey(q, first))
+	key := chunkKey(q, first)
+	out, err := v.db.Read(dst, key)
+	if err == nil {
+		err = v.checkRow(key, out[len(dst):])
+	}
 	if len(out)-len(dst) == chunkSize {
 		c.mu.Lock()
 		c.queue, c.first, c.full = q, first, true
@@ -237,10 +251,12 @@ func (v *View) FirstAfter(q control.Queue, from, end message.QueueOffset, start 
 		return true
 	}
 	search(tailFirst, tail)
+	var bad error
 	err = v.db.Scan(chunkKey(q, chunkStart(from)), chunkKey(q, tailFirst), func(key, chunk []byte) bool {
-		return search(message.QueueOffset(binary.BigEndian.Uint64(key[queueKeyEnd:])), chunk)
+		bad = v.checkRow(key, chunk)
+		return bad == nil && search(message.QueueOffset(binary.BigEndian.Uint64(key[queueKeyEnd:])), chunk)
 	})
-	return found, err
+	return found, cmp.Or(err, bad)
 }
 
 // Checkpoint notes that the view holds the log up to through. The function that it returns
@@ -275,12 +291,15 @@ func (v *View) Trim(start message.Position) error {
 		return v.db.Classify(err)
 	}
 	for ok := it.First(); ok && err == nil; {
+		if err = v.checkRow(it.Key(), it.Value()); err != nil {
+			break
+		}
 		if chunk := it.Value(); len(chunk) == chunkSize && parseEntry(chunk[chunkSize-entrySize:]).expired(start) {
 			err = v.db.DeleteSized(it.Key(), chunkSize, pebble.NoSync)
 			deleted, ok = true, it.Next()
 		} else {
 			queue := it.Key()[:queueKeyEnd:queueKeyEnd]
-			ok = it.SeekGE(binary.BigEndian.AppendUint64(queue, math.MaxUint64))
+			ok = it.SeekGE(append(binary.BigEndian.AppendUint64(queue, math.MaxUint64), 0))
 		}
 	}
 	if closeErr := it.Close(); err == nil {
