@@ -273,7 +273,7 @@ func putRows(db *kv.DB, piece []byte) error {
 	defer b.Close()
 	for r := (pieceReader{rest: piece[1:]}); len(r.rest) > 0; {
 		key, value := r.sized(), r.sized()
-		if r.bad {
+		if r.bad || len(key) == 0 { // Pebble panics when it flushes an empty key.
 			return errBadPiece
 		}
 		_ = b.Set(key, value, nil) // A plain batch's Set cannot fail.
