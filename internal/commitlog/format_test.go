@@ -10,6 +10,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/disk"
 	"github.com/contrailmq/contrail/internal/disk/disktest"
+	"github.com/contrailmq/contrail/internal/message"
 )
 
 const manifestPath = dir + "/" + manifestName
@@ -82,6 +83,46 @@ func FuzzManifest(f *testing.F) {
 		}
 		if d.OpenFiles() != 0 {
 			t.Fatalf("%d files are left open", d.OpenFiles())
+		}
+	})
+}
+
+// FuzzHeaders gives every header its right checksums, which random bytes never have, so that its
+// fields are read. Recovery and a walk over breaks must each stay within the file.
+func FuzzHeaders(f *testing.F) {
+	f.Add(sample(f).Content(f, firstSegment))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		be, data := binary.BigEndian, bytes.Clone(data)
+		for rest, before := data, uint32(0); len(rest) >= HeaderSize; {
+			size := min(max(int64(be.Uint32(rest)), HeaderSize), int64(len(rest)))
+			be.PutUint32(rest[12:], 0)
+			be.PutUint32(rest[40:], disk.Checksum(rest[HeaderSize:size]))
+			be.PutUint32(rest[44:], before)
+			before = disk.Checksum(rest[:HeaderSize])
+			be.PutUint32(rest[12:], before)
+			rest = rest[size:]
+		}
+		d, l := create(t, 1<<20)
+		must(t, l.Close())
+		d.Put(t, firstSegment, data)
+
+		frozen, err := Freeze(d.Kill(), dir)
+		must(t, err)
+		defer frozen.Close()
+		l, err = Examine(frozen, dir)
+		must(t, err)
+		end, err := l.Walk(l.First(), message.Position(len(data)), nil, func(*Frame) error { return nil }, func(*Break) error { return nil })
+		if err = errors.Join(err, l.Abandon()); err != nil || end.Position != message.Position(len(data)) {
+			t.Fatalf("a walk over %d bytes ended at %d: %v", len(data), end.Position, err)
+		}
+
+		l, cut, err := reopen(d, 1<<20)
+		must(t, err)
+		if end := int64(l.Last().Position); end+cut != int64(len(data)) {
+			t.Fatalf("kept %d and cut %d of %d bytes", end, cut, len(data))
+		}
+		for _, err := range l.Frames(l.First(), l.Last().Position) {
+			must(t, err)
 		}
 	})
 }

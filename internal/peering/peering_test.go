@@ -215,3 +215,21 @@ func FuzzOpening(f *testing.F) {
 		}
 	})
 }
+
+// FuzzProofs frames any payloads rightly, since the checksums keep FuzzOpening from what they cover.
+func FuzzProofs(f *testing.F) {
+	f.Add(byte(kindNonce), append([]byte(greeting), make([]byte, nonceSize)...), byte(kindProof), append(make([]byte, 32), `{"node":1}`...))
+	f.Fuzz(func(t *testing.T, firstKind byte, first []byte, secondKind byte, second []byte) {
+		recorded := new(script)
+		c := newConn(recorded)
+		_, _ = c.send(firstKind, first, 0), c.send(secondKind, second, 0) // A script takes all.
+		stranger := &script{says: bytes.NewReader(recorded.told.Bytes())}
+		err := newConn(stranger).openAsListener([]byte("s"), func() Card { return Card{Addr: "private"} }, func() error { return nil })
+		if err == nil || bytes.Contains(stranger.told.Bytes(), []byte("private")) {
+			t.Errorf("a stranger got %q, with %v", stranger.told.Bytes(), err)
+		}
+		if newConn(&script{says: &recorded.told}).openAsDialer([]byte("s"), Card{}) == nil {
+			t.Error("a stranger passed for a listener")
+		}
+	})
+}

@@ -122,12 +122,7 @@ func FuzzBrokerRequests(f *testing.F) {
 	f.Fuzz(func(t *testing.T, picks []byte, header, body string) {
 		b := startOn(t, disktest.New())
 		b.send("first", "KEYS=k")
-		var pairs []any
-		for _, pair := range strings.SplitN(header, "&", 100) {
-			name, value, _ := strings.Cut(pair, "=")
-			pairs = append(pairs, name, value)
-		}
-		pairs = append(pairs, "suspendTimeoutMillis", 0)
+		pairs := fuzzedPairs(header)
 		for _, pick := range picks[:min(len(picks), 32)] {
 			code := codes[int(pick)%len(codes)]
 			if r := b.call(code, body, pairs...); r.Code != protocol.Success && r.Remark == "" {
