@@ -3,6 +3,7 @@ package upgrade
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -37,6 +38,42 @@ func (v inventory) list(kind string) string {
 	return strings.Join(slices.Sorted(maps.Keys(v[kind])), " ")
 }
 
+var fieldName = regexp.MustCompile(`"(\w+)":`)
+
+func (v inventory) noteFields(stored []byte) {
+	if json.Valid(stored) {
+		for _, match := range fieldName.FindAllSubmatch(stored, -1) {
+			v.note("fields", string(match[1]))
+		}
+	}
+}
+
+// inSource has the JSON fields and the tables that the packages of the log's records and the state declare.
+func inSource(t *testing.T) inventory {
+	patterns := map[string]*regexp.Regexp{
+		"fields": regexp.MustCompile(`json:"(\w+)`),
+		"tables": regexp.MustCompile(`(?:newTable\(|Prefix += )'(.)'`),
+	}
+	declared := make(inventory)
+	for _, dir := range []string{"control", "state", "history", "leasing", "parking", "receipts"} {
+		names, err := filepath.Glob(filepath.Join("..", dir, "*.go"))
+		check(t, err)
+		for _, name := range slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, "_test.go") }) {
+			source, err := os.ReadFile(name)
+			check(t, err)
+			for kind, pattern := range patterns {
+				for _, match := range pattern.FindAllSubmatch(source, -1) {
+					declared.note(kind, string(match[1]))
+				}
+			}
+		}
+	}
+	// A filler is shown with these, and stored as zeros.
+	delete(declared["fields"], "bytes")
+	delete(declared["fields"], "harmless")
+	return declared
+}
+
 // take reads a directory. A control record must encode to the bytes that it came from, or a field
 // of it has been lost or renamed.
 func (v inventory) take(t *testing.T, name string, dir files) {
@@ -52,6 +89,7 @@ func (v inventory) take(t *testing.T, name string, dir files) {
 		if got := control.Append(nil, unmasked); !bytes.Equal(got, stored) {
 			t.Errorf("the record at %d of %s was stored as %q, and is read as %q", r.Position, name, stored, got)
 		}
+		v.noteFields(stored)
 		switch r := r.Control.(type) {
 		case *control.Steps:
 			for _, step := range *r {
@@ -64,8 +102,9 @@ func (v inventory) take(t *testing.T, name string, dir files) {
 		}
 		return nil
 	}, func(err error) { t.Error(err) }))
-	check(t, store.DumpState(t.Context(), storeOn(t, d), func(key, _ []byte) error {
+	check(t, store.DumpState(t.Context(), storeOn(t, d), func(key, value []byte) error {
 		v.note("tables", string(key[:1]))
+		v.noteFields(value)
 		return nil
 	}))
 	v.takeEntries(t, d)
@@ -117,6 +156,14 @@ func TestTheArchivesHoldEveryKindOfRecord(t *testing.T) {
 		}
 	}
 	expect(t, "the control types that are held, and those that are defined", held.list("control types"), defined.list("control types"))
+
+	for kind, names := range inSource(t) {
+		for name := range names {
+			if !held[kind][name] {
+				t.Errorf("no archive has %q among its %s: it is new or renamed, and either raises the format", name, kind)
+			}
+		}
+	}
 
 	page, err := os.ReadFile("../../docs/storage-format.md")
 	check(t, err)

@@ -11,9 +11,10 @@
 //	trimmed              one whose pending and leased messages have outlived their log
 //	trimming             the same, killed before the trim reached its state
 //	imported             one made from a store in Apache RocketMQ's format
+//	options              one with the settings of topics, groups and accounts that the others lack
 //	group/1, 2, 3        a replica group, whose third member waits for a copy
 //	master, slave        a pair
 //	promoted, restored   that slave after a promotion, and that master's backup after a restore
 //
-// The first four were written under a fake clock, in the first hours of the year 2000.
+// All before the group were written under a fake clock, in the first hours of the year 2000.
 package upgrade

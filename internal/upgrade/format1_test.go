@@ -18,6 +18,7 @@ import (
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
 	"github.com/contrailmq/contrail/internal/server"
+	"github.com/contrailmq/contrail/internal/store"
 )
 
 const format1 = "format1.tar.gz"
@@ -230,6 +231,33 @@ func TestFormat1OfAnImport(t *testing.T) {
 	t.Run("from its log alone", func(t *testing.T) {
 		exercise(t, readArchive(t, format1).directory(t, "imported", append(views, "state")...).onDisk(t), goesOn)
 	})
+}
+
+func TestFormat1OfRareSettings(t *testing.T) {
+	t.Parallel()
+	all := readArchive(t, format1)
+	for _, without := range [][]string{nil, append(views, "state")} {
+		synctest.Test(t, func(t *testing.T) {
+			pass(time.Minute)
+			d := all.directory(t, "options", without...).inMemory(t)
+			open(t, d).close()
+			replayed, err := store.Open(storeOn(t, d))
+			check(t, err)
+			defer func() { check(t, replayed.Close()) }()
+			s := replayed.State()
+			topic, group, account := s.Topic("shrunk"), s.Group("quiet"), s.Account(clerk.AccessKey)
+			expect(t, "the topic", fmt.Sprint(topic.ReadQueues, topic.HadQueues, topic.SysFlag, topic.Ordered), "2 4 1 true")
+			expect(t, "the end of a queue that it had", s.QueueEnds()[topic.Queue(3)], 1)
+			expect(t, "the group", fmt.Sprint(group.NoBroadcasting, group.NoMemberNotices, group.Attributes), "true true map[owner:shop]")
+			expect(t, "the account", fmt.Sprint(account.Disabled, account.Rules[0].Default), "true true")
+			offset, _ := s.Offset(control.GroupQueue{Group: "retired", Queue: s.Topic("orders").Queue(0)})
+			expect(t, "a deleted group, and the offset that it left", fmt.Sprint(s.Group("retired") == nil, offset), "true 1")
+			for _, m := range s.Members() {
+				expect(t, "whether "+m.Group+" broadcasts", m.Broadcasting, m.Group == "radio")
+			}
+			expect(t, "the members", len(s.Members()), 2)
+		})
+	}
 }
 
 // switchboard connects the addresses in an archive to the free ports that its replicas have now. No

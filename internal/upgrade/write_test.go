@@ -35,7 +35,7 @@ func TestWriteArchive(t *testing.T) {
 		t.Fatalf("%s exists, and stands for data that users have; raise the format to add another", path)
 	}
 	all := make(files)
-	for _, life := range []func(*testing.T, files){writeLone, writeTrimmed, writeImported} {
+	for _, life := range []func(*testing.T, files){writeLone, writeTrimmed, writeImported, writeOptions} {
 		synctest.Test(t, func(t *testing.T) { life(t, all) })
 	}
 	writeGroup(t, all)
