@@ -154,6 +154,19 @@ func (s *Service) change(ctx context.Context, ifAbsent error, do func(link.Broke
 	return done, err
 }
 
+// maxRevisions bounds how often a change is made anew. Each time, another change has succeeded.
+const maxRevisions = 32
+
+// revise repeats a change that reads settings and writes them with [protocol.ExpectedField], for as
+// long as other changes come between the two.
+func revise(change func() error) error {
+	for attempt := 1; ; attempt++ {
+		if err := change(); attempt == maxRevisions || !link.HasCode(err, protocol.IllegalOperation) {
+			return err
+		}
+	}
+}
+
 // call makes a request with a JSON body. resp may be nil.
 func (s *Service) call(ctx context.Context, b link.Broker, code remoting.Code, req, resp any) error {
 	return link.CallJSON(ctx, s.cluster, b, code, req, resp)

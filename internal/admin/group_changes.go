@@ -2,12 +2,14 @@ package admin
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
+	"github.com/contrailmq/contrail/internal/remoting"
 )
 
 // GroupSettings holds on each broker. What is nil stays as it is, or gets its default.
@@ -18,6 +20,13 @@ type GroupSettings struct {
 
 // groupConfig is a group as its broker describes it. What we do not know in it goes back unchanged.
 type groupConfig map[string]any
+
+func (g groupConfig) stamp() string {
+	var known protocol.GroupSettings
+	text, _ := json.Marshal(g)       // It has just been JSON.
+	_ = json.Unmarshal(text, &known) // A broker that checks stamps has written it from that type.
+	return known.Stamp()
+}
 
 // applyTo returns whether that changes g.
 func (c *GroupSettings) applyTo(g groupConfig) (changed bool) {
@@ -58,16 +67,18 @@ func (s *Service) CreateGroup(ctx context.Context, name string, settings GroupSe
 		return nil, err
 	}
 	return s.change(ctx, nil, func(b link.Broker) error {
-		g, err := s.groupConfig(ctx, b, name)
-		if err == nil && settings.applyTo(g) {
-			return ErrExists
-		}
-		if !isAbsent(err) {
-			return err
-		}
-		g = groupConfig{"groupName": name}
-		settings.applyTo(g)
-		return s.call(ctx, b, protocol.UpdateGroup, g, nil)
+		return revise(func() error {
+			g, err := s.groupConfig(ctx, b, name)
+			if err == nil && settings.applyTo(g) {
+				return ErrExists
+			}
+			if !isAbsent(err) {
+				return err
+			}
+			g = groupConfig{"groupName": name}
+			settings.applyTo(g)
+			return s.putGroup(ctx, b, g, protocol.Absent)
+		})
 	})
 }
 
@@ -80,11 +91,22 @@ func (s *Service) UpdateGroup(ctx context.Context, name string, settings GroupSe
 }
 
 func (s *Service) updateGroup(ctx context.Context, b link.Broker, name string, settings GroupSettings) error {
-	g, err := s.groupConfig(ctx, b, name)
-	if err != nil || !settings.applyTo(g) {
+	return revise(func() error {
+		g, err := s.groupConfig(ctx, b, name)
+		read := g.stamp()
+		if err != nil || !settings.applyTo(g) {
+			return err
+		}
+		return s.putGroup(ctx, b, g, read)
+	})
+}
+
+func (s *Service) putGroup(ctx context.Context, b link.Broker, g groupConfig, expected string) error {
+	body, err := json.Marshal(g)
+	if err != nil {
 		return err
 	}
-	return s.call(ctx, b, protocol.UpdateGroup, g, nil)
+	return link.Exchange(ctx, s.cluster, b, remoting.NewRequest(protocol.UpdateGroup, field(protocol.ExpectedField, expected), body), nil)
 }
 
 // Pause stops deliveries to a group, or resumes them, and returns the brokers that have it.

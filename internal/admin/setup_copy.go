@@ -354,7 +354,7 @@ func (s *Service) CopySetup(ctx context.Context, c *SetupCopy, settle time.Durat
 			if _, ok := slices.BinarySearch(c.Broadcast, t.TopicName); ok != broadcast {
 				return nil
 			}
-			return s.storeTopic(ctx, b, released(t), nil)
+			return s.reviseTopic(ctx, b, t, released)
 		})
 	}
 	if err == nil {

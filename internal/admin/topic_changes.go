@@ -17,10 +17,8 @@ import (
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
-const (
-	// DefaultQueues is how many queues a new topic gets on each broker.
-	DefaultQueues = 8
-)
+// DefaultQueues is how many queues a new topic gets on each broker.
+const DefaultQueues = 8
 
 // TopicSettings holds on each broker. What is nil stays as it is, or gets its default.
 type TopicSettings struct {
@@ -105,16 +103,18 @@ func (s *Service) CreateTopic(ctx context.Context, name string, settings TopicSe
 		return nil, err
 	}
 	return s.change(ctx, nil, func(b link.Broker) error {
-		t, err := s.topicConfig(ctx, b, name)
-		if err == nil && settings.applyTo(&t) {
-			return ErrExists
-		}
-		if !isAbsent(err) {
-			return err
-		}
-		t = protocol.TopicConfig{TopicName: name, ReadQueueNums: DefaultQueues, WriteQueueNums: DefaultQueues, Perm: protocol.PermRead | protocol.PermWrite}
-		settings.applyTo(&t)
-		return s.putTopic(ctx, b, &t, &settings)
+		return revise(func() error {
+			t, err := s.topicConfig(ctx, b, name)
+			if err == nil && settings.applyTo(&t) {
+				return ErrExists
+			}
+			if !isAbsent(err) {
+				return err
+			}
+			t = protocol.TopicConfig{TopicName: name, ReadQueueNums: DefaultQueues, WriteQueueNums: DefaultQueues, Perm: protocol.PermRead | protocol.PermWrite}
+			settings.applyTo(&t)
+			return s.putTopic(ctx, b, &t, &settings, protocol.Absent)
+		})
 	})
 }
 
@@ -124,15 +124,18 @@ func (s *Service) UpdateTopic(ctx context.Context, name string, settings TopicSe
 		return nil, err
 	}
 	return s.change(ctx, noTopic(name), func(b link.Broker) error {
-		t, err := s.topicConfig(ctx, b, name)
-		if err != nil || !settings.applyTo(&t) {
-			return err
-		}
-		return s.putTopic(ctx, b, &t, &settings)
+		return revise(func() error {
+			t, err := s.topicConfig(ctx, b, name)
+			read := t.Stamp()
+			if err != nil || !settings.applyTo(&t) {
+				return err
+			}
+			return s.putTopic(ctx, b, &t, &settings, read)
+		})
 	})
 }
 
-func (s *Service) putTopic(ctx context.Context, b link.Broker, t *protocol.TopicConfig, changes *TopicSettings) error {
+func (s *Service) putTopic(ctx context.Context, b link.Broker, t *protocol.TopicConfig, changes *TopicSettings, expected string) error {
 	if (changes.ReadQueues != nil || changes.WriteQueues != nil) && t.WriteQueueNums > t.ReadQueueNums {
 		return fmt.Errorf("%s would have %d queues to write and %d to read; %w", t.TopicName, t.WriteQueueNums, t.ReadQueueNums, errUnreadQueues)
 	}
@@ -142,7 +145,26 @@ func (s *Service) putTopic(ctx context.Context, b link.Broker, t *protocol.Topic
 			changed[name] = t.Attributes[name]
 		}
 	}
-	return s.get(ctx, b, protocol.UpdateTopic, topicFields(t, changed), nil)
+	return s.get(ctx, b, protocol.UpdateTopic, topicFields(t, changed).With(protocol.ExpectedField, expected), nil)
+}
+
+// reviseTopic stores what edit makes of a topic that was read as t, perhaps long ago. If the topic
+// has changed since, edit gets it as it is now; if it has been deleted, it stays so.
+func (s *Service) reviseTopic(ctx context.Context, b link.Broker, t protocol.TopicConfig, edit func(protocol.TopicConfig) protocol.TopicConfig) error {
+	name, stale := t.TopicName, false
+	err := revise(func() (err error) {
+		if stale {
+			if t, err = s.topicConfig(ctx, b, name); err != nil {
+				return err
+			}
+		}
+		stale = true
+		return s.get(ctx, b, protocol.UpdateTopic, topicFields(new(edit(t)), nil).With(protocol.ExpectedField, t.Stamp()), nil)
+	})
+	if err != nil && !isAbsent(err) {
+		return fmt.Errorf("the topic %s: %w", name, err)
+	}
+	return nil
 }
 
 // topicFields are those of a request that creates or changes a topic. It leaves the attributes

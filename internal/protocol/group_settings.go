@@ -12,7 +12,7 @@ type GroupSettings struct {
 	Ordered      bool              `json:"consumeMessageOrderly"`
 	RetryQueues  int32             `json:"retryQueueNums"`
 	MaxRetries   int32             `json:"retryMaxTimes"`
-	Attributes   map[string]string `json:"attributes"`
+	Attributes   map[string]string `json:"attributes,omitempty"`
 }
 
 // DefaultGroupSettings returns Apache's defaults.

@@ -45,7 +45,7 @@ type Catalog struct {
 	Topics     Topics
 	AutoCreate bool
 
-	// mu keeps what was read of a group true until what follows from it is applied. Pausing and
+	// mu keeps what was read of a group true until what follows from it is applied. Editing and
 	// deleting hold it exclusively. It comes before the sequencer, and before the offsets' locks.
 	mu sync.RWMutex
 }
@@ -81,17 +81,26 @@ func (c *Catalog) Get(name string) (*control.GroupConfig, error) {
 	return c.Existing(name)
 }
 
-// Put creates a group or changes its settings, as an operator asks.
+// Put is [Catalog.Edit] for settings that do not depend on the old ones.
 func (c *Catalog) Put(g control.GroupConfig) error {
-	if err := message.CheckGroup(g.Name); err != nil {
+	return c.Edit(g.Name, func(*control.GroupConfig) (control.GroupConfig, error) { return g, nil })
+}
+
+// Edit creates a group or changes its settings, as an operator asks. edit gets the group, or nil, and
+// returns its new settings. No other change comes between the two.
+func (c *Catalog) Edit(name string, edit func(old *control.GroupConfig) (control.GroupConfig, error)) error {
+	if err := message.CheckGroup(name); err != nil {
 		return fault.Invalid.Wrap(err)
 	}
-	if g.RetryQueues < 0 || g.RetryQueues > maxRetryQueues {
-		return fault.Invalid.Errorf("retryQueueNums is %d; give 0 to %d", g.RetryQueues, maxRetryQueues)
+	c.mu.Lock()
+	g, err := edit(c.State.Group(name))
+	if err == nil && (g.RetryQueues < 0 || g.RetryQueues > maxRetryQueues) {
+		err = fault.Invalid.Errorf("retryQueueNums is %d; give 0 to %d", g.RetryQueues, maxRetryQueues)
 	}
-	c.mu.RLock()
-	err := c.put(&control.PutGroup{GroupConfig: g})
-	if c.mu.RUnlock(); err == nil {
+	if err == nil {
+		err = c.put(&control.PutGroup{GroupConfig: g})
+	}
+	if c.mu.Unlock(); err == nil {
 		_, err = c.RetryTopic(&g)
 	}
 	return err

@@ -28,6 +28,8 @@ func (c *Catalog) Delete(names []string, with ...control.Record) error {
 		}
 		with = append(with, &control.DeleteTopic{Name: name, Millis: time.Now().UnixMilli()})
 	}
+	c.editing.Lock()
+	defer c.editing.Unlock()
 	if err := c.log.Record(with...); err != nil {
 		return err
 	}

@@ -52,6 +52,10 @@ type Catalog struct {
 	state State
 	log   Log
 
+	// editing keeps what [Catalog.Edit] has read true until its change is applied; deleting holds it too.
+	// Lock order: the groups' catalog, the offsets' locks, editing, then the sequencer or mu.
+	editing sync.Mutex
+
 	mu struct {
 		sync.Mutex
 		changed func(*state.Topic)
@@ -115,8 +119,27 @@ func (c *Catalog) hidden(t *state.Topic) bool {
 	return !c.cfg.AutoCreate && t.Name == message.TemplateTopic
 }
 
-// Put creates a topic or changes its settings, as an operator asks.
+// Put is [Catalog.Edit] for settings that do not depend on the old ones.
 func (c *Catalog) Put(cfg control.TopicConfig) error {
+	return c.Edit(cfg.Name, func(*state.Topic) (control.TopicConfig, error) { return cfg, nil })
+}
+
+// Edit creates a topic or changes its settings, as an operator asks. edit gets the topic, or nil, and
+// returns its new settings. No other operator's change comes between the two.
+func (c *Catalog) Edit(name string, edit func(old *state.Topic) (control.TopicConfig, error)) error {
+	c.editing.Lock()
+	defer c.editing.Unlock()
+	cfg, err := edit(c.Find(name))
+	if err == nil {
+		err = c.check(&cfg)
+	}
+	if err == nil {
+		_, err = c.put(&control.PutTopic{TopicConfig: cfg})
+	}
+	return err
+}
+
+func (c *Catalog) check(cfg *control.TopicConfig) error {
 	const allPermissions = control.Read | control.Write | control.Inherit
 	switch {
 	case c.IsSystem(cfg.Name):
@@ -127,11 +150,7 @@ func (c *Catalog) Put(cfg control.TopicConfig) error {
 	case cfg.Permission&^allPermissions != 0:
 		return fault.Invalid.Errorf("the permission %d is not a sum of 4 (read), 2 (write) and 1 (template)", cfg.Permission)
 	}
-	if err := cmp.Or(c.checkRetention(&cfg), checkDedup(&cfg)); err != nil {
-		return err
-	}
-	_, err := c.put(&control.PutTopic{TopicConfig: cfg})
-	return err
+	return cmp.Or(c.checkRetention(cfg), checkDedup(cfg))
 }
 
 // Ensure returns a topic, which it creates, readable and writable, if it is absent.

@@ -36,7 +36,7 @@ func (s *session) getTopic(req *request) (response, error) {
 	return withJSON(DescribeTopic(t))
 }
 
-func (s *session) putTopic(req *request) (_ response, err error) {
+func (s *session) putTopic(req *request) (response, error) {
 	t := control.TopicConfig{
 		Name: req.Text("topic"), ReadQueues: req.Int32("readQueueNums"), WriteQueues: req.Int32("writeQueueNums"),
 		Permission: control.Permission(req.Int32("perm")), SysFlag: int32(req.Int64Or("topicSysFlag", 0)), Ordered: req.BoolOr("order", false),
@@ -44,19 +44,30 @@ func (s *session) putTopic(req *request) (_ response, err error) {
 	if err := req.Err(); err != nil {
 		return response{}, err
 	}
-	if old := s.Topics.Find(t.Name); old != nil {
-		t.Attributes = old.Attributes
-	}
 	changes := make(map[string]string)
 	for change := range strings.SplitSeq(req.OptionalText("attributes"), ",") {
 		if name, value, _ := strings.Cut(strings.TrimSpace(change), "="); name != "" {
 			changes[name] = value
 		}
 	}
-	if t.Attributes, err = changeAttributes(t.Attributes, changes); err != nil {
-		return response{}, err
+	return s.onceRouted(s.Topics.Edit(t.Name, func(old *state.Topic) (_ control.TopicConfig, err error) {
+		stamp := protocol.Absent
+		if old != nil {
+			stamp, t.Attributes = DescribeTopic(old).Stamp(), old.Attributes
+		}
+		if err = checkExpected(req, stamp); err == nil {
+			t.Attributes, err = changeAttributes(t.Attributes, changes)
+		}
+		return t, err
+	}))
+}
+
+// checkExpected refuses a change whose sender has read other settings than those with the stamp.
+func checkExpected(req *request, stamp string) error {
+	if expected := req.OptionalText(protocol.ExpectedField); expected != "" && expected != stamp {
+		return fault.Impossible.Errorf("its settings have changed since they were read; try again")
 	}
-	return s.onceRouted(s.Topics.Put(t))
+	return nil
 }
 
 // changeAttributes applies changes whose names are "+name", to set it, or "-name".
@@ -65,6 +76,9 @@ func changeAttributes(old, changes map[string]string) (map[string]string, error)
 	maps.Copy(attributes, old)
 	for change, value := range changes {
 		if name, ok := strings.CutPrefix(change, "+"); ok && name != "" {
+			if _, removed := changes["-"+name]; removed {
+				return nil, fault.Invalid.Errorf("the attribute %.40q is both set and removed; give one of the two", name)
+			}
 			attributes[name] = value
 		} else if name, ok := strings.CutPrefix(change, "-"); ok {
 			delete(attributes, name)
@@ -82,7 +96,7 @@ func changeAttributes(old, changes map[string]string) (map[string]string, error)
 	return attributes, nil
 }
 
-func (s *session) putGroup(req *request) (_ response, err error) {
+func (s *session) putGroup(req *request) (response, error) {
 	var body protocol.GroupSettings
 	if err := parseBody(req.Body, &body); err != nil {
 		return response{}, err
@@ -94,13 +108,16 @@ func (s *session) putGroup(req *request) (_ response, err error) {
 		Name: body.Name, Paused: !body.Enabled, NoBroadcasting: !body.Broadcasting, NoMemberNotices: !body.Notices,
 		Ordered: body.Ordered, RetryQueues: body.RetryQueues, MaxRetries: body.MaxRetries,
 	}
-	if old := s.Groups.Find(g.Name); old != nil {
-		g.Attributes = old.Attributes
-	}
-	if g.Attributes, err = changeAttributes(g.Attributes, body.Attributes); err != nil {
-		return response{}, err
-	}
-	return s.onceRouted(s.Groups.Put(g))
+	return s.onceRouted(s.Groups.Edit(g.Name, func(old *control.GroupConfig) (_ control.GroupConfig, err error) {
+		stamp := protocol.Absent
+		if old != nil {
+			stamp, g.Attributes = describeGroup(old).Stamp(), old.Attributes
+		}
+		if err = checkExpected(req, stamp); err == nil {
+			g.Attributes, err = changeAttributes(g.Attributes, body.Attributes)
+		}
+		return g, err
+	}))
 }
 
 // onceRouted holds back a success until its topic has a route, so that a script can use it at once.

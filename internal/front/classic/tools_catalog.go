@@ -35,19 +35,15 @@ func (s *session) systemTopics(*request) (response, error) {
 	return withJSON(protocol.TopicList{TopicList: s.Topics.SystemNames()})
 }
 
-func describeGroup(g *control.GroupConfig) map[string]any {
-	body := map[string]any{
-		"groupName": g.Name, "consumeEnable": !g.Paused, "consumeBroadcastEnable": !g.NoBroadcasting, "consumeMessageOrderly": g.Ordered,
-		"notifyConsumerIdsChangedEnable": !g.NoMemberNotices, "retryQueueNums": g.RetryQueues, "retryMaxTimes": g.MaxRetries,
+func describeGroup(g *control.GroupConfig) protocol.GroupSettings {
+	return protocol.GroupSettings{
+		Name: g.Name, Enabled: !g.Paused, Broadcasting: !g.NoBroadcasting, Notices: !g.NoMemberNotices,
+		Ordered: g.Ordered, RetryQueues: g.RetryQueues, MaxRetries: g.MaxRetries, Attributes: g.Attributes,
 	}
-	if len(g.Attributes) > 0 {
-		body["attributes"] = g.Attributes
-	}
-	return body
 }
 
 func (s *session) allGroups(req *request) (response, error) {
-	table := make(map[string]map[string]any)
+	table := make(map[string]protocol.GroupSettings)
 	for _, g := range s.Progress.Groups() {
 		if req.caller.May(listed, access.Group(g.Name)) {
 			table[g.Name] = describeGroup(g)
