@@ -9,6 +9,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,8 +17,11 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/lookup"
+	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
 )
@@ -185,4 +189,39 @@ func noTopic(name string) error {
 
 func noGroup(name string) error {
 	return fmt.Errorf("%w: no broker has %q; letter case matters", ErrNoGroup, name)
+}
+
+func values[T any](answers []answer[T], err error) ([]T, error) {
+	all := make([]T, len(answers))
+	for i := range answers {
+		all[i] = answers[i].value
+	}
+	return all, err
+}
+
+// failedOn names the broker in an error of its own.
+func failedOn(ctx context.Context, b link.Broker, err error) error {
+	if _, named := errors.AsType[*BrokersError](err); err == nil || named || ctx.Err() != nil {
+		return err
+	}
+	return &BrokersError{[]Failure{{b, err}}}
+}
+
+// together calls do for each item, some at a time, and begins no more after an error.
+func together[T any](ctx context.Context, most int, items []T, do func(T) error) error {
+	running, failing := errgroup.WithContext(ctx)
+	running.SetLimit(most)
+	for _, item := range items {
+		if failing.Err() == nil {
+			running.Go(func() error { return do(item) })
+		}
+	}
+	return cmp.Or(running.Wait(), ctx.Err())
+}
+
+func (s *Service) bounds(ctx context.Context, q link.Queue) (first, end message.QueueOffset, err error) {
+	if first, err = s.cluster.MinOffset(ctx, q); err == nil {
+		end, err = s.cluster.MaxOffset(ctx, q)
+	}
+	return first, end, err
 }

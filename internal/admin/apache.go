@@ -17,13 +17,6 @@ import (
 
 // This file answers Contrail's own requests from what an Apache broker can be asked.
 
-func (s *Service) bounds(ctx context.Context, q link.Queue) (first, end message.QueueOffset, err error) {
-	if first, err = s.cluster.MinOffset(ctx, q); err == nil {
-		end, err = s.cluster.MaxOffset(ctx, q)
-	}
-	return first, end, err
-}
-
 // storeMillis is 0 if the message cannot be read, as in a topic that is closed to pulls.
 func (s *Service) storeMillis(ctx context.Context, q link.Queue, offset message.QueueOffset) int64 {
 	pulled, _ := s.cluster.Pull(ctx, link.PullRequest{Group: message.ToolsGroup, Queue: q, From: offset, Count: 1})
@@ -53,14 +46,8 @@ func (s *Service) apacheTopic(ctx context.Context, b link.Broker, name string) (
 	return t, err
 }
 
-func (s *Service) apacheGroupConfigs(ctx context.Context, b link.Broker) (map[string]groupConfig, error) {
-	var all struct{ SubscriptionGroupTable map[string]groupConfig }
-	err := s.get(ctx, b, protocol.GetAllGroups, nil, &all)
-	return all.SubscriptionGroupTable, err
-}
-
 func (s *Service) apacheGroups(ctx context.Context, b link.Broker) (all []protocol.GroupStatus, err error) {
-	configs, err := s.apacheGroupConfigs(ctx, b)
+	configs, err := s.allGroupConfigs(ctx, b)
 	for name, config := range configs {
 		if err == nil && !message.IsSystemGroup(name) {
 			var g protocol.GroupStatus

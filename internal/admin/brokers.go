@@ -89,20 +89,7 @@ func (s *Service) settings(ctx context.Context, b link.Broker) (map[string]strin
 	if err != nil {
 		return nil, err
 	}
-	settings := make(map[string]string)
-	for line := range strings.Lines(string(resp.Body)) {
-		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		settings[key] = value
-	}
-	return settings, nil
-}
-
-func values[T any](answers []answer[T], err error) ([]T, error) {
-	all := make([]T, len(answers))
-	for i := range answers {
-		all[i] = answers[i].value
-	}
-	return all, err
+	return protocol.ParseSettings(string(resp.Body)), nil
 }
 
 func (s *Service) broker(ctx context.Context, b link.Broker) (Broker, error) {
@@ -127,13 +114,12 @@ func (s *Service) broker(ctx context.Context, b link.Broker) (Broker, error) {
 
 // UpdateSettings changes running brokers, and returns those that took it.
 func (s *Service) UpdateSettings(ctx context.Context, settings map[string]string) ([]string, error) {
-	var body []byte
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		if strings.ContainsAny(key+settings[key], "\r\n") {
 			return nil, fmt.Errorf("the setting %.60q has a line break", key)
 		}
-		body = fmt.Appendf(body, "%s=%s\n", key, settings[key])
 	}
+	body := protocol.AppendSettings(nil, settings)
 	return s.change(ctx, nil, func(b link.Broker) error {
 		return link.Exchange(ctx, s.cluster, b, remoting.NewRequest(protocol.UpdateBrokerConfig, nil, body), nil)
 	})

@@ -51,13 +51,20 @@ func (s *Service) groupConfig(ctx context.Context, b link.Broker, name string) (
 		err = s.get(ctx, b, protocol.GetGroupConfig, field("group", name), &g)
 	} else if errors.Is(err, link.ErrNotServed) {
 		var all map[string]groupConfig
-		all, err = s.apacheGroupConfigs(ctx, b)
+		all, err = s.allGroupConfigs(ctx, b)
 		g = all[name]
 	}
 	if err == nil && g == nil {
 		err = errAbsent
 	}
 	return g, err
+}
+
+// allGroupConfigs includes the groups that come with a broker.
+func (s *Service) allGroupConfigs(ctx context.Context, b link.Broker) (map[string]groupConfig, error) {
+	var all struct{ SubscriptionGroupTable map[string]groupConfig }
+	err := s.get(ctx, b, protocol.GetAllGroups, nil, &all)
+	return all.SubscriptionGroupTable, err
 }
 
 // CreateGroup creates a group on the brokers that lack it, and returns those that now have it.

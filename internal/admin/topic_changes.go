@@ -50,7 +50,7 @@ func (c *TopicSettings) applyTo(t *protocol.TopicConfig) bool {
 		t.TopicSysFlag &^= holdMarks // What an operator closes, no copy and no undone drain may open.
 	}
 	if c.Retention != nil && *c.Retention != retentionOf(t) {
-		setAttribute(t, protocol.RetentionAttribute, retentionText(*c.Retention))
+		setAttribute(t, protocol.RetentionAttribute, protocol.RetentionText(*c.Retention))
 	}
 	if c.DedupWindow != nil && *c.DedupWindow != dedupWindowOf(t) {
 		setAttribute(t, protocol.DedupAttribute, protocol.DedupWindowText(*c.DedupWindow))
@@ -81,19 +81,8 @@ func shownDedupWindow(t *protocol.TopicConfig) string {
 
 // retentionOf is 0 for as long as the log.
 func retentionOf(t *protocol.TopicConfig) time.Duration {
-	keep, _ := time.ParseDuration(strings.ToLower(shownRetention(t))) // Its broker has checked it.
+	keep, _ := protocol.ParseRetention(t.Attributes[protocol.RetentionAttribute]) // Its broker has checked it.
 	return keep
-}
-
-// retentionText prefers whole hours, which are all that Apache reads.
-func retentionText(keep time.Duration) string {
-	switch {
-	case keep == 0:
-		return "-1"
-	case keep%time.Hour == 0:
-		return strconv.Itoa(int(keep / time.Hour))
-	}
-	return keep.String()
 }
 
 // CreateTopic creates a topic on the brokers that lack it, and returns those that now have it.
@@ -213,4 +202,12 @@ func (s *Service) deleteRoute(ctx context.Context, topic string) (err error) {
 		}
 	}
 	return err
+}
+
+// storeTopic creates or changes a topic, and adds some attributes.
+func (s *Service) storeTopic(ctx context.Context, b link.Broker, t protocol.TopicConfig, add map[string]string) error {
+	if err := s.get(ctx, b, protocol.UpdateTopic, topicFields(&t, add), nil); err != nil {
+		return fmt.Errorf("the topic %s: %w", t.TopicName, err)
+	}
+	return nil
 }

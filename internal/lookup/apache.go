@@ -87,13 +87,9 @@ func (a *apacheSearch) topics(ctx context.Context) ([]string, error) {
 	if a.request.Topic != "" {
 		return []string{a.request.Topic}, nil
 	}
-	resp, err := a.cluster.Call(ctx, a.broker, remoting.NewRequest(protocol.GetAllTopics, nil, nil))
-	if err != nil {
-		return nil, err
-	}
 	var all protocol.TopicTable
-	if err := protocol.Unmarshal(resp.Body, &all); err != nil {
-		return nil, fmt.Errorf("its answer cannot be read: %w", err)
+	if err := link.Exchange(ctx, a.cluster, a.broker, remoting.NewRequest(protocol.GetAllTopics, nil, nil), &all); err != nil {
+		return nil, err
 	}
 	if delete(all.TopicConfigTable, message.TraceTopic); len(all.TopicConfigTable) > apacheTopics {
 		return nil, fmt.Errorf("it is Apache's, and has over %d topics to ask one by one; name the topic", apacheTopics)
@@ -119,7 +115,7 @@ func (a *apacheSearch) query(ctx context.Context, topic, key, indexType string) 
 		count, before := 0, len(seen)
 		for r, err := range message.Records(resp.Body) {
 			if err != nil {
-				return fmt.Errorf("its answer cannot be read: %w", err)
+				return unreadable(err)
 			}
 			count, until, seen[r.Position()], a.hits[r.Position()] = count+1, min(until, r.StoreMillis()), true, r
 		}

@@ -72,12 +72,9 @@ func (in *inquiry) addFromApache(ctx context.Context, records []message.Record, 
 	}
 	if group, _ := first.GroupOf(); len(group) == 0 && waitsFor(first) == nil {
 		var readers struct{ GroupList []string }
-		resp, err := in.cluster.Call(ctx, b, remoting.NewRequest(protocol.GetTopicGroups, remoting.Fields{}.With("topic", string(first.Topic())), nil))
-		if err != nil {
+		req := remoting.NewRequest(protocol.GetTopicGroups, remoting.Fields{}.With("topic", string(first.Topic())), nil)
+		if err := link.Exchange(ctx, in.cluster, b, req, &readers); err != nil {
 			return err
-		}
-		if err := protocol.Unmarshal(resp.Body, &readers); err != nil {
-			return fmt.Errorf("its answer cannot be read: %w", err)
 		}
 		for _, group := range readers.GroupList {
 			if _, failed := last[group]; !failed {

@@ -2,7 +2,6 @@ package lookup
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 
@@ -21,8 +20,6 @@ const (
 	maxUniqueKey = 512
 )
 
-var errEnough = errors.New("the limit is reached")
-
 // FindMessages is [Service.Find] for whole messages: each comes once, with its copies from every
 // broker, whichever of its records match. Limit counts messages.
 //
@@ -31,27 +28,19 @@ var errEnough = errors.New("the limit is reached")
 func (s *Service) FindMessages(ctx context.Context, q Query, deliver func([]Found) error) (Report, error) {
 	return s.search(ctx, q, func(streams []*stream, brokers []BrokerReport) (found int, err error) {
 		a := assembler{cluster: s.cluster, query: &q, brokers: brokers, awaited: make(map[identity]place)}
-		_, err = merge(ctx, streams, 0, func(records []link.Delivery) error {
-			for run := range slices.Chunk(records, maxPage) {
-				messages, err := a.assemble(ctx, run)
-				if q.Limit > 0 {
-					messages = messages[:min(len(messages), q.Limit-found)]
-				}
-				if found += len(messages); len(messages) > 0 {
-					err = deliver(messages)
-				}
-				if err != nil {
-					return err
-				}
-				if q.Limit > 0 && found == q.Limit {
-					return errEnough
-				}
+		err = mergeInRuns(ctx, streams, func(run []link.Delivery) error {
+			messages, err := a.assemble(ctx, run)
+			if q.Limit > 0 {
+				messages = messages[:min(len(messages), q.Limit-found)]
 			}
-			return nil
+			if found += len(messages); len(messages) > 0 {
+				err = deliver(messages)
+			}
+			if err == nil && q.Limit > 0 && found == q.Limit {
+				return errEnough
+			}
+			return err
 		})
-		if errors.Is(err, errEnough) {
-			err = nil
-		}
 		return found, err
 	})
 }

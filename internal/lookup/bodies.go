@@ -22,6 +22,13 @@ func swells(text []byte) bool {
 	return 5*escaped > 2*len(text)
 }
 
+func (s *Summary) bodyBytes() int {
+	if s.Body == nil {
+		return len(s.BodyBase64)
+	}
+	return len(*s.Body)
+}
+
 func (s *Summary) bodyDigest() [sha256.Size]byte {
 	if s.Body == nil {
 		return sha256.Sum256(s.BodyBase64)
@@ -44,7 +51,7 @@ func (a *bodyAllowance) admit(m *Message) {
 		for i := range m.Copies {
 			m.Copies[i].Body, m.Copies[i].BodyBase64 = nil, nil
 		}
-	} else if a.used += len(m.BodyBase64); m.Body != nil {
-		a.used += len(*m.Body)
+	} else {
+		a.used += m.bodyBytes()
 	}
 }

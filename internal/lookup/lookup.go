@@ -119,17 +119,23 @@ func (s *Service) Find(ctx context.Context, q Query, deliver func([]link.Deliver
 	return s.search(ctx, q, func(streams []*stream, _ []BrokerReport) (int, error) { return merge(ctx, streams, q.Limit, deliver) })
 }
 
-// search asks every broker, and lets consume read the answers and say how much it found.
-func (s *Service) search(ctx context.Context, q Query, consume func([]*stream, []BrokerReport) (int, error)) (Report, error) {
+// brokersFor checks a query, and returns the brokers to put it to.
+func (s *Service) brokersFor(ctx context.Context, q *Query) ([]link.Broker, error) {
 	if err := q.Check(); err != nil {
-		return Report{}, err
+		return nil, err
 	}
 	brokers, err := s.cluster.Brokers(ctx)
+	if err == nil && len(brokers) == 0 {
+		err = link.ErrNoBroker
+	}
+	return brokers, err
+}
+
+// search asks every broker, and lets consume read the answers and say how much it found.
+func (s *Service) search(ctx context.Context, q Query, consume func([]*stream, []BrokerReport) (int, error)) (Report, error) {
+	brokers, err := s.brokersFor(ctx, &q)
 	if err != nil {
 		return Report{}, err
-	}
-	if len(brokers) == 0 {
-		return Report{}, link.ErrNoBroker
 	}
 	searchCtx, cancel := context.WithCancel(ctx)
 	var searching sync.WaitGroup

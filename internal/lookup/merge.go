@@ -3,6 +3,8 @@ package lookup
 import (
 	"cmp"
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/contrailmq/contrail/internal/link"
 	"github.com/contrailmq/contrail/internal/message"
@@ -60,6 +62,26 @@ func merge(ctx context.Context, streams []*stream, limit int, deliver func([]lin
 	}
 	err = flush()
 	return found, err
+}
+
+// errEnough is how the taker of runs ends a search early.
+var errEnough = errors.New("the limit is reached")
+
+// mergeInRuns is [merge] for a taker that asks the brokers about each run, and counts for itself.
+// A run is no longer than a page.
+func mergeInRuns(ctx context.Context, streams []*stream, take func([]link.Delivery) error) error {
+	_, err := merge(ctx, streams, 0, func(records []link.Delivery) error {
+		for run := range slices.Chunk(records, maxPage) {
+			if err := take(run); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
 }
 
 // refill waits until the stream has a record or has ended.

@@ -2,7 +2,6 @@ package lookup
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -70,19 +69,10 @@ func (s *Service) Missed(ctx context.Context, q Query, group, outcome string, de
 		return err
 	}
 	report, err := s.search(ctx, q, func(streams []*stream, brokers []BrokerReport) (int, error) {
-		_, err := merge(ctx, streams, 0, func(records []link.Delivery) error {
-			for run := range slices.Chunk(records, maxPage) {
-				if err := take(run, brokers); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+		err := mergeInRuns(ctx, streams, func(run []link.Delivery) error { return take(run, brokers) })
 		return found, err
 	})
-	if report.Moved = moved; errors.Is(err, errEnough) {
-		err = nil
-	}
+	report.Moved = moved
 	return report, err
 }
 

@@ -66,10 +66,3 @@ func (g *GroupStory) endsWith(move *protocol.Move) bool {
 		return e.Kind == "redelivered" || e.Kind == "delivered" && int64(e.Time) > move.Millis
 	})
 }
-
-// NeedsNoCopy reports whether the group has had the message, or gets it without an operator.
-func (g *GroupStory) NeedsNoCopy() bool {
-	return g.moved || slices.Contains([]string{
-		protocol.OutcomeWaiting, protocol.OutcomeDelivered, protocol.OutcomeRetrying, protocol.OutcomeConsumed,
-	}, g.Outcome)
-}

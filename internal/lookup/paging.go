@@ -92,9 +92,7 @@ func (p *Page[T]) add(item T, m *Message, at place) error {
 		p.Next = fmt.Sprintf("%d.%d.%s", p.last.millis, p.last.position, p.last.broker)
 		return errEnough
 	}
-	if p.bytes += len(m.BodyBase64); m.Body != nil {
-		p.bytes += len(*m.Body)
-	}
+	p.bytes += m.bodyBytes()
 	p.Items, p.last = append(p.Items, item), &at
 	return nil
 }

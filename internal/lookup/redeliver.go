@@ -3,6 +3,7 @@ package lookup
 import (
 	"context"
 	"errors"
+	"iter"
 	"slices"
 
 	"github.com/contrailmq/contrail/internal/link"
@@ -98,7 +99,7 @@ func (s *Service) askToRedeliver(ctx context.Context, b link.Broker, req protoco
 }
 
 // byBroker yields runs of targets that one request can name.
-func byBroker(targets []Target) func(yield func([]Target) bool) {
+func byBroker(targets []Target) iter.Seq[[]Target] {
 	return func(yield func([]Target) bool) {
 		for chunk := range slices.Chunk(targets, 10*requestPositions) {
 			chunk = slices.Clone(chunk)

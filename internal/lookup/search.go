@@ -15,6 +15,10 @@ import (
 // maxPage is the most records that a page is asked for.
 const maxPage = 1000
 
+var errNoProgress = errors.New("its search does not move on")
+
+func unreadable(err error) error { return fmt.Errorf("its answer cannot be read: %w", err) }
+
 // search pages through one broker's answer to one request.
 type search struct {
 	cluster Cluster
@@ -67,19 +71,19 @@ func (s *search) fetch(ctx context.Context, p *page) error {
 	fields := remoting.FieldReader{Fields: resp.Fields}
 	cursor := fields.OptionalText(protocol.FindCursorField)
 	if p.oldestMillis = fields.Int64Or(protocol.FindOldestField, 0); fields.Err() != nil {
-		return fmt.Errorf("its answer cannot be read: %w", fields.Err())
+		return unreadable(fields.Err())
 	}
 	if cursor != "" && cursor == s.request.Cursor {
-		return errors.New("its search does not move on")
+		return errNoProgress
 	}
 	s.request.Cursor = cursor
 	var parked map[message.Position]*protocol.FindParked
 	if err := errors.Join(readField(resp, protocol.FindParkedField, &parked), readField(resp, protocol.FindNotesField, &p.notes)); err != nil {
-		return fmt.Errorf("its answer cannot be read: %w", err)
+		return unreadable(err)
 	}
 	for record, err := range message.Records(resp.Body) {
 		if err != nil {
-			return fmt.Errorf("its answer cannot be read: %w", err)
+			return unreadable(err)
 		}
 		p.records = append(p.records, link.Delivery{Broker: s.broker.Name, Record: record, Parked: parked[record.Position()]})
 	}

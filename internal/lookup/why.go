@@ -1,11 +1,8 @@
 package lookup
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -16,65 +13,6 @@ import (
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
 )
-
-// Story is a message and what became of it. Its JSON names are a public contract, like [Message]'s.
-type Story struct {
-	*Message
-	// Timeline has the events that concern no one group.
-	Timeline []Event      `json:"timeline"`
-	Groups   []GroupStory `json:"groups"`
-
-	broker   link.Broker
-	position message.Position
-	digest   [sha256.Size]byte // of the body, which may have been left out
-}
-
-// GroupStory is a [protocol.GroupTrail].
-type GroupStory struct {
-	Group    string  `json:"group"`
-	Outcome  string  `json:"outcome"`
-	Reason   string  `json:"reason"`
-	Next     string  `json:"next,omitempty"`
-	Evidence string  `json:"evidence"`
-	Timeline []Event `json:"timeline"`
-
-	broadcasts, moved bool
-}
-
-// redeliveredSince reports whether an operator has sent the message again after a time.
-func (g *GroupStory) redeliveredSince(t Timestamp) bool {
-	return slices.ContainsFunc(g.Timeline, func(e Event) bool { return e.Kind == "redelivered" && e.Time >= t })
-}
-
-// Event is a [protocol.Event].
-type Event struct {
-	Time     Timestamp `json:"time"`
-	Kind     string    `json:"kind"`
-	Text     string    `json:"text"`
-	Client   string    `json:"client,omitempty"`
-	OffsetID string    `json:"offsetId,omitempty"`
-	Evidence string    `json:"evidence"`
-}
-
-func toEvents(wire []protocol.Event) []Event {
-	events := make([]Event, len(wire))
-	for i, e := range wire {
-		events[i] = Event{Timestamp(e.Millis), e.Kind, e.Text, e.Client, e.OffsetID, e.Evidence}
-	}
-	return events
-}
-
-func sortEvents(events []Event) {
-	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Compare(a.Time, b.Time) })
-}
-
-// Group returns the story in one group, or nil.
-func (s *Story) Group(name string) *GroupStory {
-	if i := slices.IndexFunc(s.Groups, func(g GroupStory) bool { return g.Group == name }); i >= 0 {
-		return &s.Groups[i]
-	}
-	return nil
-}
 
 // Stories is the answer to [Service.Why].
 type Stories struct {
@@ -89,13 +27,7 @@ type Stories struct {
 // Why asks every broker what became of the messages that match q's term and topic, in one group
 // or, with "", in all. q.Limit must be set. Errors are as for [Service.Find].
 func (s *Service) Why(ctx context.Context, q Query, group string) (stories Stories, err error) {
-	if err := q.Check(); err != nil {
-		return stories, err
-	}
-	brokers, err := s.cluster.Brokers(ctx)
-	if err == nil && len(brokers) == 0 {
-		err = link.ErrNoBroker
-	}
+	brokers, err := s.brokersFor(ctx, &q)
 	if err != nil {
 		return stories, err
 	}
@@ -179,7 +111,7 @@ func (in *inquiry) run(ctx context.Context, q *Query, group string) error {
 				return err
 			}
 			if resp.Cursor != "" && resp.Cursor == req.Cursor {
-				return errors.New("its search does not move on")
+				return errNoProgress
 			}
 			if req.Cursor, in.hasTraces = resp.Cursor, resp.HasTraces; resp.OldestMillis > 0 {
 				in.report.Oldest = time.UnixMilli(resp.OldestMillis)
@@ -211,79 +143,13 @@ func (in *inquiry) add(ctx context.Context, t *protocol.Trail) error {
 	}
 	record, err := message.ParseRecord(t.Record)
 	if err != nil {
-		return fmt.Errorf("its answer cannot be read: %w", err)
+		return unreadable(err)
 	}
 	m := Describe(link.Delivery{Broker: b.Name, Record: record, Parked: t.Parked})
 	m.Topic = string(record.FirstTopic())
 	in.stories = append(in.stories, newStory(m, b, t))
 	in.bodies.admit(m)
 	return nil
-}
-
-func newStory(m *Message, b link.Broker, t *protocol.Trail) *Story {
-	story := &Story{Message: m, Timeline: toEvents(t.Events), Groups: []GroupStory{}, broker: b, position: t.Position, digest: m.bodyDigest()}
-	for _, g := range t.Groups {
-		story.Groups = append(story.Groups, GroupStory{g.Group, g.Outcome, g.Reason, g.Next, g.Evidence, toEvents(g.Events), g.Broadcasts, false})
-	}
-	return story
-}
-
-// mergeStories sorts by time, and makes one story of a message that several brokers have.
-func mergeStories(all []*Story) (merged []*Story) {
-	slices.SortStableFunc(all, func(a, b *Story) int {
-		return cmp.Or(cmp.Compare(a.StoreTime, b.StoreTime), cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.position, b.position))
-	})
-	first := make(map[[4]string]*Story)
-	for _, s := range all {
-		key := [4]string{s.Topic, s.UniqueKey, strings.Join(s.Keys, " "), string(s.digest[:])}
-		if first[key] == nil {
-			first[key], merged = s, append(merged, s)
-		} else {
-			first[key].absorb(s)
-		}
-	}
-	return merged
-}
-
-// absorb adds the story of a later duplicate, or of retries that a client took to another broker.
-func (s *Story) absorb(later *Story) {
-	isDuplicate := true
-	for _, e := range later.Timeline {
-		switch e.Kind {
-		case "born":
-		case "absent":
-			isDuplicate = false
-		case "stored":
-			e.Kind, e.Text = "duplicate", "sent again, a duplicate, and "+e.Text
-			fallthrough
-		default:
-			s.Timeline = append(s.Timeline, e)
-		}
-	}
-	sortEvents(s.Timeline[min(1, len(s.Timeline)):])
-	for _, g := range later.Groups {
-		known := s.Group(g.Group)
-		if known == nil {
-			s.Groups = append(s.Groups, g)
-			continue
-		}
-		timeline := slices.Concat(known.Timeline, g.Timeline)
-		if isDuplicate && weight(g.Outcome) > weight(known.Outcome) ||
-			!isDuplicate && len(g.Timeline) > 0 && !known.redeliveredSince(g.Timeline[len(g.Timeline)-1].Time) {
-			*known = g
-		}
-		known.Timeline = timeline
-		sortEvents(timeline)
-	}
-	slices.SortFunc(s.Groups, func(a, b GroupStory) int { return cmp.Compare(a.Group, b.Group) })
-}
-
-// weight says which of two duplicates' outcomes speaks for both: the one that got further.
-func weight(outcome string) int {
-	return slices.Index([]string{
-		protocol.OutcomeSkipped, protocol.OutcomeFiltered, protocol.OutcomeUnknown, protocol.OutcomeWaiting,
-		protocol.OutcomeDelivered, protocol.OutcomeRetrying, protocol.OutcomeDeadLettered, protocol.OutcomeConsumed,
-	}, outcome)
 }
 
 // askWhy repeats a request for as long as the broker is scanning for its answer. progress may be nil.

@@ -14,24 +14,3 @@ const (
 
 // Their fields.
 const LastField, GoneField = "last", "gone"
-
-// GetShares asks a name server about the topic in the field "topic". The answer is a JSON list of [Share].
-const GetShares remoting.Code = 28072
-
-// Share is one broker group's part of a topic, as gRPC clients need to know it.
-type Share struct {
-	QueueData
-	// GRPCAddrs are the "host:port" of the group's members, sorted, or its one stable address.
-	GRPCAddrs []string `json:"grpcAddrs"`
-}
-
-// FollowsRoutes reports whether a request is from Contrail's own client or tools, which ask for
-// routes again after any refusal. Apache's do so only every 30 s.
-func FollowsRoutes(req *remoting.Header) bool {
-	return req.Language == remoting.LanguageGo && req.Version == remoting.Version
-}
-
-// IgnoresAnswer reports whether a request is one that Apache's Go client means to be one-way, and does not mark.
-func IgnoresAnswer(req *remoting.Header) bool {
-	return (req.Code == UpdateConsumerOffset || req.Code == EndTransaction) && req.Language == remoting.LanguageGo && !FollowsRoutes(req)
-}

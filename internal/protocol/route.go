@@ -1,5 +1,7 @@
 package protocol
 
+import "github.com/contrailmq/contrail/internal/remoting"
+
 // MasterID is the broker id of the member of a broker group that takes sends.
 const MasterID int64 = 0
 
@@ -65,4 +67,14 @@ type DataVersion struct {
 	// StateVersion grows with each election in a broker group.
 	StateVersion int64 `json:"stateVersion"`
 	Timestamp    int64 `json:"timestamp"`
+}
+
+// GetShares asks a name server about the topic in the field "topic". The answer is a JSON list of [Share].
+const GetShares remoting.Code = 28072
+
+// Share is one broker group's part of a topic, as gRPC clients need to know it.
+type Share struct {
+	QueueData
+	// GRPCAddrs are the "host:port" of the group's members, sorted, or its one stable address.
+	GRPCAddrs []string `json:"grpcAddrs"`
 }

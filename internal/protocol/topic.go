@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -27,6 +28,33 @@ type TopicConfig struct {
 
 // RetentionAttribute gives a topic a retention of its own. Apache has the same name, for hours.
 const RetentionAttribute = "reserve.time"
+
+// ParseRetention reads a topic's own retention. It is 0 for as long as the log.
+func ParseRetention(text string) (time.Duration, error) {
+	clean := strings.ToLower(strings.TrimSpace(text))
+	if clean == "" || clean == "-1" {
+		return 0, nil
+	}
+	if _, err := strconv.Atoi(clean); err == nil {
+		clean += "h"
+	}
+	keep, err := time.ParseDuration(clean)
+	if err != nil || keep <= 0 {
+		return 0, fmt.Errorf("%s is %.40q; give hours, a time such as 90m, or -1 for the log's retention", RetentionAttribute, text)
+	}
+	return keep, nil
+}
+
+// RetentionText is the inverse of [ParseRetention]. It prefers whole hours, which are all that Apache reads.
+func RetentionText(keep time.Duration) string {
+	switch {
+	case keep == 0:
+		return "-1"
+	case keep%time.Hour == 0:
+		return strconv.Itoa(int(keep / time.Hour))
+	}
+	return keep.String()
+}
 
 // DedupAttribute is the attribute that gives a topic a de-duplication window.
 const DedupAttribute = "dedup.window"

@@ -20,10 +20,6 @@ type Rule struct {
 	Default bool `json:"default,omitempty"`
 }
 
-// RestrictedEvent is the kind of the [Event] which says that a trail has only the groups that its
-// caller may see.
-const RestrictedEvent = "restricted"
-
 // UserOperation says what a [UserChange] does.
 type UserOperation string
 

@@ -134,3 +134,7 @@ const (
 	AlreadyRedelivered = "already-redelivered"
 	Refused            = "refused"
 )
+
+// RestrictedEvent is the kind of the [Event] which says that a trail has only the groups that its
+// caller may see.
+const RestrictedEvent = "restricted"

@@ -1,8 +1,6 @@
 package topics
 
 import (
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/control"
@@ -12,17 +10,9 @@ import (
 
 // Retention returns how long a topic keeps its messages, or 0 for as long as the log.
 func Retention(t *control.TopicConfig) (time.Duration, error) {
-	text := strings.ToLower(strings.TrimSpace(t.Attributes[protocol.RetentionAttribute]))
-	if text == "" || text == "-1" {
-		return 0, nil
-	}
-	if _, err := strconv.Atoi(text); err == nil {
-		text += "h"
-	}
-	keep, err := time.ParseDuration(text)
-	if err != nil || keep <= 0 {
-		return 0, fault.Invalid.Errorf("%s is %.40q; give hours, a time such as 90m, or -1 for the log's retention",
-			protocol.RetentionAttribute, t.Attributes[protocol.RetentionAttribute])
+	keep, err := protocol.ParseRetention(t.Attributes[protocol.RetentionAttribute])
+	if err != nil {
+		return 0, fault.Invalid.Wrap(err)
 	}
 	return keep, nil
 }

@@ -22,8 +22,8 @@ import (
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
-// Prefix begins every path.
-const Prefix = "/api/v1"
+// pathPrefix begins every path.
+const pathPrefix = "/api/v1"
 
 // maxCalls bounds the requests under way, tails and exports among them.
 const maxCalls = 128
@@ -53,20 +53,20 @@ func New(cfg Config, pages http.Handler) *Handler {
 	methods := make(map[string][]string)
 	for _, r := range routes() {
 		methods[r.path] = append(methods[r.path], r.method)
-		h.mux.HandleFunc(r.method+" "+Prefix+r.path, func(w http.ResponseWriter, req *http.Request) { h.serve(w, req, r) })
+		h.mux.HandleFunc(r.method+" "+pathPrefix+r.path, func(w http.ResponseWriter, req *http.Request) { h.serve(w, req, r) })
 	}
 	for path, allowed := range methods {
-		h.mux.HandleFunc(Prefix+path, func(w http.ResponseWriter, req *http.Request) {
+		h.mux.HandleFunc(pathPrefix+path, func(w http.ResponseWriter, req *http.Request) {
 			w.Header().Set("Allow", strings.Join(allowed, ", "))
 			refuse(w, req, statusf(http.StatusMethodNotAllowed, "this path takes %s", strings.Join(allowed, " and ")))
 		})
 	}
-	h.mux.HandleFunc("GET "+Prefix+"/openapi.json", func(w http.ResponseWriter, _ *http.Request) {
+	h.mux.HandleFunc("GET "+pathPrefix+"/openapi.json", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(description)
 	})
 	h.mux.HandleFunc("/api/", func(w http.ResponseWriter, req *http.Request) {
-		refuse(w, req, statusf(http.StatusNotFound, "there is no such path; %s/openapi.json lists them", Prefix))
+		refuse(w, req, statusf(http.StatusNotFound, "there is no such path; %s/openapi.json lists them", pathPrefix))
 	})
 	h.mux.Handle("/", pages)
 	return h

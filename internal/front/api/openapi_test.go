@@ -150,7 +150,7 @@ func TestOpenAPIFileIsThatOfTheRoutes(t *testing.T) {
 		paths[r.path][strings.ToLower(r.method)] = s.operation(r)
 	}
 	want, err := json.MarshalIndent(object{
-		"openapi": "3.1.0", "servers": []object{{"url": Prefix}}, "paths": paths, "security": []object{{"account": []string{}}, {}},
+		"openapi": "3.1.0", "servers": []object{{"url": pathPrefix}}, "paths": paths, "security": []object{{"account": []string{}}, {}},
 		"info": object{"title": "Contrail", "version": "1", "description": "Fields may be added to answers, and are never renamed."},
 		"components": object{
 			"responses":       object{"Problem": object{"description": "Why it failed", "content": content("application/json", s.of(reflect.TypeFor[problem](), false))}},

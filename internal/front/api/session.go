@@ -80,7 +80,7 @@ func (c *call) token() string {
 
 func (c *call) setCookie(token string, seconds int) {
 	http.SetCookie(c.w, &http.Cookie{
-		Name: c.cookieName(), Value: token, Path: Prefix, MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteStrictMode,
+		Name: c.cookieName(), Value: token, Path: pathPrefix, MaxAge: seconds, HttpOnly: true, SameSite: http.SameSiteStrictMode,
 		Secure: c.req.TLS != nil || strings.HasPrefix(c.req.Header.Get("Origin"), "https:"), // A proxy may have ended the TLS.
 	})
 }

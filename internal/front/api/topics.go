@@ -15,25 +15,6 @@ type topicName struct {
 	Topic string `path:"topic" json:"-"`
 }
 
-// trimmed takes stray spaces off a name. One that is all spaces stays, since none would mean every one.
-func trimmed(name string) string { return cmp.Or(strings.TrimSpace(name), name) }
-
-// listing chooses part of a list of names.
-type listing struct {
-	Name   string `json:"name" doc:"Text in the name, in any letter case"`
-	Offset int    `json:"offset" doc:"How many to pass over"`
-	Limit  int    `json:"limit" doc:"Up to 1,000; 50 by default"`
-}
-
-// choose returns a page of the items that match, and how many do.
-func choose[T any](l *listing, all []T, name func(*T) string) (page []T, total int, _ error) {
-	size, err := (&paging{Limit: l.Limit}).size()
-	text := strings.ToLower(strings.TrimSpace(l.Name))
-	all = slices.DeleteFunc(all, func(item T) bool { return !strings.Contains(strings.ToLower(name(&item)), text) })
-	page = all[min(l.Offset, len(all)):]
-	return list(page[:min(size, len(page))]), len(all), err
-}
-
 type topicListing struct {
 	listing
 	System bool `json:"system" doc:"Include the brokers' own topics, and those of retries and dead letters"`

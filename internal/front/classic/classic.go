@@ -7,7 +7,6 @@ package classic
 
 import (
 	"context"
-	"encoding/json"
 	"log/slog"
 	"net/netip"
 	"sync"
@@ -89,54 +88,6 @@ type session struct {
 	unanswered sync.WaitGroup
 }
 
-// request is a command whose fields are being read.
-type request struct {
-	*remoting.Command
-	remoting.FieldReader
-	// caller has met need. A handler asks it about whatever else the request touches.
-	caller *access.Caller
-	need   permit.Need
-}
-
-// detach returns a copy that outlives the read which brought the request.
-func (r *request) detach() *request {
-	own := *r
-	own.Command = r.Clone()
-	own.FieldReader = remoting.FieldReader{Fields: own.Command.Fields}
-	return &own
-}
-
-// response is a success unless it says otherwise.
-type response struct {
-	code   remoting.Code
-	remark string
-	fields remoting.Fields
-	body   []byte
-	// later says that the handler has seen to the reply.
-	later bool
-	// moved says that the request is served again elsewhere, and audited there.
-	moved bool
-}
-
-func withField(name string, value int64) response {
-	return response{fields: remoting.Fields{}.WithInt(name, value)}
-}
-
-func withJSON(body any) (response, error) {
-	text, err := json.Marshal(body)
-	if err != nil {
-		return response{}, err
-	}
-	return withBody(text)
-}
-
-func withBody(body []byte) (response, error) {
-	if len(body) > maxReplyBody {
-		return response{}, fault.Invalid.Errorf("the answer has %d bytes, more than a frame holds; ask for less", len(body))
-	}
-	return response{body: body}, nil
-}
-
 // Handle implements [remoting.Session].
 func (s *session) Handle(req *remoting.Command) {
 	if err := s.CheckLeads(); err != nil && s.handleAsFollower(req, err) {
@@ -153,17 +104,7 @@ func (s *session) Handle(req *remoting.Command) {
 		}
 	default:
 		s.Flush()
-		r, ok := routes[req.Code]
-		if !ok {
-			r, ok = operatorRoutes[req.Code]
-		}
-		if !ok {
-			r, ok = replicaRoutes[req.Code]
-		}
-		if !ok {
-			r = route{permit.Account(), (*session).unsupported}
-		}
-		s.follow(r, req)
+		s.follow(routeOf(req.Code), req)
 	}
 }
 

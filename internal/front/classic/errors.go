@@ -49,14 +49,3 @@ func (s *session) refuse(req *remoting.Header, err error) {
 	}
 	s.conn.Reply(req, codes[kind], err.Error(), fields, nil)
 }
-
-// parseBody reads a request's JSON body.
-func parseBody(body []byte, into any) error {
-	switch err := protocol.UnmarshalRequest(body, into); {
-	case errors.Is(err, protocol.ErrTooManyValues):
-		return fault.Invalid.Errorf("the request's body was not read: %w", err)
-	case err != nil:
-		return fault.Invalid.Errorf("the request's body is not the JSON that it should be: %.200s", err)
-	}
-	return nil
-}

@@ -56,7 +56,8 @@ func parseHeartbeat(body []byte) (h heartbeatBody, err error) {
 		return h, err
 	}
 	h = heartbeatBody{}
-	return h, parseBody(goTagSet.ReplaceAllLiteral(body, []byte(`"codeSet":`)), &h)
+	err = parseBody(goTagSet.ReplaceAllLiteral(body, []byte(`"codeSet":`)), &h)
+	return h, err
 }
 
 // heartbeat serves every group of a client instance, so one that is refused must not stop the others:

@@ -1,30 +1,10 @@
 package classic
 
 import (
-	"slices"
-
 	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
 )
-
-// inJSON serves a request whose body and answer are JSON.
-func inJSON[Req, Resp any](serve func(*session, *access.Caller, *Req) (Resp, error)) handler {
-	return func(s *session, req *request) (response, error) {
-		var body Req
-		if err := parseBody(req.Body, &body); err != nil {
-			return response{}, err
-		}
-		resp, err := serve(s, req.caller, &body)
-		if err != nil {
-			return response{}, err
-		}
-		return withJSON(&resp)
-	}
-}
-
-// done is the answer that says nothing but success.
-type done struct{}
 
 func (s *session) showGroup(c *access.Caller, req *protocol.GroupRequest) (protocol.GroupStatus, error) {
 	if err := c.Check(access.Read, access.Group(req.Group)); err != nil {
@@ -35,11 +15,6 @@ func (s *session) showGroup(c *access.Caller, req *protocol.GroupRequest) (proto
 
 func (s *session) listGroups(c *access.Caller, req *protocol.ListGroupsRequest) (protocol.GroupPage, error) {
 	return s.Progress.GroupPageOf(req.After, func(group string) bool { return c.May(access.Read, access.Group(group)) })
-}
-
-// knownTo returns those of some groups that a caller may know of.
-func knownTo(c *access.Caller, groups []string) []string {
-	return slices.DeleteFunc(groups, func(group string) bool { return !c.May(listed, access.Group(group)) })
 }
 
 func (s *session) showTopic(c *access.Caller, req *protocol.TopicRequest) (protocol.TopicStatus, error) {
@@ -102,13 +77,4 @@ func (s *session) showRecent(*access.Caller, *struct{}) (protocol.Recent, error)
 
 func (s *session) showHoldings(*access.Caller, *struct{}) (protocol.Holdings, error) {
 	return s.Progress.Holdings(s.Topics.SystemNames())
-}
-
-func (s *session) sealAccounts(_ *access.Caller, req *protocol.AccountNames) (protocol.SealedAccounts, error) {
-	sealed, err := s.Accounts.Seal(req.Names, s.Guard.ClusterSecret)
-	return protocol.SealedAccounts{Sealed: sealed}, err
-}
-
-func (s *session) adoptAccounts(_ *access.Caller, req *protocol.SealedAccounts) (done, error) {
-	return done{}, s.Accounts.Adopt(req.Sealed, s.Guard.ClusterSecret)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/contrailmq/contrail/internal/access"
+	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/permit"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
@@ -45,38 +46,16 @@ func changeReplicas(change func(s *session, peer string) error) handler {
 	}
 }
 
-// servedByFollowers is the requests about the process itself, and the view by id, which Java's
-// client puts to the address inside the id whoever leads now.
-var servedByFollowers = map[remoting.Code]bool{
-	protocol.GetReplicas: true, protocol.ShowBroker: true, protocol.GetBrokerConfig: true, protocol.GetRuntimeStats: true,
-	protocol.GetStatsItem: true, protocol.ViewMessageByID: true, protocol.Promote: true, protocol.GetPeerAddr: true,
-}
-
-// followerRoutes stand in for requests that clients put to any member in a route.
-var followerRoutes = map[remoting.Code]route{
-	protocol.Heartbeat:        {permit.Account(), (*session).ignore},
-	protocol.UnregisterClient: {permit.Account(), (*session).ignore},
-	// The official Go client takes an error for an empty list, and drops all its queues.
-	protocol.GetConsumerList: {permit.Group(access.Read, "consumerGroup"), (*session).listLoggedMembers},
-}
-
-// handleAsFollower reports whether it has dealt with a request that a replica which does not lead
-// has not forwarded.
-func (s *session) handleAsFollower(req *remoting.Command, reason error) bool {
-	if servedByFollowers[req.Code] {
-		return false
+func (s *session) peerAddr(req *request) (response, error) {
+	if s.Replicas == nil {
+		return s.unsupported(req)
 	}
-	s.Flush()
-	if r, ok := followerRoutes[req.Code]; !ok {
-		s.Refuse(&req.Header, reason)
-	} else {
-		s.follow(r, req)
+	if s.Guard.Enforcing() && s.Guard.ClusterSecret == "" { // Anyone on loopback has then passed for a peer.
+		return response{}, fault.Forbidden.Errorf("a broker with accounts takes only peers that have its CONTRAIL_CLUSTER_SECRET; set the same on each")
 	}
-	return true
-}
-
-func (*session) ignore(*request) (response, error) { return response{}, nil }
-
-func (s *session) listLoggedMembers(req *request) (response, error) {
-	return withMembers(req, s.Members.Logged)
+	addr, err := s.Replicas.PeerAddr()
+	if err != nil {
+		return response{}, err
+	}
+	return withJSON(protocol.ReplicaRequest{Peer: addr})
 }

@@ -6,7 +6,6 @@ import (
 	"github.com/contrailmq/contrail/internal/access"
 	"github.com/contrailmq/contrail/internal/core/retry"
 	"github.com/contrailmq/contrail/internal/message"
-	"github.com/contrailmq/contrail/internal/remoting"
 )
 
 // sendBack never answers with an error: release 2.1.2 of the official Go client takes any reply
@@ -27,16 +26,4 @@ func (s *session) sendBack(req *request) (response, error) {
 		s.conn.Close()
 	}
 	return response{later: err != nil}, nil
-}
-
-func (s *session) recall(req *request) (response, error) {
-	topic, handle := req.Text("topic"), req.Text("recallHandle")
-	if err := req.Err(); err != nil {
-		return response{}, err
-	}
-	if _, err := s.Topics.Get(topic); err != nil {
-		return response{}, err
-	}
-	key, err := s.Parked.Recall(topic, handle)
-	return response{fields: remoting.Fields{}.With("msgId", key)}, err
 }

@@ -15,6 +15,16 @@ type route struct {
 	handle handler
 }
 
+// routeOf has a route for every code: one that is in no table is refused as unsupported.
+func routeOf(code remoting.Code) route {
+	for _, table := range [...]map[remoting.Code]route{routes, operatorRoutes, replicaRoutes} {
+		if r, ok := table[code]; ok {
+			return r
+		}
+	}
+	return route{permit.Account(), (*session).unsupported}
+}
+
 // maxDetached is the largest request that is copied, to run beside the reader. A larger one runs in
 // the reader's buffer, which counts against the budget.
 const maxDetached = 16 << 10
@@ -45,7 +55,7 @@ func onPlace(actions access.Actions) permit.Need {
 	return onTopic(actions).And(permit.Group(actions, "consumerGroup"))
 }
 
-// routes and [operatorRoutes] have all requests but sends and verdicts. Where the need is
+// routes, [operatorRoutes] and [replicaRoutes] have all requests but sends and verdicts. Where the need is
 // [permit.Account], as for those two, the handler asks the caller about each topic and group that it meets.
 var routes = map[remoting.Code]route{
 	protocol.PullMessage:          {permit.Account(), (*session).pull},
@@ -69,8 +79,8 @@ var routes = map[remoting.Code]route{
 	protocol.QueryMessage:         {permit.Messages("topic"), beside(lookups.take(timed((*session).query)))},
 	protocol.ViewMessageByID:      {permit.Account(), beside(lookups.take(timed((*session).view)))},
 	protocol.Find:                 {permit.Account(), beside(scans.take(timed((*session).find)))},
-	protocol.Why:                  {permit.Account(), beside(scans.take((*session).why))},
-	protocol.Redeliver:            {permit.Account().Audited("redeliver"), beside((*session).redeliver)},
+	protocol.Why:                  {permit.Account(), beside(scans.take(inJSON((*session).why)))},
+	protocol.Redeliver:            {permit.Account().Audited("redeliver"), beside(inJSON((*session).redeliver))},
 	protocol.UpdateTopic:          {onTopic(access.Create | access.Update), beside((*session).putTopic)},
 	protocol.UpdateGroup:          {permit.Account().Audited("create or update group"), beside((*session).putGroup)},
 	protocol.GetTopicConfig:       {onTopic(access.Read), (*session).getTopic},

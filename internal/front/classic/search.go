@@ -9,11 +9,7 @@ import (
 	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/protocol"
-	"github.com/contrailmq/contrail/internal/remoting"
 )
-
-// maxReplyBody leaves a frame room for its header.
-const maxReplyBody = remoting.MaxFrameSize - 4<<10
 
 func readKind(req *request) (search.Kind, error) {
 	switch indexType := req.OptionalText("indexType"); {
@@ -97,8 +93,12 @@ func (s *session) find(req *request) (r response, err error) {
 		r.fields = r.fields.With(protocol.FindCursorField, page.Cursor)
 	}
 	if err == nil && len(page.Parked) > 0 {
+		described := make(map[message.Position]protocol.FindParked, len(page.Parked))
+		for i := range page.Parked {
+			described[page.Parked[i].Position] = describeParked(&page.Parked[i])
+		}
 		var text []byte
-		text, err = json.Marshal(describeParked(page.Parked))
+		text, err = json.Marshal(described)
 		r.fields = r.fields.With(protocol.FindParkedField, string(text))
 	}
 	return r, err
@@ -114,14 +114,10 @@ var states = map[control.Status]string{
 	control.RolledBack:  protocol.StateRolledBack,
 }
 
-func describeParked(all []control.Parked) map[message.Position]protocol.FindParked {
-	described := make(map[message.Position]protocol.FindParked, len(all))
-	for _, p := range all {
-		d := protocol.FindParked{State: states[p.Status], Checks: p.Checks, ContradictedMillis: p.ContradictedMillis}
-		if p.Status.Timed() {
-			d.DueMillis = p.DueMillis
-		}
-		described[p.Position] = d
+func describeParked(p *control.Parked) protocol.FindParked {
+	d := protocol.FindParked{State: states[p.Status], Checks: p.Checks, ContradictedMillis: p.ContradictedMillis}
+	if p.Status.Timed() {
+		d.DueMillis = p.DueMillis
 	}
-	return described
+	return d
 }

@@ -2,7 +2,6 @@ package classic
 
 import (
 	"github.com/contrailmq/contrail/internal/core"
-	"github.com/contrailmq/contrail/internal/fault"
 	"github.com/contrailmq/contrail/internal/permit"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
@@ -22,12 +21,8 @@ var standbyRoutes = gather(
 
 func gather(codes ...remoting.Code) map[remoting.Code]route {
 	chosen := make(map[remoting.Code]route)
-	for _, table := range []map[remoting.Code]route{routes, operatorRoutes, replicaRoutes} {
-		for _, code := range codes {
-			if r, ok := table[code]; ok {
-				chosen[code] = r
-			}
-		}
+	for _, code := range codes {
+		chosen[code] = routeOf(code)
 	}
 	return chosen
 }
@@ -78,18 +73,4 @@ func (s *standbySession) Handle(req *remoting.Command) {
 		s.review()
 	}
 	own.follow(r, req)
-}
-
-func (s *session) peerAddr(req *request) (response, error) {
-	if s.Replicas == nil {
-		return s.unsupported(req)
-	}
-	if s.Guard.Enforcing() && s.Guard.ClusterSecret == "" { // Anyone on loopback has then passed for a peer.
-		return response{}, fault.Forbidden.Errorf("a broker with accounts takes only peers that have its CONTRAIL_CLUSTER_SECRET; set the same on each")
-	}
-	addr, err := s.Replicas.PeerAddr()
-	if err != nil {
-		return response{}, err
-	}
-	return withJSON(protocol.ReplicaRequest{Peer: addr})
 }

@@ -7,9 +7,6 @@ import (
 	"github.com/contrailmq/contrail/internal/remoting"
 )
 
-// listed is what lets a caller see a topic or a group in a list.
-const listed = access.Read | access.List
-
 // operatorRoutes serves Apache's tools, and then Contrail's own.
 var operatorRoutes = map[remoting.Code]route{
 	protocol.GetAllTopics:           {permit.Account(), beside((*session).allTopics)},
