@@ -41,8 +41,11 @@ func (s *Service) apacheTopic(ctx context.Context, b link.Broker, name string) (
 		t.Queues = append(t.Queues, status)
 	}
 	var readers struct{ GroupList []string }
-	err = s.get(ctx, b, protocol.GetTopicGroups, field("topic", name), &readers)
-	t.Groups = readers.GroupList
+	var system protocol.TopicList
+	if err = s.get(ctx, b, protocol.GetTopicGroups, field("topic", name), &readers); err == nil {
+		err = s.get(ctx, b, protocol.GetSystemTopics, nil, &system)
+	}
+	t.Groups, t.System = readers.GroupList, slices.Contains(system.TopicList, name)
 	return t, err
 }
 

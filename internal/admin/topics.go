@@ -113,7 +113,7 @@ func (s *Service) Topic(ctx context.Context, name string) (status TopicStatus, e
 	})
 	status.Groups, status.Queues = []string{}, []TopicQueue{}
 	for _, a := range answers {
-		status.Topic = Topic{name, message.IsGroupTopic(name), append(status.Brokers, newShare(a.broker, &a.value.Config))}
+		status.Topic = Topic{name, status.System || a.value.System || message.IsGroupTopic(name), append(status.Brokers, newShare(a.broker, &a.value.Config))}
 		status.PerSecond, status.Groups = status.PerSecond+a.value.PerSecond, append(status.Groups, a.value.Groups...)
 		for _, q := range a.value.Queues {
 			status.Messages += int64(q.End - q.First)

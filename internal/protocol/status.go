@@ -122,6 +122,8 @@ type TopicStatus struct {
 	Config TopicConfig  `json:"config"`
 	Queues []TopicQueue `json:"queues"`
 	Groups []string     `json:"groups"`
+	// System is set for the broker's own topics.
+	System bool `json:"system,omitempty"`
 	// PerSecond is the messages sent, over the last minute.
 	PerSecond float64 `json:"perSecond"`
 	// RetainMillis is its own retention, if it has one.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/contrailmq/contrail/internal/admin"
@@ -157,7 +158,12 @@ func (c *call) finish(err error) {
 // tolerate lets a result stand although some brokers failed, if others have a part in it.
 func (c *call) tolerate(err error, others bool) error {
 	if failed, ok := errors.AsType[*admin.BrokersError](err); ok && others {
-		c.failures = append(c.failures, failed.Failures...)
+		for _, f := range failed.Failures {
+			// A change in bulk asks once for each term.
+			if !slices.ContainsFunc(c.failures, func(known admin.Failure) bool { return known.Broker == f.Broker }) {
+				c.failures = append(c.failures, f)
+			}
+		}
 		return nil
 	}
 	return err

@@ -222,6 +222,16 @@ func TestATailFollowsUntilTheBrokerStops(t *testing.T) {
 	next(`"error":"the broker is stopping`)
 }
 
+func TestATopicIsShownAsTheBrokersOwnWhereItIsListedSo(t *testing.T) {
+	u := open(t)
+	u.post("/topics", `{"topic":"mine"}`).has()
+	u.post("/groups", `{"group":"G"}`).has()
+	for topic, system := range map[string]string{"mine": "false", "TBW102": "true", "%25RETRY%25G": "true"} {
+		u.get("/topics?system=true&name="+topic).has("data.items.system", system)
+		u.get("/topics/"+topic).has("data.system", system)
+	}
+}
+
 func TestABrokerThatFailsIsNamed(t *testing.T) {
 	u := open(t)
 	u.second(server.Config{AdminKey: "root", AdminSecret: "root's secret"})
@@ -232,6 +242,7 @@ func TestABrokerThatFailsIsNamed(t *testing.T) {
 	}
 	u.get("/messages/export?term=k").has("body", "x", "failures.broker", "broker-b")
 	u.post("/redeliveries", `{"term":"k","group":"G"}`).is(http.StatusConflict, "a broker that failed")
+	u.post("/groups/G/dead-letters/redrive", `{"terms":["a","b","c"]}`).has("total", "3", "failures.broker", "broker-b")
 }
 
 func TestBadRequestsNameTheirFault(t *testing.T) {

@@ -26,7 +26,7 @@ func (s *session) showTopic(c *access.Caller, req *protocol.TopicRequest) (proto
 		return protocol.TopicStatus{}, err
 	}
 	status, err := s.Progress.Topic(req.Topic)
-	status.Config, status.Groups = DescribeTopic(t), knownTo(c, status.Groups)
+	status.Config, status.Groups, status.System = DescribeTopic(t), knownTo(c, status.Groups), s.Topics.IsSystem(t.Name)
 	return status, err
 }
 
