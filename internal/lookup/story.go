@@ -78,7 +78,8 @@ func newStory(m *Message, b link.Broker, t *protocol.Trail) *Story {
 	return story
 }
 
-// mergeStories sorts by time, and makes one story of a message that several brokers have.
+// mergeStories sorts by time, and makes one story of a message that several brokers have. As in a
+// search, one without a unique key stands alone.
 func mergeStories(all []*Story) (merged []*Story) {
 	slices.SortStableFunc(all, func(a, b *Story) int {
 		return cmp.Or(cmp.Compare(a.StoreTime, b.StoreTime), cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.position, b.position))
@@ -86,7 +87,7 @@ func mergeStories(all []*Story) (merged []*Story) {
 	first := make(map[[4]string]*Story)
 	for _, s := range all {
 		key := [4]string{s.Topic, s.UniqueKey, strings.Join(s.Keys, " "), string(s.digest[:])}
-		if first[key] == nil {
+		if first[key] == nil || s.UniqueKey == "" {
 			first[key], merged = s, append(merged, s)
 		} else {
 			first[key].absorb(s)

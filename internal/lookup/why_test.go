@@ -28,6 +28,14 @@ func TestAMessageOnTwoBrokersIsOneStory(t *testing.T) {
 	}
 }
 
+func TestMessagesWithoutAUniqueKeyAreNoDuplicates(t *testing.T) {
+	first, second := story("a", 1, "stored", protocol.OutcomeConsumed), story("a", 2, "stored", protocol.OutcomeSkipped)
+	first.UniqueKey, second.UniqueKey = "", ""
+	if all := mergeStories([]*Story{first, second}); len(all) != 2 {
+		t.Errorf("got %d stories, want 2", len(all))
+	}
+}
+
 func traceBody(records ...string) string {
 	return strings.ReplaceAll(strings.Join(records, "\x02"), "|", "\x01") + "\x02"
 }
