@@ -144,11 +144,20 @@ func (c *Caller) Audit(change, details string, err error) {
 	if who == "" {
 		who = "(anonymous)"
 	}
-	line := []any{"user", who, "from", c.from, "change", change, "details", details}
+	c.guard.audit(err, "user", who, "from", c.from, "change", change, "details", details)
+}
+
+// AuditStartUp is [Caller.Audit] for a change that the server makes because of how it was started.
+// No account can pass for that user, since no account's name has a space.
+func (g *Guard) AuditStartUp(change, details string, err error) {
+	g.audit(err, "user", "(start-up configuration)", "change", change, "details", details)
+}
+
+func (g *Guard) audit(err error, line ...any) {
 	if err != nil {
-		c.guard.Log.Warn("audit: not done", append(line, "reason", err)...)
+		g.Log.Warn("audit: not done", append(line, "reason", err)...)
 	} else {
-		c.guard.Log.Info("audit: done", line...)
+		g.Log.Info("audit: done", line...)
 	}
 }
 

@@ -97,7 +97,7 @@ func (s *Server) secureBroker(cfg *Config) error {
 
 func (s *Server) installAdmin(cfg *Config) error {
 	err := s.broker.Accounts.Install(cfg.AdminKey, cfg.AdminSecret)
-	s.guard.Anonymous(cfg.Settings.Bind).Audit("install the environment's administrator", "name="+cfg.AdminKey, err)
+	s.guard.AuditStartUp("install the environment's administrator", "name="+cfg.AdminKey, err)
 	return err
 }
 

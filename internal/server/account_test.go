@@ -113,6 +113,7 @@ func TestChangesAreAuditedAndNoReplyHasASecret(t *testing.T) {
 		expect(t, "a secret is in "+r.Remark+string(r.Body), strings.Contains(r.Remark+string(r.Body), secretOf("")), false)
 	}
 	for _, line := range []string{
+		`"audit: done" user="(start-up configuration)" change="install the environment's administrator" details="name=root"`,
 		`"audit: done" user=root from=127.0.0.1 change="change accounts"`,
 		`"audit: done" user=root from=127.0.0.1 change="create account" details="code=3001 username=five`,
 		`"audit: done" user=shop from=127.0.0.1 change="create or update topic" details="code=17 topic=T `,
