@@ -160,6 +160,18 @@ func TestTheSuggestedCommandsWork(t *testing.T) {
 	}
 }
 
+func TestTheDemoRunsAloneAndAuditsOnlyWhatOthersDo(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	srv := n.serve("--demo", "--set", fmt.Sprintf("replicaPeers=127.0.0.1:%d,127.0.0.1:%d", 10912+n.offset, 10913+n.offset))
+	n.start("contrail", "topic", "create", "mine").exit(0)
+	if first := srv.await(srv.stderr, "level=INFO"); !strings.Contains(first, "topic=mine") {
+		t.Errorf("the log begins with %s", first)
+	}
+	srv.signal(syscall.SIGINT)
+	srv.exit(0)
+}
+
 func TestABrokerFindsItsNameServerInTheEnvironment(t *testing.T) {
 	t.Parallel()
 	n := newNode(t)

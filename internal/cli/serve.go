@@ -19,6 +19,7 @@ type serveOptions struct {
 	portOffset                       int
 	role, pprof                      string
 	allowAnonymous, resetAdmin, demo bool
+	logLevel                         slog.LevelVar
 }
 
 func newServeCommand() *cobra.Command {
@@ -88,7 +89,7 @@ func (o *serveOptions) run(cmd *cobra.Command) error {
 	budget.AdoptCap()
 	run := server.Run
 	if o.demo {
-		run = runDemo
+		run = o.runDemo
 	}
 	return run(cmd.Context(), cfg, func(srv *server.Server) {
 		ready := banner{
@@ -107,7 +108,7 @@ func (o *serveOptions) serverConfig(cmd *cobra.Command) (cfg server.Config, err 
 		return cfg, err
 	}
 	cfg.PortOffset, cfg.AllowAnonymous, cfg.Console = o.portOffset, o.allowAnonymous, console.New(o.demo)
-	cfg.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	cfg.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: &o.logLevel}))
 	admin, err := givenCredentials()
 	if err != nil {
 		return cfg, err

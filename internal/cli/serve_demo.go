@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -23,20 +25,22 @@ func (o *serveOptions) prepareDemo(cmd *cobra.Command) (dir string, err error) {
 		}
 	}
 	if dir, err = os.MkdirTemp("", "contrail-demo-"); err == nil {
-		o.data, o.sets = filepath.Join(dir, "data"), append(append(demo.Settings(), o.sets...), "namesrvAddr=")
+		o.data, o.sets = filepath.Join(dir, "data"), slices.Concat(demo.Settings(), o.sets, []string{"namesrvAddr=", "replicaPeers="})
 	}
 	return dir, err
 }
 
 // runDemo is [server.Run] with a shop, which is open before ready is called and closed before the
-// broker is.
-func runDemo(ctx context.Context, cfg server.Config, ready func(*server.Server)) error {
+// broker is. The audit lines of its opening are left out, since they would bury the banner.
+func (o *serveOptions) runDemo(ctx context.Context, cfg server.Config, ready func(*server.Server)) error {
+	o.logLevel.Set(slog.LevelWarn)
 	srv, err := server.Start(cfg)
 	if err != nil {
 		return err
 	}
 	shop, err := openShop(ctx, &cfg, srv)
 	if err == nil {
+		o.logLevel.Set(slog.LevelInfo)
 		ready(srv)
 		select {
 		case <-ctx.Done():
