@@ -11,8 +11,12 @@ import (
 	"github.com/contrailmq/contrail/internal/replica"
 )
 
-// lookupInterval is how often a member of a pair asks the name servers while it misses another.
-const lookupInterval = 2 * time.Second
+const (
+	// lookupInterval is how often a member of a pair asks the name servers while it misses another.
+	lookupInterval = 2 * time.Second
+	// firstLookInterval is how often a member that has just started sees whether its peers have answered.
+	firstLookInterval = 2 * time.Millisecond
+)
 
 // Directory is the name servers, as far as a pair needs them.
 type Directory interface {
@@ -62,22 +66,28 @@ func whole(s *replica.Status) bool {
 	}))
 }
 
-// awaitPeers returns once each peer has answered or failed to, and the name servers have been
-// asked. A node that was left behind by a promotion so finds that out before it can lead.
-func (m *Member) awaitPeers(ctx context.Context) {
-	for ok := true; ok; ok = sleep(ctx, watchInterval/10) {
-		seen, found := m.Mesh.Sightings(), m.found.Load()
-		untried := func(addr string) bool {
-			_, tried := seen[addr]
-			return !tried
-		}
-		if found == nil || slices.ContainsFunc(m.cfg.others(addrsOf(m.Node.Status().Roster), found.peers), untried) {
-			continue
-		}
-		if m.view().reasonToStop() == nil { // Otherwise it is about to stop.
-			return
-		}
+// triedPeers reports whether each peer has answered or failed to, and the name servers have been asked.
+func (m *Member) triedPeers() bool {
+	seen, found := m.Mesh.Sightings(), m.found.Load()
+	return found != nil && !slices.ContainsFunc(m.cfg.others(addrsOf(m.Node.Status().Roster), found.peers), func(addr string) bool {
+		_, tried := seen[addr]
+		return !tried
+	})
+}
+
+// CheckPlace stops a started member whose peers show that it has no place among them, as one that a
+// promotion left behind. It reports whether the member goes on, once all are tried or ctx has ended.
+func (m *Member) CheckPlace(ctx context.Context) bool {
+	if !m.Node.Grouped() {
+		return true
 	}
+	for !m.triedPeers() && sleep(ctx, firstLookInterval) {
+	}
+	err := m.view().reasonToStop()
+	if err != nil {
+		m.Node.Fail(err)
+	}
+	return err == nil
 }
 
 // askMaster has a waiting slave ask to be let in. It returns its master's peer address if it has

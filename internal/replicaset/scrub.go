@@ -38,8 +38,7 @@ func (s *scrubber) run(ctx context.Context) {
 	log := s.Store.Log()
 	s.checkState(ctx)
 	s.checkLog(ctx, log.MarkBefore(s.Store.End()-firstCheckBytes), s.Store.End())
-	s.awaitPeers(ctx)
-	s.checked = ctx.Err() == nil
+	s.checked = s.CheckPlace(ctx) && ctx.Err() == nil // So it finds out before it can lead.
 	s.setTrouble("")
 	for s.rest(ctx, suspicionInterval) {
 	}

@@ -36,6 +36,7 @@ type machine struct {
 	disk   *disktest.Disk
 	edit   func(*server.Config)
 	server atomic.Pointer[server.Server]
+	ready  atomic.Bool // since its last start
 	stop   func() error
 	ended  chan struct{}
 
@@ -118,9 +119,13 @@ func (m *machine) start(peers machines, sets ...string) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan struct{})
+	m.ready.Store(false)
 	go func() {
 		defer close(ended)
-		err = server.Run(ctx, cfg, m.server.Store)
+		err = server.Run(ctx, cfg, func(s *server.Server) {
+			m.ready.Store(true)
+			m.server.Store(s)
+		})
 		m.server.Store(nil)
 	}()
 	stop := func() error {
@@ -324,6 +329,14 @@ func (m *machine) endsWith(texts ...string) {
 		}
 	})
 	check(m.t, hasAll("its error", fmt.Sprint(m.stop()), texts))
+}
+
+// isTurnedAway is endsWith for a machine that must never have said that it was ready.
+func (m *machine) isTurnedAway(texts ...string) {
+	m.t.Helper()
+	if m.endsWith(texts...); m.ready.Load() {
+		m.t.Errorf("%s was ready before it stopped", m.peer())
+	}
 }
 
 // spoil flips a bit where a machine's log has a text.

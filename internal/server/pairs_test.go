@@ -255,7 +255,7 @@ func TestAPromotionLosesNothingUnderASyncMaster(t *testing.T) {
 	heir.logs("is the master though its brokerRole is SLAVE")
 
 	s.run(old, syncMaster)
-	old.endsWith(heir.peer() + " was promoted")
+	old.isTurnedAway(heir.peer() + " was promoted")
 	s.run(old, slaveRole)
 	old.endsWith("is not a slave's")
 	old.disk = disktest.New()
@@ -294,7 +294,7 @@ func TestAMasterThatWasOnlyCutOffGivesWay(t *testing.T) {
 	s.setCut(false)
 	old.endsWith("may hold messages that that one lacks")
 	s.run(old, asyncMaster)
-	old.endsWith("was promoted")
+	old.isTurnedAway("was promoted")
 	s.run(old, asyncMaster, "brokerName=rescued")
 	s.says("find stranded", "stranded", "rescued")
 }
@@ -357,7 +357,7 @@ func TestAGroupThatHasLostItsMajorityIsRescued(t *testing.T) {
 		m.start(group)
 	}
 	for _, m := range lost {
-		m.endsWith(survivor.peer() + " was promoted")
+		m.isTurnedAway(survivor.peer() + " was promoted")
 	}
 	for _, m := range lost {
 		m.disk = disktest.New()

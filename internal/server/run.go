@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/contrailmq/contrail/internal/core"
 	"github.com/contrailmq/contrail/internal/disk"
@@ -12,16 +13,22 @@ import (
 	"github.com/contrailmq/contrail/internal/store"
 )
 
+// placeWait is how long a replica puts off saying that it is ready for a peer that neither answers nor refuses.
+const placeWait = 500 * time.Millisecond
+
 // errRejoin says that a replica has stopped in order to fetch a copy of its group's data.
 var errRejoin = errors.New("the next start replaces this replica's data by a copy of a peer's")
 
 // Run serves until ctx ends or the server fails. A replica that is promoted, or whose data have to be
-// replaced, starts again by itself, so ready may be called more than once.
+// replaced, starts again by itself, so ready may be called more than once. It is not called for one
+// that finds at its start that its group has gone on without it.
 func Run(ctx context.Context, cfg Config, ready func(*Server)) error {
 	for {
 		s, err := launch(ctx, cfg)
 		if err == nil {
-			ready(s)
+			if s.keepsItsPlace(ctx) {
+				ready(s)
+			}
 			select {
 			case <-ctx.Done():
 				cfg.Log.Info("stopping; a second signal stops at once")
@@ -40,6 +47,13 @@ func Run(ctx context.Context, cfg Config, ready func(*Server)) error {
 		}
 		cfg.Log.Warn("this replica has stopped, and will replace its data by a copy of a peer's", "cause", errors.Unwrap(err))
 	}
+}
+
+// keepsItsPlace is false if a replica's peers tell it at once to stop. The server is serving meanwhile.
+func (s *Server) keepsItsPlace(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, placeWait)
+	defer cancel()
+	return s.broker == nil || s.broker.Replicas.CheckPlace(ctx)
 }
 
 // rejoinError is errRejoin with its cause.
