@@ -26,6 +26,29 @@ func (m *Member) Committed(ctx context.Context, q link.Queue) (message.QueueOffs
 	return m.cfg.Link.Committed(ctx, m.cfg.Group, q)
 }
 
+// noteMisspelling is for a queue that has no offset. In an edited file, a misspelt topic or broker
+// names another queue, and so cannot be refused: it may be one that was read earlier.
+func (m *Member) noteMisspelling(q link.QueueName) {
+	if m.cfg.Broadcast == nil {
+		return
+	}
+	for _, other := range m.cfg.Broadcast.Alike(q) {
+		if !m.mayRead(other) {
+			m.cfg.Log.Warn("the file of offsets lacks this queue, which starts afresh, and has one that is not read; see whether that entry is misspelt",
+				"queue", q.String(), "entry", other.String())
+		}
+	}
+}
+
+// mayRead is false only for a queue that is known to be outside the subscriptions or its topic's route.
+func (m *Member) mayRead(q link.QueueName) bool {
+	if _, subscribed := m.cfg.Subscriptions[q.Topic]; !subscribed {
+		return len(m.cfg.Subscriptions) == 0
+	}
+	route, _ := m.cfg.Routes.Known(q.Topic)
+	return route == nil || slices.ContainsFunc(route.Readable, func(known link.Queue) bool { return known.Name() == q })
+}
+
 func (m *Member) store(ctx context.Context, q link.Queue, offset message.QueueOffset) error {
 	if m.cfg.Broadcast != nil {
 		m.cfg.Broadcast.Set(q.Name(), offset)

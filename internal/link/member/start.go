@@ -61,6 +61,7 @@ func (m *Member) markEndsOf(ctx context.Context, topic string, queues []link.Que
 	}
 	each(func(ctx context.Context, i int, q link.Queue) {
 		if answered[i] {
+			m.noteMisspelling(q.Name())
 			_ = m.store(ctx, q, ends[i])
 		}
 	})
@@ -75,6 +76,7 @@ func (c *claim) locate(ctx context.Context, since time.Time) (message.QueueOffse
 	if ok || err != nil {
 		return offset, err
 	}
+	m.noteMisspelling(q.Name())
 	switch start, retries := m.cfg.Start, q.Topic == message.RetryPrefix+m.cfg.Group; {
 	case !start.At.IsZero() && !retries:
 		offset, err = m.cfg.Link.OffsetAt(ctx, q, start.At)

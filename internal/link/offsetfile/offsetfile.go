@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -26,6 +27,8 @@ import (
 // File is safe for concurrent use.
 type File struct {
 	path string
+	// found has the queues that were in the file when it was opened.
+	found []link.QueueName
 
 	mu struct {
 		sync.Mutex
@@ -60,6 +63,7 @@ func Open(dir, group, instance string) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the offsets in %s cannot be read (%w); mend the file, or delete it to start afresh", f.path, err)
 	}
+	f.found = slices.Collect(maps.Keys(f.mu.offsets))
 	return f, f.Save()
 }
 
@@ -75,8 +79,10 @@ func parse(data []byte) (map[link.QueueName]message.QueueOffset, error) {
 	offsets := make(map[link.QueueName]message.QueueOffset)
 	for i, entry := range entries {
 		r := row{link.QueueName{ID: -1}, -1}
-		if err := json.Unmarshal(entry, &r); err != nil {
-			return nil, fmt.Errorf("entry %d: %w", i+1, err)
+		decoder := json.NewDecoder(bytes.NewReader(entry))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&r); err != nil {
+			return nil, fmt.Errorf("entry %d: %w; the fields are brokerName, queueId, topic and offset", i+1, err)
 		}
 		r.Topic, r.Broker = strings.TrimSpace(r.Topic), strings.TrimSpace(r.Broker)
 		if r.Topic == "" || r.Broker == "" || r.ID < 0 || r.Offset < 0 {
@@ -96,6 +102,16 @@ func (f *File) Get(q link.QueueName) (message.QueueOffset, bool) {
 	defer f.mu.Unlock()
 	offset, ok := f.mu.offsets[q]
 	return offset, ok
+}
+
+// Alike returns the queues found at Open whose names differ from q's in the topic or the broker alone.
+func (f *File) Alike(q link.QueueName) (alike []link.QueueName) {
+	for _, other := range f.found {
+		if other.ID == q.ID && (other.Topic == q.Topic) != (other.Broker == q.Broker) {
+			alike = append(alike, other)
+		}
+	}
+	return alike
 }
 
 // Set changes a queue's offset, which is durable after the next Save.

@@ -43,6 +43,8 @@ func TestAnEditedFileIsNotGuessedAt(t *testing.T) {
 		`[{` + queue + `,"queueId":0,"offset":4},{` + queue + `,"queueId":0,"offset":9}]`: "entry 2 gives its queue a second offset",
 		`[{` + queue + `,"queueId":1}]`:                                                   "entry 1 needs",
 		`[{` + queue + `,"queueId":1,"offset":null}]`:                                     "entry 1 needs",
+		`[{` + queue + `,"queue":1,"offset":4}]`:                                          `entry 1: json: unknown field "queue"; the fields are`,
+		`[{` + queue + `,"queueId":1,"offset":4,"ofset":9}]`:                              `unknown field "ofset"`,
 		"\xff\xfe[\x00]\x00": "not UTF-8",
 	} {
 		if _, err := parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
