@@ -8,6 +8,7 @@ import (
 
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/link"
+	"github.com/contrailmq/contrail/internal/lookup"
 	"github.com/contrailmq/contrail/internal/plural"
 	"github.com/contrailmq/contrail/internal/protocol"
 	"github.com/contrailmq/contrail/internal/remoting"
@@ -49,6 +50,9 @@ func (e *exam) examineBrokers(ctx context.Context) error {
 			e.examineData(b)
 			e.examineClock(b, asked, answered)
 		}
+	}
+	if e.Brokers == 0 {
+		e.now = lookup.Timestamp(answered.UnixMilli()) // Apache's brokers do not tell their time.
 	}
 	return nil
 }

@@ -102,7 +102,7 @@ type exam struct {
 func Examine(ctx context.Context, cluster *link.Client, patience time.Duration) (Report, error) {
 	e := exam{cluster: cluster, admin: admin.New(cluster), patience: patience, brokers: make(map[string]*admin.Broker), apache: make(map[string]bool)}
 	err := e.examineBrokers(ctx)
-	if err == nil && e.Brokers > 0 {
+	if err == nil && e.Brokers+len(e.apache) > 0 {
 		err = e.examineGroups(ctx)
 	}
 	slices.SortStableFunc(e.Findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
