@@ -40,11 +40,10 @@ func (s *scrape) traffic() {
 }
 
 func (s *scrape) sends(topic string, t *stats.Topic) {
-	// The total is read last, since it is counted first.
 	timers, halves := t.Timers.Load(), t.Halves.Load()
 	const help = "Acknowledged sends."
 	system := s.system(topic)
-	s.node.counter("rocketmq_messages_in_total", help, t.In.Messages.Load()-timers-halves, "topic", topic, "is_system", system, "message_type", "normal")
+	s.node.counter("rocketmq_messages_in_total", help, t.Normal.Load(), "topic", topic, "is_system", system, "message_type", "normal")
 	s.node.counter("rocketmq_throughput_in_total", "Bytes of body in acknowledged sends.", t.In.Bytes.Load(), "topic", topic, "is_system", system)
 	s.exporter.gauge("rocketmq_producer_tps", "Messages sent per second, over the last minute.", s.perSecond(&t.In.Messages), "topic", topic)
 	s.exporter.gauge("rocketmq_producer_message_size", "Bytes sent per second, over the last minute.", s.perSecond(&t.In.Bytes), "topic", topic)

@@ -50,6 +50,7 @@ func countTopic(registry *stats.Registry, items []Item, sizes *stats.Tally) []It
 		}
 	}
 	t := registry.Topic(name)
+	t.Normal.Add(int64(n) - repeats - timers - halves)
 	if t.In.Add(int64(n)-repeats, sizes.Sum-before); timers+halves+repeats > 0 {
 		t.Repeats.Add(repeats)
 		t.Timers.Add(timers)

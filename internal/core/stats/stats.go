@@ -35,9 +35,10 @@ func (f *Flow) sample(ticks int) {
 
 // Topic is what went into a topic.
 type Topic struct {
-	// In is acknowledged sends, of which Timers were delayed and Halves were transactional.
-	In             Flow
-	Timers, Halves atomic.Int64
+	// In is acknowledged sends, of which Timers were delayed, Halves transactional and Normal neither.
+	// Each has its own counter, since a difference of two could be seen to fall.
+	In                     Flow
+	Normal, Timers, Halves atomic.Int64
 	// Repeats are the sends, which are no part of In, and the commits that de-duplication stored no copy of.
 	Repeats atomic.Int64
 	// Released counts the timers and retries that fell due.
