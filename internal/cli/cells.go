@@ -41,7 +41,3 @@ func marks(words []string, conditions ...bool) (held []string) {
 	}
 	return held
 }
-
-func shownAccess(readable, writable bool) string {
-	return map[[2]bool]string{{true, true}: "read-write", {true, false}: "read-only", {false, true}: "write-only", {}: "closed"}[[2]bool{readable, writable}]
-}

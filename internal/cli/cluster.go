@@ -108,7 +108,8 @@ func newClusterUpdateCommand() *cobra.Command {
 			if !ok {
 				return usagef("write %q as KEY=VALUE", arg)
 			}
-			if settings[strings.TrimSpace(key)] = value; strings.EqualFold(strings.TrimSpace(key), "fileReservedTime") {
+			key = strings.TrimSpace(key)
+			if settings[key] = value; strings.EqualFold(key, "fileReservedTime") {
 				if err := o.confirmRetention(arg); err != nil {
 					return err
 				}
@@ -132,22 +133,18 @@ func (o *operation) confirmRetention(setting string) error {
 	return o.confirm("messages that are older than %v will be deleted, read or not", to.RetainFor)
 }
 
-func addSettleFlag(cmd *cobra.Command, settle *time.Duration) {
+// operateOnBroker is [operate] for a command that changes the routes of the broker in its argument.
+func operateOnBroker(cmd *cobra.Command, settle *time.Duration, run func(*operation) error) *cobra.Command {
 	addSpanFlag(cmd, settle, "settle", admin.DefaultSettle, "the `TIME` that clients may take to follow a change of routes")
-}
-
-// checkBrokerCommand checks the flags of a command whose argument is a broker.
-func checkBrokerCommand(cmd *cobra.Command, settle time.Duration) error {
-	if cmd.Flags().Changed("broker") {
-		return usagef("the broker is the argument here; leave --broker out")
-	}
-	if settle <= 0 {
-		return usagef("--settle must be a time above zero, such as 90s")
-	}
-	return nil
-}
-
-func hideBrokerFlag(cmd *cobra.Command) *cobra.Command {
+	operate(addYesFlag(cmd), func(o *operation) error {
+		switch {
+		case cmd.Flags().Changed("broker"):
+			return usagef("the broker is the argument here; leave --broker out")
+		case *settle <= 0:
+			return usagef("--settle must be a time above zero, such as 90s")
+		}
+		return run(o)
+	})
 	cmd.Flags().Lookup("broker").Hidden = true
 	return cmd
 }

@@ -27,11 +27,7 @@ skip nothing. What BROKER has already stays as it is. If it is interrupted, run 
 	cmd.Flags().StringSliceVar(&from, "from", nil, "copy from the brokers of these `NAMES` alone")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say what would be created, and change nothing")
 	cmd.Flags().BoolVar(&skipAccounts, "skip-accounts", false, "neither copy nor compare accounts")
-	addSettleFlag(cmd, &settle)
-	return hideBrokerFlag(operate(addYesFlag(cmd), func(o *operation) error {
-		if err := checkBrokerCommand(cmd, settle); err != nil {
-			return err
-		}
+	return operateOnBroker(cmd, &settle, func(o *operation) error {
 		for i := range from {
 			from[i] = strings.TrimSpace(from[i])
 		}
@@ -55,7 +51,7 @@ skip nothing. What BROKER has already stays as it is. If it is interrupted, run 
 			o.printSetupCopy(c, dryRun)
 		}
 		return err
-	}))
+	})
 }
 
 func (o *operation) copySetup(c *admin.SetupCopy, settle time.Duration) error {

@@ -50,11 +50,7 @@ Exit status: 0 drained, 1 not yet or failed, 2 wrong usage, 3 it cannot be known
 	flags.BoolVar(&undo, "undo", false, "open it to sends again")
 	flags.BoolVar(&opts.DryRun, "dry-run", false, "list what it holds, and change nothing")
 	flags.StringSliceVar(&ignore, "ignore", nil, "give up the messages of `WHAT`: topic:NAME, group:NAME, dead-letters, unresolved, unread or broadcast")
-	addSettleFlag(cmd, &opts.Settle)
-	return hideBrokerFlag(operate(addYesFlag(cmd), func(o *operation) error {
-		if err := checkBrokerCommand(cmd, opts.Settle); err != nil {
-			return err
-		}
+	return operateOnBroker(cmd, &opts.Settle, func(o *operation) error {
 		if opts.Wait && opts.DryRun || undo && (opts.Wait || opts.DryRun) {
 			return usagef("give only one of --wait, --dry-run and --undo")
 		}
@@ -84,7 +80,7 @@ Exit status: 0 drained, 1 not yet or failed, 2 wrong usage, 3 it cannot be known
 			return nil
 		}
 		return o.drain(opts)
-	}))
+	})
 }
 
 func (o *operation) drain(opts admin.DrainOptions) error {

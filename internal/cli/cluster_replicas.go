@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -26,26 +25,27 @@ func newClusterStatusCommand() *cobra.Command {
 			}
 			return []any{r.Broker, r.Peer, r.Address, role, string(r.Health), lag, r.Term, r.GroupLevel, r.Reason}
 		})
-		err = cmp.Or(err, o.out.flush())
 		for _, r := range slices.CompactFunc(replicas, func(a, b admin.Replica) bool { return a.Broker == b.Broker }) {
 			if r.Refusal != "" && !o.json {
-				notef(cmd, "%s refuses sends: %s", r.Broker, r.Refusal)
+				o.noteAfterf("%s refuses sends: %s", r.Broker, r.Refusal)
 			}
 		}
 		return err
 	})
 }
 
-// peer returns the argument that names a replica, or "" if there is none.
-func (o *operation) peer() (string, error) {
-	if len(o.args) == 0 {
-		return "", nil
-	}
-	addr, err := config.ParsePeer(o.args[0])
-	if err != nil {
-		return "", usageError{err}
-	}
-	return addr, nil
+// operateOnPeer is [operate] for a command whose argument names a replica. peer is "" if there is none.
+func operateOnPeer(cmd *cobra.Command, run func(o *operation, peer string) error) *cobra.Command {
+	return operate(cmd, func(o *operation) error {
+		if len(o.args) == 0 {
+			return run(o, "")
+		}
+		peer, err := config.ParsePeer(o.args[0])
+		if err != nil {
+			return usageError{err}
+		}
+		return run(o, peer)
+	})
 }
 
 func (o *operation) changedReplica(result, peer, broker string, err error) error {
@@ -63,16 +63,12 @@ on an empty data directory, with itself and a present member in --peers. It fetc
 data, and votes once it has caught up.`,
 		Example: "  contrail serve --bind mq4 --peers mq1,mq4    # on mq4\n  contrail cluster add mq4",
 	}
-	return operate(cmd, func(o *operation) error {
-		peer, err := o.peer()
-		if err != nil {
-			return err
-		}
+	return operateOnPeer(cmd, func(o *operation, peer string) error {
 		broker, err := o.admin.AddReplica(o.ctx, peer)
-		if err == nil {
-			defer notef(cmd, "it votes once it has caught up; 'contrail cluster status' shows when")
+		if err = o.changedReplica("added", peer, broker, err); err == nil {
+			o.noteAfterf("it votes once it has caught up; 'contrail cluster status' shows when")
 		}
-		return o.changedReplica("added", peer, broker, err)
+		return err
 	})
 }
 
@@ -82,12 +78,8 @@ func newClusterRemoveCommand() *cobra.Command {
 		Long:    "Take a replica out of its group, whether it runs or not. A leader hands over first.\nIt then stops, and can come back only on an empty data directory.",
 		Example: "  contrail cluster remove mq1",
 	}
-	return operate(addYesFlag(cmd), func(o *operation) error {
-		peer, err := o.peer()
-		if err == nil {
-			err = o.confirm("%s will stop, and its copy of the data can no longer be used", peer)
-		}
-		if err != nil {
+	return operateOnPeer(addYesFlag(cmd), func(o *operation, peer string) error {
+		if err := o.confirm("%s will stop, and its copy of the data can no longer be used", peer); err != nil {
 			return err
 		}
 		broker, err := o.admin.RemoveReplica(o.ctx, peer)
@@ -101,11 +93,7 @@ func newClusterTransferCommand() *cobra.Command {
 		Long:    "Have PEER lead its group, or else the follower that is furthest. Sends under way are finished\nfirst, and the old leader then forwards for the clients that still come to it.",
 		Example: "  contrail cluster transfer\n  contrail cluster transfer mq2",
 	}
-	return operate(cmd, func(o *operation) error {
-		peer, err := o.peer()
-		if err != nil {
-			return err
-		}
+	return operateOnPeer(cmd, func(o *operation, peer string) error {
 		leader, err := o.admin.TransferLead(o.ctx, peer)
 		return o.changedReplica("elected", leader.Peer, leader.Broker, err)
 	})
@@ -120,18 +108,14 @@ as it is. Messages that PEER never got are lost. The other members stop when the
 keep their data, and can return only on empty directories.`,
 		Example: "  contrail cluster status\n  contrail cluster promote 10.0.0.2:10912",
 	}
-	return operate(addYesFlag(cmd), func(o *operation) error {
-		peer, err := o.peer()
-		if err == nil {
-			err = o.confirm("%s will go on alone: messages that only the other replicas have are lost, and those can return only on empty directories", peer)
-		}
-		if err != nil {
+	return operateOnPeer(addYesFlag(cmd), func(o *operation, peer string) error {
+		if err := o.confirm("%s will go on alone: messages that only the other replicas have are lost, and those can return only on empty directories", peer); err != nil {
 			return err
 		}
 		leader, err := o.admin.Promote(o.ctx, peer)
-		if err == nil {
-			defer notef(cmd, "it has the only copy until another replica joins; Apache's clients take up to 30 s to find it")
+		if err = o.changedReplica("promoted", leader.Peer, leader.Broker, err); err == nil {
+			o.noteAfterf("it has the only copy until another replica joins; Apache's clients take up to 30 s to find it")
 		}
-		return o.changedReplica("promoted", leader.Peer, leader.Broker, err)
+		return err
 	})
 }

@@ -16,9 +16,15 @@ func addYesFlag(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
+// yes reports whether --yes was given.
+func (o *operation) yes() bool {
+	yes, _ := o.cmd.Flags().GetBool("yes")
+	return yes
+}
+
 // confirm asks at a terminal. Anywhere else it needs --yes, so that no script destroys by accident.
 func (o *operation) confirm(format string, args ...any) error {
-	if yes, _ := o.cmd.Flags().GetBool("yes"); yes {
+	if o.yes() {
 		return nil
 	}
 	consequence := fmt.Sprintf(format, args...)
@@ -35,19 +41,10 @@ func (o *operation) confirm(format string, args ...any) error {
 	return nil
 }
 
-// saysYes leaves its reader behind if ctx ends first, since a terminal cannot be interrupted.
 func saysYes(ctx context.Context, in io.Reader) bool {
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(in).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case word := <-answer:
-		return word == "y" || word == "yes"
-	case <-ctx.Done():
-		return false
-	}
+	answer, _ := awaitInput(ctx, func() ([]byte, error) { return bufio.NewReader(in).ReadBytes('\n') })
+	word := strings.ToLower(strings.TrimSpace(string(answer)))
+	return word == "y" || word == "yes"
 }
 
 // acceptRisks prints them, and asks unless nothing is to be changed.

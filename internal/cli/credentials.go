@@ -43,8 +43,11 @@ func givenDialer(cmd *cobra.Command) (d remoting.Dialer, err error) {
 	return d, err
 }
 
+// givenAccount returns the name under which requests are signed, or "".
+func givenAccount() string { return strings.TrimSpace(os.Getenv(accessKeyVariable)) }
+
 func givenCredentials() (remoting.Credentials, error) {
-	c := remoting.Credentials{AccessKey: strings.TrimSpace(os.Getenv(accessKeyVariable)), SecretKey: secretFromEnvironment(secretKeyVariable)}
+	c := remoting.Credentials{AccessKey: givenAccount(), SecretKey: secretFromEnvironment(secretKeyVariable)}
 	if (c.AccessKey == "") != (c.SecretKey == "") {
 		return c, usagef("only one of %s and %s is set; set both, or neither", accessKeyVariable, secretKeyVariable)
 	}
@@ -56,8 +59,8 @@ func secretFromEnvironment(name string) string { return strings.TrimRight(os.Get
 
 // yetOrInSight ends the sentence "there are none" about a list that an account's rules may have emptied.
 func yetOrInSight() string {
-	if c, _ := givenCredentials(); c.AccessKey != "" {
-		return "that the account " + c.AccessKey + " may see"
+	if account := givenAccount(); account != "" {
+		return "that the account " + account + " may see"
 	}
 	return "yet"
 }

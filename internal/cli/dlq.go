@@ -15,7 +15,7 @@ import (
 )
 
 type dlqOptions struct {
-	findOptions
+	searchOptions
 	group, key, outcome string
 	how                 protocol.RedeliverRequest
 	again               bool
@@ -45,7 +45,7 @@ func (o *dlqOptions) command(name, short string, run func(*cobra.Command, *looku
 	cmd := &cobra.Command{
 		Use: name + " --group GROUP", Short: short, Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := o.complete(cmd, args); err != nil {
+			if err := o.check(cmd, args); err != nil {
 				return err
 			}
 			cluster, err := connect(cmd)
@@ -64,7 +64,8 @@ func (o *dlqOptions) command(name, short string, run func(*cobra.Command, *looku
 	return cmd
 }
 
-func (o *dlqOptions) complete(cmd *cobra.Command, args []string) error {
+// check also completes the query.
+func (o *dlqOptions) check(cmd *cobra.Command, args []string) error {
 	if len(args) == 1 && o.group != "" {
 		return usagef("the group is given twice; for a message's key, use --key")
 	} else if len(args) == 1 {
@@ -100,11 +101,8 @@ func (o *dlqOptions) list(cmd *cobra.Command, service *lookup.Service) error {
 				out.writeJSON(m)
 				continue
 			}
-			text := m.StoreTime.Time().Format(eventLayout) + "  " + m.OffsetID + "  " + m.Topic
-			for _, key := range m.Keys {
-				text += "  key=" + key
-			}
-			if text += "  " + m.Reason; m.RedeliveredAs != "" {
+			text := m.StoreTime.Time().Format(eventLayout) + "  " + m.OffsetID + "  " + m.Topic + shownKeys(m.Keys) + "  " + m.Reason
+			if m.RedeliveredAs != "" {
 				text += ", redelivered"
 			}
 			out.linef("%s  %s", text, shorten(shownBody(m.Message), 60))

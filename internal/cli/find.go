@@ -2,10 +2,8 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,13 +11,7 @@ import (
 	"github.com/contrailmq/contrail/internal/protocol"
 )
 
-type findOptions struct {
-	query        lookup.Query
-	since, until string
-	json         bool
-	// sought, if set, narrows "found no message", and ends in a space.
-	sought string
-}
+type findOptions struct{ searchOptions }
 
 func newFindCommand() *cobra.Command {
 	var opts findOptions
@@ -54,20 +46,6 @@ Exit status: 0 found, 1 nothing found or failed, 2 wrong usage,
 	}
 	opts.addFlags(cmd)
 	return cmd
-}
-
-func (o *findOptions) addFlags(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringVar(&o.query.Topic, "topic", "", "only messages of this `TOPIC`")
-	flags.StringVar(&o.query.Tag, "tag", "", "only messages with exactly this `TAG`")
-	flags.BoolVar(&o.query.Prefix, "prefix", false, "take TERM for the beginning of a key")
-	flags.StringVar(&o.query.Where, "where", "", "only messages whose properties meet this `SQL92` condition")
-	flags.StringVar(&o.query.Grep, "grep", "", "only messages whose body contains this `TEXT`, in the same letter case")
-	flags.StringVar(&o.since, "since", "", "only messages stored at or after this `TIME`")
-	flags.StringVar(&o.until, "until", "", "only messages stored at or before this `TIME`; a date includes its whole day")
-	flags.IntVar(&o.query.Limit, "limit", 0, "only the newest `N` messages (default all)")
-	flags.BoolVar(&o.json, "json", false, "print a line of JSON for each message")
-	addNameServerFlag(cmd)
 }
 
 func (o *findOptions) run(cmd *cobra.Command, args []string) error {
@@ -118,34 +96,4 @@ func (o *findOptions) gone(ctx context.Context, service *lookup.Service, report 
 	// The search's own result stands if this fails.
 	stories, _ := service.Why(ctx, lookup.Query{Term: o.query.Term, Topic: o.query.Topic, Limit: 1, Progress: o.query.Progress}, "")
 	return slices.DeleteFunc(stories.Gone, func(m lookup.Gone) bool { return report.Found > 0 && m.State != protocol.StateLost })
-}
-
-func (o *findOptions) completeQuery(cmd *cobra.Command, args []string) (err error) {
-	q := &o.query
-	if err := errors.Join(refuseEmpty(cmd, "topic", "tag", "where", "grep", "since", "until"), checkLimit(cmd, q.Limit)); err != nil {
-		return err
-	}
-	switch {
-	case len(args) == 0 && q.Topic == "":
-		return usagef("give a TERM (a message's id or key), or --topic to browse a topic")
-	case len(args) == 1 && args[0] == "":
-		return usagef("TERM is empty; give a message's id or key")
-	case len(args) == 1:
-		q.Term = args[0]
-	}
-	now := time.Now()
-	if o.since != "" {
-		if q.Since, err = lookup.ParseSince(o.since, now); err != nil {
-			return usagef("--since: %w", err)
-		}
-	}
-	if o.until != "" {
-		if q.Until, err = lookup.ParseUntil(o.until, now); err != nil {
-			return usagef("--until: %w", err)
-		}
-	}
-	if err := q.Check(); err != nil {
-		return usageError{err}
-	}
-	return nil
 }

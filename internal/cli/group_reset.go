@@ -68,7 +68,7 @@ func (r *resetOptions) run(o *operation) error {
 	if err != nil {
 		return err
 	}
-	if yes, _ := o.cmd.Flags().GetBool("yes"); !yes || r.dryRun {
+	if !o.yes() || r.dryRun {
 		req.DryRun = true
 		preview, err := o.admin.Reset(o.ctx, req)
 		if o.printReset(&preview); err != nil || r.dryRun {

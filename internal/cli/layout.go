@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,17 +23,11 @@ const (
 // appendLine lays a message out on one line, for a stream that is watched.
 func appendLine(dst []byte, m *lookup.Message) []byte {
 	dst = m.StoreTime.Time().AppendFormat(dst, timeLayout)
-	id := m.UniqueKey
-	if id == "" {
-		id = m.OffsetID
-	}
-	dst = appendSafe(append(dst, "  "...), id)
+	dst = appendSafe(append(dst, "  "...), cmp.Or(m.UniqueKey, m.OffsetID))
 	if m.Tag != "" {
 		dst = appendSafe(append(dst, "  tag="...), m.Tag)
 	}
-	for _, key := range m.Keys {
-		dst = appendSafe(append(dst, "  key="...), key)
-	}
+	dst = appendSafe(dst, shownKeys(m.Keys))
 	return append(appendSafe(append(dst, "  "...), shownBody(m)), '\n')
 }
 
@@ -81,6 +76,13 @@ func appendBlock(dst []byte, m *lookup.Message) []byte {
 		row("body", body)
 	}
 	return append(dst, '\n')
+}
+
+func shownKeys(keys []string) string {
+	if len(keys) == 0 {
+		return ""
+	}
+	return "  key=" + strings.Join(keys, "  key=")
 }
 
 func shownCopies(m *lookup.Message) (lines []string) {

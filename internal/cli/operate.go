@@ -97,6 +97,12 @@ func reportFailures(cmd *cobra.Command, err error) error {
 	return reportedError(status)
 }
 
+// noteAfterf is [notef] for a remark on the results so far, which a terminal must show first.
+func (o *operation) noteAfterf(format string, args ...any) {
+	_ = o.out.flush() // The last flush fails likewise.
+	notef(o.cmd, format, args...)
+}
+
 func (o *operation) print(t *table, indent string) { o.out.write(t.appendTo(o.out.buffer(), indent)) }
 
 // list prints a line of JSON for each item, or else a table with row's cells for each.

@@ -147,10 +147,7 @@ func redeliver(cmd *cobra.Command, service *lookup.Service, targets []lookup.Tar
 }
 
 func describeResult(r *lookup.Result, republish bool) string {
-	text := r.Result + "  " + r.UniqueKey
-	for _, key := range r.Keys {
-		text += "  key=" + key
-	}
+	text := r.Result + "  " + r.UniqueKey + shownKeys(r.Keys)
 	if republish {
 		text += "  to every group of " + r.Topic
 	} else {

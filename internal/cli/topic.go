@@ -10,7 +10,6 @@ import (
 
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/plural"
-	"github.com/contrailmq/contrail/internal/protocol"
 )
 
 func newTopicCommand() *cobra.Command {
@@ -79,46 +78,11 @@ func newTopicShowCommand() *cobra.Command {
 	})
 }
 
-// addTopicFlags returns how to read the settings that were given.
-func addTopicFlags(cmd *cobra.Command) func() (admin.TopicSettings, error) {
-	var queues, writeQueues int32
-	var access, retention, dedup string
-	flags := cmd.Flags()
-	flags.Int32Var(&queues, "queues", 0, fmt.Sprintf("`N` queues on each broker (%d for a new topic)", admin.DefaultQueues))
-	flags.Int32Var(&writeQueues, "write-queues", 0, "send only to the first `N` queues, so that the others drain")
-	flags.StringVar(&access, "access", "", "`ACCESS` is read-write, read-only, write-only or closed")
-	flags.StringVar(&retention, "retention", "", "keep messages for `TIME`, such as 12h or 2d, or with 'log' for as long as the log")
-	flags.StringVar(&dedup, "dedup-window", "", "store once a send that is repeated within `TIME`, such as 10m, or with 'off' store every send")
-	return func() (s admin.TopicSettings, _ error) {
-		s.ReadQueues = given(cmd, "queues", &queues)
-		if s.WriteQueues = cmp.Or(given(cmd, "write-queues", &writeQueues), s.ReadQueues); s.ReadQueues != nil && queues < 1 || s.WriteQueues != nil && *s.WriteQueues < 1 {
-			return s, usagef("a topic needs 1 queue or more; to stop sends, use --access read-only")
-		}
-		for _, both := range [][2]bool{{true, true}, {true, false}, {false, true}, {}} {
-			if access == shownAccess(both[0], both[1]) {
-				s.Readable, s.Writable = &both[0], &both[1]
-			}
-		}
-		if flags.Changed("access") && s.Readable == nil {
-			return s, usagef("--access %q is not read-write, read-only, write-only or closed", access)
-		}
-		keep, ok := parseSpan(retention)
-		if s.Retention = given(cmd, "retention", &keep); s.Retention != nil && retention != "log" && (!ok || keep < time.Second) {
-			return s, usagef("--retention %q is not 'log' or a time of a second or more, such as 90m, 12h or 2d", retention)
-		}
-		window, err := protocol.ParseDedupWindow(dedup)
-		if s.DedupWindow = given(cmd, "dedup-window", &window); err != nil {
-			return s, usagef("%v", err)
-		}
-		return s, nil
-	}
-}
-
 func newTopicCreateCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "create NAME", Short: "Create a topic on every broker", Example: "  contrail topic create orders --queues 16 --retention 24h"}
-	settings := addTopicFlags(cmd)
+	flags := addTopicFlags(cmd)
 	return operate(cmd, func(o *operation) error {
-		s, err := settings()
+		s, err := flags.settings()
 		if err != nil {
 			return err
 		}
@@ -137,9 +101,9 @@ consumer should have caught up first. To shrink, lower --write-queues, let the o
 queues drain, and then lower --queues.`,
 		Example: "  contrail topic update orders --queues 32\n  contrail topic update orders --access read-only\n  contrail topic update orders --dedup-window 10m",
 	}
-	settings := addTopicFlags(cmd)
+	flags := addTopicFlags(cmd)
 	return operate(addYesFlag(cmd), func(o *operation) error {
-		s, err := settings()
+		s, err := flags.settings()
 		if err == nil && s == (admin.TopicSettings{}) {
 			err = usagef("give what to change: --queues, --write-queues, --access, --retention or --dedup-window")
 		}

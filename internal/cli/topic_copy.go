@@ -35,6 +35,10 @@ go to one queue, in order.`,
 		if group == "" {
 			return usagef("give the group whose backlog is to be moved, with --group")
 		}
+		create := given(cmd, "queues", &queues)
+		if err := checkQueues(create); err != nil {
+			return err
+		}
 		c, err := o.admin.PlanCopy(o.ctx, group, o.args[0], o.args[1])
 		if err != nil {
 			return err
@@ -43,7 +47,7 @@ go to one queue, in order.`,
 		if err != nil && !errors.Is(err, link.ErrNoTopic) {
 			return err
 		}
-		if err != nil && queues < 1 {
+		if err != nil && create == nil {
 			return usagef("there is no topic %s; have it created, with --queues", c.Target)
 		}
 		if others := slices.DeleteFunc(target.Groups, func(name string) bool { return name == group }); len(others) > 0 {
@@ -53,7 +57,7 @@ go to one queue, in order.`,
 			o.printCopy(c, true)
 			return nil
 		}
-		if err := o.prepareCopy(c, given(cmd, "queues", &queues)); err != nil {
+		if err := o.prepareCopy(c, create); err != nil {
 			return err
 		}
 		status := newStatusLine(cmd.ErrOrStderr())
@@ -86,6 +90,6 @@ func (o *operation) printCopy(c *admin.Copy, dryRun bool) {
 		o.out.linef("moved %d of %s of %s from %s to %s", c.Copied, backlog, c.Group, c.Source, c.Target)
 	}
 	if c.Expired > 0 {
-		notef(o.cmd, "warning: %s expired before they could be moved", plural.Count(c.Expired, "message"))
+		o.noteAfterf("warning: %s expired before they could be moved", plural.Count(c.Expired, "message"))
 	}
 }

@@ -82,7 +82,7 @@ func newSettleCommand(action, kind, short, fate string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if yes, _ := cmd.Flags().GetBool("yes"); !yes && !o.json {
+		if !o.yes() && !o.json {
 			listPending(o, kind, messages)
 		}
 		if err := o.confirm("%s will %s", plural.Count(len(messages), "message"), fate); err != nil {
@@ -92,7 +92,7 @@ func newSettleCommand(action, kind, short, fate string) *cobra.Command {
 		list(o, results, newTable("STATE", "TOPIC", "OFFSET ID", "KEYS"), func(r *admin.Settled) []any { return []any{r.State, r.Topic, r.OffsetID, r.Keys} })
 		for _, r := range results {
 			if r.Refusal != "" {
-				notef(cmd, "%s: %s", r.OffsetID, r.Refusal)
+				o.noteAfterf("%s: %s", r.OffsetID, r.Refusal)
 				err = cmp.Or(err, error(reportedError(exitFailed)))
 			}
 		}

@@ -11,9 +11,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/link"
@@ -72,11 +69,13 @@ func readSecret(cmd *cobra.Command) (string, error) {
 	var err error
 	if fd, ok := terminal(cmd.InOrStdin()); ok {
 		notef(cmd, "type the secret key, which is not shown:")
-		text, err = term.ReadPassword(fd)
+		text, err = readUnseen(cmd.Context(), fd)
 	} else {
-		text, err = io.ReadAll(io.LimitReader(transform.NewReader(cmd.InOrStdin(), unicode.BOMOverride(transform.Nop)), longerThanAny))
+		text, err = awaitInput(cmd.Context(), func() ([]byte, error) {
+			return io.ReadAll(io.LimitReader(decodeByMark(cmd.InOrStdin()), longerThanAny))
+		})
 	}
-	secret := strings.TrimSpace(string(text))
+	secret := strings.TrimSpace(strings.TrimPrefix(string(text), byteOrderMark))
 	if err == nil && secret == "" {
 		err = usagef("--secret-stdin found no secret key on standard input")
 	}
@@ -85,7 +84,7 @@ func readSecret(cmd *cobra.Command) (string, error) {
 
 // warnOfPlainSecrets warns if others could have read the secret keys sent to or by some brokers.
 func (o *operation) warnOfPlainSecrets(names []string) {
-	if dialer, _ := givenDialer(o.cmd); dialer.TLS != nil {
+	if o.cluster.Config().Dialer.TLS != nil {
 		return
 	}
 	brokers, _ := o.cluster.Brokers(o.ctx) // The change stands without the warning.

@@ -244,7 +244,7 @@ func TestAPromotionLosesNothingUnderASyncMaster(t *testing.T) {
 	s.run(heir, slaveRole)
 	s.says("cluster promote "+heir.peer(), "add --yes")
 	s.says("cluster promote --yes "+old.peer(), "is not running")
-	s.says("cluster promote --yes "+heir.peer(), "promoted "+heir.peer())
+	s.says("cluster promote --yes "+heir.peer(), "promoted "+heir.peer()+" on broker-a\ncontrail: it has the only copy")
 	heir.delivers(0, "paid")
 	heir.stores("shipped")
 	s.says("doctor", "has the only copy")

@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"golang.org/x/term"
@@ -14,18 +13,6 @@ import (
 
 // quietStart is how long a command runs before it shows its progress.
 const quietStart = 500 * time.Millisecond
-
-// terminal returns the descriptor of a standard stream that is a terminal.
-func terminal(stream any) (fd int, ok bool) {
-	if results, wrapped := stream.(resultWriter); wrapped {
-		stream = results.Writer
-	}
-	file, ok := stream.(*os.File)
-	if !ok {
-		return 0, false
-	}
-	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
-}
 
 // statusLine shows progress on a terminal, in one line that is rewritten.
 type statusLine struct {

@@ -31,7 +31,7 @@ func explainBroker(err error) string {
 }
 
 // conclude says what the results do not: what was searched in vain, and what could not be.
-func (o *findOptions) conclude(cmd *cobra.Command, report *lookup.Report) error {
+func (o *searchOptions) conclude(cmd *cobra.Command, report *lookup.Report) error {
 	failed := 0
 	for _, b := range report.Brokers {
 		if b.Err != nil {
@@ -86,15 +86,15 @@ func scanAdvice(q *lookup.Query) string {
 }
 
 // limitedTo returns the account whose rules may have hidden messages from the search, or "".
-func (o *findOptions) limitedTo() string {
-	if c, _ := givenCredentials(); o.query.Topic == "" {
-		return c.AccessKey
+func (o *searchOptions) limitedTo() string {
+	if o.query.Topic == "" {
+		return givenAccount()
 	}
 	return ""
 }
 
 // explainNothing gives the reasons that are known for an empty result.
-func (o *findOptions) explainNothing(cmd *cobra.Command, report *lookup.Report) {
+func (o *searchOptions) explainNothing(cmd *cobra.Command, report *lookup.Report) {
 	if report.NoSuchTopic {
 		notef(cmd, "no broker has a topic named %s; letter case matters", o.query.Topic)
 	}
