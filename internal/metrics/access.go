@@ -10,6 +10,9 @@ func (s *scrape) access() {
 	for reason, count := range map[string]int64{"limit": refused.Total, "address_limit": refused.PerAddress, "tls": s.TLSRefusals()} {
 		s.node.counter("contrail_connections_refused_total", "Connections closed before their first request.", count, "reason", reason)
 	}
+}
+
+func (s *scrape) memory() {
 	for name, pool := range s.Memory.All() {
 		f := pool.Figures()
 		s.node.count("contrail_budget_bytes", "Memory that may be held for clients.", f.Limit, "pool", name)

@@ -63,37 +63,42 @@ type Broker struct {
 	// Addr is the advertised address.
 	Addr    string
 	Version string
+}
 
+// collector keeps what outlasts a scrape.
+type collector struct {
+	*Broker
 	owed stats.Costly[map[protocol.RemainderKind]int64]
 }
 
 // Handler serves a scrape. A part that cannot be read is logged and left out.
 func Handler(b *Broker, log *slog.Logger) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(b, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(&collector{Broker: b}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn), ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: maxScrapes,
 	})
 }
 
 // Describe implements [prometheus.Collector]. Series are described as they are collected.
-func (*Broker) Describe(chan<- *prometheus.Desc) {}
+func (*collector) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements [prometheus.Collector].
-func (b *Broker) Collect(out chan<- prometheus.Metric) {
-	status, err := b.Progress.Broker()
-	s := scrape{Broker: b, status: &status}
+func (c *collector) Collect(out chan<- prometheus.Metric) {
+	status, err := c.Progress.Broker()
+	s := scrape{collector: c, status: &status}
 	s.node = newSheet(out, "cluster", status.Cluster, "node_type", "broker", "node_id", status.Broker)
 	s.exporter = newSheet(out, "cluster", status.Cluster, "broker", status.Broker)
 	s.traffic()
 	s.access()
+	s.memory()
 	s.forwarding()
 	if err == nil {
 		s.storage()
 		s.scrub()
 		s.runtime(out)
-		// A follower's figures for topics and groups would count each message again.
-		if !s.replicas() {
+		s.replicas()
+		if !s.speaksForGroup() {
 			return
 		}
 		err = errors.Join(s.offsets(), s.groups(), s.drain())
@@ -105,7 +110,7 @@ func (b *Broker) Collect(out chan<- prometheus.Metric) {
 
 // scrape is one collection. RocketMQ 5 and its exporter name a broker in different labels.
 type scrape struct {
-	*Broker
+	*collector
 	status         *protocol.BrokerStatus
 	node, exporter *sheet
 }

@@ -2,18 +2,17 @@ package metrics
 
 import "github.com/contrailmq/contrail/internal/protocol"
 
-func oneIf(condition bool) int64 {
-	if condition {
-		return 1
-	}
-	return 0
+// speaksForGroup is false where figures for topics and groups would count each message again. A
+// SYNC_MASTER without its slave still has them, and no other member reports them.
+func (s *scrape) speaksForGroup() bool {
+	g := s.status.Replicas
+	return g == nil || g.Self().Role == protocol.RoleLeader || g.Self().BrokerRole == protocol.SyncMaster
 }
 
-// replicas reports whether the broker speaks for its group, as a lone one does.
-func (s *scrape) replicas() bool {
+func (s *scrape) replicas() {
 	g, n := s.status.Replicas, s.node
 	if g == nil {
-		return true
+		return
 	}
 	_, led := g.Leader()
 	leads := g.Self().Role == protocol.RoleLeader
@@ -31,6 +30,4 @@ func (s *scrape) replicas() bool {
 	}
 	n.count("contrail_replica_voters", "Members that count towards a majority.", voters)
 	n.count("contrail_replica_members", "All members, with or without a vote.", int64(len(g.Replicas)))
-	// A SYNC_MASTER without its slave still has the figures, and no other member reports them.
-	return leads || g.Self().BrokerRole == protocol.SyncMaster
 }

@@ -39,6 +39,7 @@ func (s *sheet) gauge(name, help string, value float64, labels ...string) {
 	s.out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, values...)
 }
 
+// count is a gauge of a whole number. What only rises is a counter.
 func (s *sheet) count(name, help string, value int64, labels ...string) {
 	s.gauge(name, help, float64(value), labels...)
 }
@@ -56,4 +57,11 @@ func (s *sheet) histogram(name, help string, h *stats.Histogram, unit float64) {
 	}
 	desc, _ := s.describe(name, help, nil)
 	s.out <- prometheus.MustNewConstHistogram(desc, uint64(tally.Count), float64(tally.Sum)/unit, buckets)
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
 }

@@ -35,7 +35,7 @@ func (s *scrape) storage() {
 	n.count("contrail_disk_size_bytes", "Size of the disk that has the data directory.", b.DiskBytes)
 	n.count("contrail_disk_free_bytes", "Free space on it.", b.DiskFreeBytes)
 	n.gauge("contrail_disk_used_ratio", "The share of it that is in use.", s.diskRatio())
-	n.count("contrail_refusing_sends", "1 while sends are refused, for lack of space or of the other half of a pair.", int64(min(len(b.Refusal), 1)))
+	n.count("contrail_refusing_sends", "1 while sends are refused, for lack of space or of the other half of a pair.", oneIf(b.Refusal != ""))
 }
 
 // offsets leaves out the topics beyond the limit, since a sum of offsets would jump as they come and go.

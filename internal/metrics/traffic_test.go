@@ -22,7 +22,7 @@ func TestATimerThatIsBeingCountedIsNoNormalMessage(t *testing.T) {
 	topic.In.Add(6, 0)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectorFunc(func(out chan<- prometheus.Metric) {
-		(&scrape{Broker: b, node: newSheet(out), exporter: newSheet(out)}).sends("T", topic)
+		(&scrape{collector: &collector{Broker: b}, node: newSheet(out), exporter: newSheet(out)}).sends("T", topic)
 	}))
 	families, err := registry.Gather()
 	if err != nil {
