@@ -11,7 +11,7 @@ import (
 
 // examineAccess reports whether a topic's settings let a group read all of an old backlog.
 func (e *exam) examineAccess(ctx context.Context, g *admin.Group, t *admin.GroupTopic) (open bool) {
-	if t.Lag.Messages == 0 || millis(t.Lag.AgeMillis) < e.patience {
+	if !e.isOld(t.Lag) {
 		return true
 	}
 	topic, _ := e.admin.Topic(ctx, t.Topic) // A broker that fails is named by the other questions.

@@ -14,37 +14,6 @@ import (
 // trendTime is how long a lag is watched.
 const trendTime = 3 * time.Second
 
-// reading names a group's reading of a topic.
-type reading struct{ group, topic string }
-
-func (e *exam) examineGroups(ctx context.Context) error {
-	groups, err := e.ledGroups(ctx)
-	if err = e.failures(err); err != nil {
-		return err
-	}
-	e.Groups = len(groups)
-	if err := e.examineSpread(ctx, groups); err != nil {
-		return err
-	}
-	behind := make(map[reading]int64)
-	for i := range groups {
-		g := &groups[i]
-		e.examineMembers(g)
-		for j := range g.Topics {
-			if t := &g.Topics[j]; !t.Abandoned && !t.Broadcasts {
-				e.examineBacklog(g, t)
-				if e.examineAccess(ctx, g, t) && e.examineFlow(g, t) {
-					behind[reading{g.Group, t.Topic}] = unfetched(t.Lag)
-				}
-			}
-		}
-		if err := e.examineDeadLetters(ctx, g, groups); err != nil {
-			return err
-		}
-	}
-	return e.examineTrends(ctx, behind)
-}
-
 // unfetched does not jump with each commit, as the whole lag does.
 func unfetched(lag admin.Lag) int64 { return lag.Messages - lag.InFlight }
 
@@ -55,11 +24,10 @@ func fallsBehind(t *admin.GroupTopic, was int64, watch time.Duration) bool {
 
 // examineFlow says what holds an old backlog up, and reports whether there is one that nothing does.
 func (e *exam) examineFlow(g *admin.Group, t *admin.GroupTopic) (onlySlow bool) {
-	age := millis(t.Lag.AgeMillis)
-	if t.Lag.Messages == 0 || age < e.patience {
+	if !e.isOld(t.Lag) {
 		return false
 	}
-	waiting := fmt.Sprintf("%s in %s, the oldest for %v", plural.Count(t.Lag.Messages, "message"), t.Topic, brief(age))
+	waiting := fmt.Sprintf("%s in %s, the oldest for %v", plural.Count(t.Lag.Messages, "message"), t.Topic, brief(millis(t.Lag.AgeMillis)))
 	f := Finding{Severity: Error, Group: g.Group, Topic: t.Topic}
 	members := g.Subscribers(t.Topic)
 	switch {
@@ -74,12 +42,11 @@ func (e *exam) examineFlow(g *admin.Group, t *admin.GroupTopic) (onlySlow bool) 
 		}
 		return false
 	}
-	settled := !slices.ContainsFunc(members, func(m admin.Member) bool { return e.since(m.JoinedTime) < e.patience })
 	before := len(e.Findings)
 	if t.Leases {
 		e.examineLeases(f, t)
 	} else {
-		e.examineQueues(f, t, settled && len(members) > 0)
+		e.examineQueues(f, t, len(members) > 0 && e.haveSettled(members))
 	}
 	return len(e.Findings) == before
 }
@@ -90,9 +57,9 @@ func (e *exam) examineQueues(f Finding, t *admin.GroupTopic, expectReaders bool)
 	for _, q := range t.Queues {
 		switch {
 		case q.Lag.Messages == 0, e.apache[q.Broker]: // Apache's brokers do not say who reads a queue.
-		case e.since(q.PullTime) >= e.patience && (q.Unread || expectReaders && q.Owner == "" && millis(q.Lag.AgeMillis) >= e.patience):
+		case e.since(q.PullTime) >= e.patience && (q.Unread || expectReaders && q.Owner == "" && e.isOld(q.Lag)):
 			unread = append(unread, q)
-		case q.StuckMillis > 0 && millis(q.StuckMillis) >= e.patience:
+		case e.isStuck(&q):
 			stuck = append(stuck, q)
 		}
 	}
@@ -134,4 +101,12 @@ func (e *exam) examineTrends(ctx context.Context, before map[reading]int64) erro
 		}
 	}
 	return e.failures(err)
+}
+
+// moreConsumers says how a group can catch up.
+func moreConsumers(t *admin.GroupTopic) string {
+	if t.Leases {
+		return "add consumers or threads; any number can share a queue"
+	}
+	return fmt.Sprintf("add consumers, up to one for each of the %d queues, or threads; beyond that, move the backlog with 'contrail topic copy'", len(t.Queues))
 }

@@ -1,8 +1,6 @@
 package doctor
 
 import (
-	"fmt"
-
 	"github.com/contrailmq/contrail/internal/admin"
 	"github.com/contrailmq/contrail/internal/plural"
 )
@@ -11,7 +9,7 @@ import (
 // only be waiting for its next attempt there, and a reset would bring acknowledged ones back.
 func (e *exam) examineLeases(f Finding, t *admin.GroupTopic) {
 	for _, q := range t.Queues {
-		if q.StuckMillis > 0 && millis(q.StuckMillis) >= e.patience {
+		if e.isStuck(&q) {
 			f.Kind, f.Broker = StuckQueue, q.Broker
 			f.Fix = "see that client's log and threads; stopping it frees the message for another member"
 			e.found(f, "%q of %s has not finished the message at offset %d in queue %d of %s on %s for over %v",
@@ -27,12 +25,4 @@ func (e *exam) examineLeases(f Finding, t *admin.GroupTopic) {
 			return
 		}
 	}
-}
-
-// moreConsumers says how a group can catch up.
-func moreConsumers(t *admin.GroupTopic) string {
-	if t.Leases {
-		return "add consumers or threads; any number can share a queue"
-	}
-	return fmt.Sprintf("add consumers, up to one for each of the %d queues, or threads; beyond that, move the backlog with 'contrail topic copy'", len(t.Queues))
 }

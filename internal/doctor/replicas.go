@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -72,16 +71,4 @@ func (e *exam) examineReplicas(b *admin.Broker) {
 		e.found(Finding{Kind: NoFailover, Severity: Warning, Broker: b.Broker, Fix: "add a third with 'contrail cluster add'"},
 			"%s has two replicas, so it stops if either does", b.Broker)
 	}
-}
-
-// ledGroups leaves out the brokers without a leader. A slave would answer, but not every consumer
-// commits to one, so a group that is reading could look stuck.
-func (e *exam) ledGroups(ctx context.Context) ([]admin.Group, error) {
-	var leaderless []string
-	for _, f := range e.Findings {
-		if f.Kind == NoLeader {
-			leaderless, e.Incomplete = append(leaderless, f.Broker), true
-		}
-	}
-	return e.admin.GroupsExceptOn(ctx, leaderless)
 }

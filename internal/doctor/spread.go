@@ -60,7 +60,7 @@ func (e *exam) takesSends(share admin.TopicShare) bool {
 // A consumer that has just begun may not have reached every broker.
 func (e *exam) examineMissingGroups(groups []admin.Group, shares map[string][]admin.TopicShare) {
 	for _, g := range groups {
-		if slices.ContainsFunc(g.Members, func(m admin.Member) bool { return e.since(m.JoinedTime) < e.patience }) {
+		if !e.haveSettled(g.Members) {
 			continue
 		}
 		lacking := make(map[string][]string)
