@@ -263,6 +263,8 @@ func TestOldHalfMessages(t *testing.T) {
 			producer := p.Producer(client.ProducerGroup("shop"), client.Transactions(func(context.Context, *client.Delivery) client.Verdict { return client.Undecided }))
 			_, err := producer.Begin(t.Context(), p.Message("half"))
 			p.Check(err)
+			// Until its check is over, it is found as one without a verdict.
+			p.Await(word, func() bool { return strings.Contains(fmt.Sprint(p.examine(impatient).Findings), word) })
 			p.expect(OldHalfMessages, "1 half message", word, "topic rollback")
 		})
 	}
