@@ -18,6 +18,7 @@ package parking
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"sync/atomic"
@@ -36,6 +37,9 @@ const (
 	keptRowPrefix = 'P'
 	recordPrefix  = 'b'
 	keyPrefix     = 'k'
+
+	positionKeySize = 1 + 8
+	hashKeySize     = 1 + 4 + 8
 )
 
 // Fences sets the two large tables apart; see [kv.Config].
@@ -152,12 +156,12 @@ func (l *Lot) Get(position message.Position) (control.Parked, bool, error) {
 	// A row can move from the first table to the second and back, but once each way.
 	for _, prefix := range [...]byte{rowPrefix, keptRowPrefix, rowPrefix} {
 		var room [80]byte
-		row, err := l.db.Read(room[:0], positionKey(make([]byte, 0, 9), prefix, position))
+		row, err := l.db.Read(room[:0], positionKey(make([]byte, 0, positionKeySize), prefix, position))
 		if err != nil {
 			return control.Parked{}, false, err
 		}
 		if len(row) > 0 {
-			p, err := control.ParseParked(row)
+			p, err := l.parse(row)
 			return p, err == nil, err
 		}
 	}
@@ -169,11 +173,23 @@ func (l *Lot) Each(from, before message.Position, visit func(control.Parked) boo
 	return l.scanRows(positionKey(nil, rowPrefix, from), positionKey(nil, rowPrefix, before), visit)
 }
 
+func (l *Lot) parse(row []byte) (control.Parked, error) {
+	p, err := control.ParseParked(row)
+	if err != nil {
+		return p, l.db.Damage(err)
+	}
+	return p, nil
+}
+
+func (l *Lot) badKey(key []byte) error {
+	return l.db.Damage(fmt.Errorf("the key %.40q is no parked message's", key))
+}
+
 func (l *Lot) scanRows(lower, upper []byte, visit func(control.Parked) bool) error {
 	var parseErr error
 	err := l.db.Scan(lower, upper, func(_, row []byte) bool {
 		var p control.Parked
-		p, parseErr = control.ParseParked(row)
+		p, parseErr = l.parse(row)
 		return parseErr == nil && visit(p)
 	})
 	return errors.Join(err, parseErr)
@@ -186,6 +202,7 @@ func (l *Lot) AppendKept(dst []byte, position message.Position) (_ []byte, r mes
 		if r, err = message.ParseRecord(out[len(dst):]); err == nil {
 			return out, r, true, nil
 		}
+		err = l.db.Damage(err)
 	}
 	return dst, r, false, err
 }
@@ -196,9 +213,15 @@ func (l *Lot) SearchKept(hash uint32, before message.Position, visit func(messag
 	if before <= 0 {
 		return nil
 	}
-	return l.db.Scan(hashKey(nil, hash, before-1), append(hashKey(nil, hash, 0), math.MaxUint8), func(key, _ []byte) bool {
-		return visit(message.Position(^binary.BigEndian.Uint64(key[len(key)-8:])))
+	var damage error
+	err := l.db.Scan(hashKey(nil, hash, before-1), append(hashKey(nil, hash, 0), math.MaxUint8), func(key, _ []byte) bool {
+		if len(key) != hashKeySize {
+			damage = l.badKey(key)
+			return false
+		}
+		return visit(message.Position(^binary.BigEndian.Uint64(key[hashKeySize-8:])))
 	})
+	return errors.Join(err, damage)
 }
 
 // Before returns the positions of the newest parked messages before one, newest first: at most
@@ -213,6 +236,9 @@ func (l *Lot) Before(before message.Position, limit int) ([]message.Position, er
 	for _, prefix := range [...]byte{rowPrefix, keptRowPrefix} {
 		it.SetBounds([]byte{prefix}, positionKey(nil, prefix, before))
 		for n, ok := 0, it.Last(); ok && n < limit; n, ok = n+1, it.Prev() {
+			if len(it.Key()) != positionKeySize {
+				return nil, errors.Join(l.badKey(it.Key()), it.Close())
+			}
 			positions = append(positions, message.Position(binary.BigEndian.Uint64(it.Key()[1:])))
 		}
 		err = errors.Join(err, it.Error())

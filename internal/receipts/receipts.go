@@ -66,7 +66,8 @@ func Open(db *kv.DB) (*Book, error) {
 		return nil, db.Classify(err)
 	}
 	for ok := it.First(); ok; {
-		if len(it.Key()) < generationSize {
+		// A negative topic id could make the seek below go backwards.
+		if len(it.Key()) < generationSize || int8(it.Key()[9]) < 0 {
 			return nil, errors.Join(db.Damage(fmt.Errorf("the key %q is no receipt's", it.Key())), it.Close())
 		}
 		end, topic := int64(binary.BigEndian.Uint64(it.Key()[1:])), control.TopicID(binary.BigEndian.Uint64(it.Key()[9:]))

@@ -101,3 +101,30 @@ func TestGolden(t *testing.T) {
 	check(t, errors.Join(b.Issue(control.Receipts{issued(1, 1000, 1000)}), b.Note(2000, 1500, control.Repeats{{First: 1000, From: host}})))
 	disktest.Golden(t, "rows", b.dump(t))
 }
+
+// FuzzRows has every reader meet a row of any bytes.
+func FuzzRows(f *testing.F) {
+	r := issued(1, 1000, 1000)
+	f.Add(appendReceiptKey(nil, endOf(&r), &r.SendID), r.AppendTo(nil))
+	f.Add(appendKey(nil, receiptPrefix, 1, -1), []byte{})
+	f.Add(appendKey(nil, repeatPrefix, 1, 2), host.AppendTo(make([]byte, 8)))
+	f.Fuzz(func(t *testing.T, key, row []byte) {
+		if len(key) == 0 {
+			t.Skip("a copy or a backup with an empty key is refused")
+		}
+		db := newBook(t).db
+		check(t, db.Set(key, row, pebble.NoSync))
+		b, err := Open(db)
+		errs := []error{err}
+		if err == nil {
+			_, findErr := b.Find(&r.SendID, 1000)
+			_, repeatsErr := b.Repeats(1, 10)
+			errs = []error{findErr, repeatsErr, b.Expire(10_000, 10)}
+		}
+		for _, err := range errs {
+			if err != nil && !errors.Is(err, disk.ErrDamaged) {
+				t.Error(err)
+			}
+		}
+	})
+}
