@@ -126,6 +126,7 @@ type audit struct {
 // run pulls every message, and searches for one in 50 by its key.
 func (a *audit) run(want stored) error {
 	pulled := make(map[place]int)
+	var withheld []place
 	for queue, end := range want.ends {
 		at := queue
 		for at.offset = end; at.offset > 0; at.offset-- {
@@ -141,6 +142,7 @@ func (a *audit) run(want stored) error {
 				return fmt.Errorf("pulling %+v: %w", at, err)
 			}
 			if len(ids) == 0 {
+				withheld = append(withheld, at)
 				at.offset++
 			}
 			for _, id := range ids {
@@ -148,6 +150,10 @@ func (a *audit) run(want stored) error {
 				at.offset++
 			}
 		}
+	}
+	// A node does not start with a file of its log cut short or gone, and a bit lies in one message.
+	if len(withheld) > 1 {
+		return violationf("%d messages are withheld, such as %+v and %+v", len(withheld), withheld[0], withheld[1])
 	}
 	for at, id := range pulled {
 		if wanted, ok := want.messages[at]; ok && id != wanted || id < 0 {
@@ -186,7 +192,11 @@ func (a *audit) ask(code remoting.Code, fields remoting.Fields) (ids []int, err 
 		if err != nil {
 			return nil, violation{err}
 		}
-		ids = append(ids, idOf(r.Body()))
+		id := idOf(r.Body())
+		if key := r.Properties().Get(message.PropertyKeys); strings.TrimSpace(string(key)) != keyOf(id) {
+			return nil, violationf("message %d is served with the key %q", id, key)
+		}
+		ids = append(ids, id)
 	}
 	return ids, nil
 }
