@@ -42,7 +42,7 @@ func TestSimultaneousRequestsKeepEachOthersAttributes(t *testing.T) {
 		fields := remoting.Fields{}.With("topic", f.Topic).WithInt("readQueueNums", 1).WithInt("writeQueueNums", 1).WithInt("perm", 6).With("attributes", attributes)
 		return link.Exchange(ctx, cluster, b, remoting.NewRequest(protocol.UpdateTopic, fields, nil), nil)
 	}
-	const count = 64
+	const count = 500
 	f.Check(errors.Join(atOnce(count, func(i int) error { return putTopic(fmt.Sprintf("+a%d=x", i)) })...))
 	f.Check(errors.Join(atOnce(count, func(i int) error {
 		return link.CallJSON(ctx, cluster, b, protocol.UpdateGroup, protocol.GroupSettings{Name: f.Group, Attributes: map[string]string{fmt.Sprint("+a", i): "x"}}, nil)
