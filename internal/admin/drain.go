@@ -216,6 +216,14 @@ func (d *drain) note(remains ...protocol.Remainder) {
 	}
 }
 
+// draining leaves a topic that someone else has closed meanwhile, so that no undo opens it.
+func draining(t protocol.TopicConfig) protocol.TopicConfig {
+	if t.Perm&protocol.PermWrite == 0 {
+		return t
+	}
+	return held(t, protocol.TopicDraining)
+}
+
 // closeTopics returns those that stay open.
 func (d *drain) closeTopics(ctx context.Context, u *setup) (open []protocol.Remainder, _ error) {
 	var mu sync.Mutex
@@ -232,7 +240,7 @@ func (d *drain) closeTopics(ctx context.Context, u *setup) (open []protocol.Rema
 		case d.opts.DryRun:
 			reason = "would be closed to sends"
 		default:
-			if err := d.storeTopic(ctx, u.broker, held(t, protocol.TopicDraining), nil); err != nil {
+			if err := d.reviseTopic(ctx, u.broker, t, draining); err != nil {
 				return failedOn(ctx, u.broker, err)
 			}
 		}
@@ -276,6 +284,6 @@ func (s *Service) Undrain(ctx context.Context, broker string) (opened int, _ err
 		return 0, failedOn(ctx, b, err)
 	}
 	topics := slices.DeleteFunc(u.ordinaryTopics(), func(t protocol.TopicConfig) bool { return !isHeld(&t, protocol.TopicDraining) })
-	err = together(ctx, atOnce, topics, func(t protocol.TopicConfig) error { return s.storeTopic(ctx, b, released(t), nil) })
+	err = together(ctx, atOnce, topics, func(t protocol.TopicConfig) error { return s.reviseTopic(ctx, b, t, released) })
 	return len(topics), failedOn(ctx, b, err)
 }

@@ -105,3 +105,27 @@ func TestOneOfSimultaneousCreationsSucceeds(t *testing.T) {
 		f.Expect(what, created, 1)
 	}
 }
+
+func TestADrainAndItsUndoKeepASimultaneousUpdate(t *testing.T) {
+	f := newFleet(t)
+	ctx := t.Context()
+	f.pair(server.Config{})
+	for round := range int32(20) {
+		queues, undo := 10+round, round%2 == 1
+		f.Check(errors.Join(atOnce(2, func(i int) (err error) {
+			switch {
+			case i == 0:
+				_, err = f.admin.On("a").UpdateTopic(ctx, f.Topic, admin.TopicSettings{ReadQueues: &queues})
+			case undo:
+				_, err = f.admin.Undrain(ctx, "a")
+			default:
+				interrupted, interrupt := context.WithCancel(ctx)
+				defer interrupt()
+				_, _ = f.admin.Drain(interrupted, "a", admin.DrainOptions{Progress: func(*admin.Drain) { interrupt() }})
+			}
+			return err
+		})...))
+		topic := f.share(ctx, "a")
+		f.Expect("the topic", fmt.Sprint(topic.ReadQueues, topic.Writable), fmt.Sprint(queues, undo))
+	}
+}
