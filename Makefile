@@ -40,6 +40,7 @@ interop-apache:
 # Rewrites the tables and the chart of docs/performance.md, in about an hour. Run nothing else meanwhile.
 bench:
 	cd bench && go run . -only all -disk 60 -update ../docs/performance.md -chart ../docs/images/rates.svg
+	cd bench && go run . -only why -backlog 10000000 -disk 60 -update ../docs/performance.md
 
 # A replica group of real processes under faults; see docs/replication.md.
 chaos:
