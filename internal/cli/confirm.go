@@ -41,6 +41,14 @@ func (o *operation) confirm(format string, args ...any) error {
 	return nil
 }
 
+// confirmCount is confirm for a consequence that was counted on the brokers, with the error of that count.
+func (o *operation) confirmCount(countErr error, format string, args ...any) error {
+	if countErr != nil {
+		format += "; a broker did not answer, and what it holds is not counted"
+	}
+	return o.confirm(format, args...)
+}
+
 func saysYes(ctx context.Context, in io.Reader) bool {
 	answer, _ := awaitInput(ctx, func() ([]byte, error) { return bufio.NewReader(in).ReadBytes('\n') })
 	word := strings.ToLower(strings.TrimSpace(string(answer)))

@@ -83,11 +83,11 @@ func newGroupDeleteCommand() *cobra.Command {
 		case g.Group == "":
 			return err
 		case topic != "":
-			return o.unsubscribe(&g, topic)
+			return o.unsubscribe(&g, topic, err)
 		case keep:
 			g.DeadLetters = 0
 		}
-		if err := o.confirm("this deletes %s, which is %s, with its offsets, its retries and %s", g.Group, shownLag(g.Lag), plural.Count(g.DeadLetters, "dead letter")); err != nil {
+		if err := o.confirmCount(err, "this deletes %s, which is %s, with its offsets, its retries and %s", g.Group, shownLag(g.Lag), plural.Count(g.DeadLetters, "dead letter")); err != nil {
 			return err
 		}
 		brokers, err := o.admin.DeleteGroup(o.ctx, g.Group, keep)
@@ -95,11 +95,11 @@ func newGroupDeleteCommand() *cobra.Command {
 	})
 }
 
-func (o *operation) unsubscribe(g *admin.Group, topic string) error {
+func (o *operation) unsubscribe(g *admin.Group, topic string, countErr error) error {
 	if len(g.Topics) == 0 {
 		return notItsTopic(g, topic)
 	}
-	if err := o.confirm("this deletes the offsets of %s in %s, where it is %s", g.Group, topic, shownLag(g.Topics[0].Lag)); err != nil {
+	if err := o.confirmCount(countErr, "this deletes the offsets of %s in %s, where it is %s", g.Group, topic, shownLag(g.Topics[0].Lag)); err != nil {
 		return err
 	}
 	brokers, err := o.admin.Unsubscribe(o.ctx, g.Group, topic)

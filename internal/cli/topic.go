@@ -133,12 +133,15 @@ func (o *operation) confirmLosses(s admin.TopicSettings) error {
 		expires = expires || s.Retention != nil && *s.Retention > 0 && q.OldestTime != 0 && time.Since(q.OldestTime.Time()) > *s.Retention
 	}
 	if hidden > 0 {
-		if err := o.confirm("this takes away queues with %s, which groups that have not read them will not get", plural.Count(hidden, "message")); err != nil {
+		if err := o.confirmCount(err, "this takes away queues with %s, which groups that have not read them will not get", plural.Count(hidden, "message")); err != nil {
 			return err
 		}
 	}
 	if expires {
-		return o.confirm("this deletes the messages of %s that are older than %v", o.args[0], *s.Retention)
+		return o.confirmCount(err, "this deletes the messages of %s that are older than %v", o.args[0], *s.Retention)
+	}
+	if err != nil && hidden == 0 && (s.ReadQueues != nil || s.Retention != nil && *s.Retention > 0) {
+		return o.confirmCount(err, "this may put messages of %s out of reach", o.args[0])
 	}
 	return nil
 }
@@ -150,7 +153,7 @@ func newTopicDeleteCommand() *cobra.Command {
 		if len(t.Brokers) == 0 {
 			return err
 		}
-		if err := o.confirm("this deletes %s with %s, its pending timers, retries and transactions, and the offsets of %s",
+		if err := o.confirmCount(err, "this deletes %s with %s, its pending timers, retries and transactions, and the offsets of %s",
 			o.args[0], plural.Count(t.Messages, "message"), plural.Count(len(t.Groups), "group")); err != nil {
 			return err
 		}
