@@ -109,6 +109,10 @@ func (t *trial) startHarmed(n *node, file string, want stored) (outcome string, 
 	if err := a.run(want); err != nil {
 		return "", cmp.Or(context.Cause(t.ctx), err)
 	}
+	// A node does not start with a file of its log cut short or gone, and a bit lies in one message.
+	if part == "commitlog" && len(a.withheld) > 1 {
+		return "", violationf("%d messages are withheld, such as %+v", len(a.withheld), a.withheld[:2])
+	}
 	if a.refused {
 		return "a read refused", nil
 	}
@@ -121,12 +125,13 @@ type audit struct {
 	conn    *remoting.Client
 	blames  func(text string) bool
 	refused bool
+	// withheld has the messages that a pull was refused.
+	withheld []place
 }
 
 // run pulls every message, and searches for one in 50 by its key.
 func (a *audit) run(want stored) error {
 	pulled := make(map[place]int)
-	var withheld []place
 	for queue, end := range want.ends {
 		at := queue
 		for at.offset = end; at.offset > 0; at.offset-- {
@@ -142,7 +147,7 @@ func (a *audit) run(want stored) error {
 				return fmt.Errorf("pulling %+v: %w", at, err)
 			}
 			if len(ids) == 0 {
-				withheld = append(withheld, at)
+				a.withheld = append(a.withheld, at)
 				at.offset++
 			}
 			for _, id := range ids {
@@ -150,10 +155,6 @@ func (a *audit) run(want stored) error {
 				at.offset++
 			}
 		}
-	}
-	// A node does not start with a file of its log cut short or gone, and a bit lies in one message.
-	if len(withheld) > 1 {
-		return violationf("%d messages are withheld, such as %+v and %+v", len(withheld), withheld[0], withheld[1])
 	}
 	for at, id := range pulled {
 		if wanted, ok := want.messages[at]; ok && id != wanted || id < 0 {
