@@ -157,11 +157,19 @@ func (s *Service) Promote(ctx context.Context, peer string) (Replica, error) {
 		return Replica{}, fmt.Errorf("%s is not running, or has no usable data; 'contrail cluster status' shows which replicas are left", peer)
 	}
 	b := link.Broker{Name: g.broker.Name, Addr: member.Addr}
-	// It answers before it starts again. Whether one that is silent has done it, 'cluster status' shows.
-	if err := s.call(ctx, b, protocol.Promote, protocol.ReplicaRequest{Peer: peer}, nil); err != nil {
-		return Replica{}, &BrokersError{[]Failure{{b, err}}}
+	if err = s.call(ctx, b, protocol.Promote, protocol.ReplicaRequest{Peer: peer}, nil); err == nil {
+		return s.On(b.Name).awaitLeader(ctx, promotionTime, isNamed(peer))
 	}
-	return s.On(b.Name).awaitLeader(ctx, promotionTime, isNamed(peer))
+	// One that has just lost the lead closes its connections, perhaps before its answer has left.
+	failure := Failure{b, err}
+	if failure.Silent() {
+		if leader, err := s.On(b.Name).awaitLeader(ctx, handOverTime, isNamed(peer)); err == nil {
+			if g, err := s.groupOf(ctx, peer); err == nil && len(g.value.Replicas) == 1 {
+				return leader, nil
+			}
+		}
+	}
+	return Replica{}, &BrokersError{[]Failure{failure}}
 }
 
 // awaitLeader needs a service for one broker.
