@@ -14,7 +14,7 @@ import (
 )
 
 // narrators are the files that write trails and findings.
-var narrators = []string{"../../core/why/*.go", "../../doctor/*.go", "../../lookup/why.go", "../../lookup/trace.go", "../../lookup/moved.go"}
+var narrators = []string{"../../core/why/*.go", "../../doctor/*.go", "../../lookup/why.go", "../../lookup/story.go", "../../lookup/trace.go", "../../lookup/moved.go"}
 
 var (
 	command  = regexp.MustCompile(`contrail (?:why|redeliver|serve|store|group|topic|cluster|dlq)\b[^',]*|^ ?--[^#]*`)
