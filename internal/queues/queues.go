@@ -11,7 +11,7 @@
 // An entry of size 0 stands for a message that had expired when the view was built, and one of
 // size 1, which points into a gap, for a message that a salvage could not keep.
 //
-// One goroutine at a time calls Add and Checkpoint; the others are safe for concurrent use.
+// One goroutine at a time calls Add, Drop and Checkpoint; the others are safe for concurrent use.
 package queues
 
 import (
@@ -66,7 +66,7 @@ type View struct {
 
 	mu struct {
 		sync.RWMutex
-		tails map[control.Queue]*tail // written only by Add, which so may read it unlocked
+		tails map[control.Queue]*tail // written only by Add and Drop, so Add may read it unlocked
 	}
 }
 
@@ -306,6 +306,24 @@ func (v *View) Trim(start message.Position) error {
 		err = closeErr
 	}
 	return v.db.Classify(err)
+}
+
+// Drop forgets queues that will never be read or added to again. Trim would leave their last chunks.
+func (v *View) Drop(queues []control.Queue) error {
+	b := v.db.NewBatch()
+	defer b.Close()
+	for _, q := range queues {
+		v.mu.Lock()
+		delete(v.mu.tails, q)
+		v.mu.Unlock()
+		if err := v.db.Scan(chunkKey(q, 0), chunkKey(q, math.MaxInt64), func(key, _ []byte) bool {
+			_ = b.Delete(key, nil) // A plain batch's Delete cannot fail.
+			return true
+		}); err != nil {
+			return err
+		}
+	}
+	return b.Commit(pebble.NoSync)
 }
 
 // Close drops whatever came after the last finished checkpoint.

@@ -6,6 +6,7 @@ import (
 	"github.com/contrailmq/contrail/internal/control"
 	"github.com/contrailmq/contrail/internal/message"
 	"github.com/contrailmq/contrail/internal/parking"
+	"github.com/contrailmq/contrail/internal/queues"
 )
 
 // Sends wait while a step of keeping is applied, so one covers no more than this.
@@ -44,7 +45,9 @@ func (s *Store) trim(before message.Position) error {
 	}
 	// Never past its own frame: recovery needs the log from the checkpoint on.
 	s.progress.Start = max(s.progress.Start, min(before, s.progress.Applied.Position))
-	s.heads.drop(s.state.Trim(s.progress.Start, s.progress.Millis))
+	gone := s.state.Trim(s.progress.Start, s.progress.Millis)
+	s.heads.drop(gone)
+	s.queues.change(func(v *queues.View) error { return v.Drop(gone) })
 	return errors.Join(s.dropLanes(s.orphanLanes()), s.parked.Trim(s.progress.Start))
 }
 

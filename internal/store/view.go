@@ -106,6 +106,13 @@ func (m *managed[V]) apply(msg *stored) {
 	}
 }
 
+// change makes a change that a view can do without, unless it is out of service. It needs applyMu.
+func (m *managed[V]) change(do func(V) error) {
+	if m.failure.Load() == nil {
+		m.fail(do(m.view))
+	}
+}
+
 // read calls use, which returns only the view's own errors. After damage it waits a little for
 // the rebuilt view and calls use again.
 func (m *managed[V]) read(use func(V) error) error {
