@@ -10,7 +10,24 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 )
+
+// edit is a change of the real source, made in an overlay so that no file changes.
+type edit struct{ file, old, new string }
+
+// copyTo returns the path of the edited copy.
+func (e edit) copyTo(dir string) (string, error) {
+	source, err := os.ReadFile(e.file)
+	if err != nil {
+		return "", err
+	}
+	if strings.Count(string(source), e.old) != 1 {
+		return "", fmt.Errorf("%s no longer has %q exactly once; update that edit in chaos/", e.file, e.old)
+	}
+	edited := filepath.Join(dir, filepath.Base(e.file))
+	return edited, os.WriteFile(edited, []byte(strings.Replace(string(source), e.old, e.new, 1)), 0o600)
+}
 
 func overlayIn(dir string) string { return filepath.Join(dir, "overlay.json") }
 

@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -65,8 +66,12 @@ func TestEachBugCanStillBePlanted(t *testing.T) {
 	}
 	dir := t.TempDir()
 	t.Chdir("..")
+	edits := slices.Clone(nearerBounds)
 	for _, b := range bugs {
-		overlay, err := b.plant(dir)
+		edits = append(edits, b.edit)
+	}
+	for _, e := range edits {
+		overlay, err := e.copyTo(dir)
 		must(err)
 		must(os.Remove(overlay))
 	}

@@ -9,40 +9,51 @@ import (
 	"log"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
-	"strings"
 )
 
-// bug is an edit of the real source, made in an overlay so that no file changes.
+// bug is an edit that breaks a promise.
 type bug struct {
-	name, file, right, wrong string
+	name string
+	edit
 	// groupFault brings it out in a replica group, and loneFault in a lone node. Either may be empty.
 	groupFault, loneFault string
 }
 
 var bugs = []bug{
 	{
-		name: "an ack before the sync", file: "internal/replica/drive.go", groupFault: "power-cut-all",
-		right: "if !n.mu.mustSync || !wrote",
-		wrong: "if true || !wrote",
+		name: "an ack before the sync", groupFault: "power-cut-all",
+		edit: edit{
+			file: "internal/replica/drive.go",
+			old:  "if !n.mu.mustSync || !wrote",
+			new:  "if true || !wrote",
+		},
 	},
 	{
-		name: "a lone node's ack before the sync", file: "internal/replica/alone.go", loneFault: "power-cut",
-		right: "if !n.mu.mustSync {",
-		wrong: "if true {",
+		name: "a lone node's ack before the sync", loneFault: "power-cut",
+		edit: edit{
+			file: "internal/replica/alone.go",
+			old:  "if !n.mu.mustSync {",
+			new:  "if true {",
+		},
 	},
 	{
 		// The row that says when it is due outlives its release, and the next start or leader finds it.
-		name: "a timer fired twice", file: "internal/parking/parking.go", groupFault: "kill-leader", loneFault: "kill",
-		right: "if s.WasDueMillis != 0 {",
-		wrong: "if s.WasDueMillis != 0 && s.Status != control.Released {",
+		name: "a timer fired twice", groupFault: "kill-leader", loneFault: "kill",
+		edit: edit{
+			file: "internal/parking/parking.go",
+			old:  "if s.WasDueMillis != 0 {",
+			new:  "if s.WasDueMillis != 0 && s.Status != control.Released {",
+		},
 	},
 	{
 		// A deposed leader keeps its own entries in place of its successor's.
-		name: "a skipped truncation", file: "internal/replica/storage.go", groupFault: "mute-leader",
-		right: "if err := s.log.TruncateAfter(before); err != nil {",
-		wrong: "if entries = entries[min(len(entries), int(s.last-before)):]; len(entries) == 0 {\nreturn nil\n}\nbefore = s.last\nif err := error(nil); err != nil {",
+		name: "a skipped truncation", groupFault: "mute-leader",
+		edit: edit{
+			file: "internal/replica/storage.go",
+			old:  "if err := s.log.TruncateAfter(before); err != nil {",
+			new:  "if entries = entries[min(len(entries), int(s.last-before)):]; len(entries) == 0 {\nreturn nil\n}\nbefore = s.last\nif err := error(nil); err != nil {",
+		},
 	},
 }
 
@@ -59,7 +70,7 @@ func catchPlanted(ctx context.Context, o options) error {
 			continue
 		}
 		log.Print("planting ", b.name)
-		edited, err := b.plant(dir)
+		edited, err := b.copyTo(dir)
 		if err != nil {
 			return err
 		}
@@ -103,17 +114,4 @@ func (b bug) catchInRun(ctx context.Context, o options) error {
 		_ = os.RemoveAll(kept.dir)
 	}
 	return nil
-}
-
-// plant returns the path of the edited copy.
-func (b bug) plant(dir string) (string, error) {
-	source, err := os.ReadFile(b.file)
-	if err != nil {
-		return "", err
-	}
-	if strings.Count(string(source), b.right) != 1 {
-		return "", fmt.Errorf("%s has changed, so %s cannot be planted; update it in chaos/planted.go", b.file, b.name)
-	}
-	edited := filepath.Join(dir, "edited.go")
-	return edited, os.WriteFile(edited, []byte(strings.Replace(string(source), b.right, b.wrong, 1)), 0o600)
 }

@@ -14,6 +14,13 @@ import (
 	"time"
 )
 
+// nearerBounds shrink two tables that the visitors would take hours to fill. Until they are full,
+// their growth cannot be told from a leak.
+var nearerBounds = []edit{
+	{file: "internal/state/topics.go", old: "graveMillis = 60 * 60 * 1000", new: "graveMillis = 60 * 1000"},
+	{file: "internal/core/filter/filter.go", old: "cacheBytes = 4 << 20", new: "cacheBytes = 64 << 10"},
+}
+
 const sampleInterval = 5 * time.Second
 
 // soak runs the released program under load and visitors, with no faults, and demands that all it
@@ -25,7 +32,13 @@ func soak(ctx context.Context, o options) error {
 	}
 	return conduct(ctx, o, func(t *trial) (err error) {
 		n := t.nodes[0]
-		if t.program, err = build(ctx, t.dir, "./cmd/contrail", nil); err != nil {
+		edited := make(map[string]string)
+		for _, e := range nearerBounds {
+			if edited[e.file], err = e.copyTo(t.dir); err != nil {
+				return err
+			}
+		}
+		if t.program, err = build(ctx, t.dir, "./cmd/contrail", edited); err != nil {
 			return err
 		}
 		t.released = true
