@@ -36,7 +36,7 @@ type machine struct {
 	disk   *disktest.Disk
 	edit   func(*server.Config)
 	server atomic.Pointer[server.Server]
-	ready  atomic.Bool // since its last start
+	hasty  atomic.Bool // its last start was ready without waiting out its peers
 	stop   func() error
 	ended  chan struct{}
 
@@ -119,11 +119,12 @@ func (m *machine) start(peers machines, sets ...string) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan struct{})
-	m.ready.Store(false)
+	m.hasty.Store(false)
+	began := time.Now()
 	go func() {
 		defer close(ended)
 		err = server.Run(ctx, cfg, func(s *server.Server) {
-			m.ready.Store(true)
+			m.hasty.Store(time.Since(began) < server.PlaceWait)
 			m.server.Store(s)
 		})
 		m.server.Store(nil)
@@ -331,10 +332,10 @@ func (m *machine) endsWith(texts ...string) {
 	check(m.t, hasAll("its error", fmt.Sprint(m.stop()), texts))
 }
 
-// isTurnedAway is endsWith for a machine that must never have said that it was ready.
+// isTurnedAway is endsWith for a machine that may say that it is ready only if its peers are too slow to ask.
 func (m *machine) isTurnedAway(texts ...string) {
 	m.t.Helper()
-	if m.endsWith(texts...); m.ready.Load() {
+	if m.endsWith(texts...); m.hasty.Load() {
 		m.t.Errorf("%s was ready before it stopped", m.peer())
 	}
 }

@@ -1,0 +1,3 @@
+package server
+
+const PlaceWait = placeWait
